@@ -1,0 +1,1 @@
+"""Torch modules and attention mechanisms. Nothing here reads a file or a setting."""

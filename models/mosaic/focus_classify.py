@@ -1,0 +1,100 @@
+"""Focus, then classify: the prediction is g(Σ α_j φ(x_j)), where α = mechanism(f(x))."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..shared.contract import AttentionModel, Output
+from ..shared.mechanisms import Mechanism
+from .networks import Layers, Network, Shape
+
+VALUES_PER_CHUNK = 2**19  # in evaluation f sees this much input at a time, to bound memory
+
+
+class Mosaics(NamedTuple):
+    """A batch of mosaics. With a layout, a segment that several of them share is given once."""
+
+    segments: Tensor  # [batch, segments, *shape], or with a layout [distinct, *shape]
+    layout: Tensor | None = None  # [batch, segments], rows of `segments`
+    valid: Tensor | None = None  # [batch, segments], False on padding
+
+    def distinct(self) -> Tensor:
+        """[distinct, *shape]."""
+        return self.segments.flatten(0, 1) if self.layout is None else self.segments
+
+    def arrange(self, values: Tensor) -> Tensor:
+        """Put a value for each distinct segment in place: [distinct, ...] -> [batch, segments, ...]."""
+        if self.layout is None:
+            return values.unflatten(0, self.segments.shape[:2])
+        return values.index_select(0, self.layout.flatten()).unflatten(0, self.layout.shape)
+
+
+class Focused(NamedTuple):
+    mosaics: Mosaics
+    attention: Tensor  # [batch, segments]
+    features: Tensor  # [distinct, *feature_shape], φ
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    segment_shape: Shape
+    classes: int
+    focus: Layers
+    classifier: Layers
+    layer: int  # where f is tapped for φ; 0 averages the segments themselves
+
+
+class FocusClassify(AttentionModel[Mosaics, Focused]):
+    def __init__(self, architecture: Architecture, mechanism: Mechanism) -> None:
+        super().__init__()
+        self.mechanism = mechanism
+        self.layer = architecture.layer
+        self.focus = Network(architecture.segment_shape, architecture.focus, outputs=1)
+        feature_shape = self.focus.shapes[self.layer]
+        self.classifier = Network(feature_shape, architecture.classifier, architecture.classes)
+
+    def encode(self, inputs: Mosaics) -> Focused:
+        scores, features = self._run_focus(inputs.distinct())
+        attention = self.mechanism(inputs.arrange(scores.squeeze(1)), inputs.valid)
+        return Focused(inputs, attention, features)
+
+    def decode(self, encoded: Focused, attention: Tensor | None = None) -> Output:
+        mosaics, own, features = encoded
+        attention = own.unsqueeze(1) if attention is None else attention  # [batch, 1, segments]
+        valid = torch.ones_like(own, dtype=torch.bool) if mosaics.valid is None else mosaics.valid
+        valid = valid.unsqueeze(1)
+        attention = attention.masked_fill(~valid, 0)
+        average = self.averaging_weights(attention) @ mosaics.arrange(features.flatten(1))
+        logits = self.classifier(average.reshape(-1, *features.shape[1:]))
+        return Output(logits, attention, valid)
+
+    def averaging_weights(self, attention: Tensor) -> Tensor:
+        return attention
+
+    def classify_each(self, encoded: Focused) -> Tensor:
+        """Apply g to every segment alone: [batch, segments, classes]."""
+        return encoded.mosaics.arrange(self.classifier(encoded.features))
+
+    def _run_focus(self, segments: Tensor) -> tuple[Tensor, Tensor]:
+        if self.training:  # batch normalisation needs the whole batch at once
+            return self.focus.tap(segments, self.layer)
+        chunks = segments.split(max(1, VALUES_PER_CHUNK // segments[0].numel()))
+        scores, features = zip(*(self.focus.tap(x, self.layer) for x in chunks), strict=True)
+        return torch.cat(scores), torch.cat(features)
+
+
+class HardFocusClassify(FocusClassify):
+    """Predicts from the top segment alone, and reports the soft weights that chose it."""
+
+    def __init__(self, architecture: Architecture, mechanism: Mechanism, seed: int) -> None:
+        super().__init__(architecture, mechanism)
+        self.seed = seed
+
+    def averaging_weights(self, attention: Tensor) -> Tensor:
+        # Ties are broken at random. A fresh generator gives a batch the same answer every time.
+        lots = torch.rand(attention.shape, generator=torch.Generator().manual_seed(self.seed))
+        tied = attention == attention.amax(-1, keepdim=True)
+        top = lots.to(attention.device).masked_fill(~tied, -1).argmax(-1, keepdim=True)
+        return torch.zeros_like(attention).scatter(-1, top, 1.0)

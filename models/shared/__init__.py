@@ -1,0 +1,1 @@
+"""What the models of every study have in common."""
