@@ -1,0 +1,8 @@
+"""The names of the formats, apart from their readers so that settings load quickly."""
+
+from typing import Literal
+
+Format = Literal["points", "digits", "mnist", "cifar10", "cifar100"]
+
+POINTS_FILE = "distribution.json"
+DIGITS_FILE = "digits.npz"

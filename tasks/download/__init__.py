@@ -1,0 +1,1 @@
+"""The download stage: fetch or generate a source."""

@@ -1,0 +1,41 @@
+"""Sources that need no network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..datasets.formats import DIGITS_FILE, POINTS_FILE
+from ..files import dump_json
+
+
+def write_gaussians(folder: Path) -> None:
+    """The synthetic data of Pandey et al. (2022), appendix D."""
+    foreground = [(4, 6.5), (5.5, 6), (4.5, 4.5)]
+    background = [(3, 3.5), (2.5, 5.5), (3.5, 8), (5.5, 8), (7, 6.5), (6.5, 4.5), (5, 3)]
+    _write_points(folder, "Gaussians", foreground, background, deviation=0.1)
+
+
+def write_line(folder: Path) -> None:
+    """After figure 1 of the same supplement, which gives no numbers: the means are ours."""
+    _write_points(folder, "points on a line", [(1,), (3,)], [(-1,)], deviation=0.25)
+
+
+def write_digits(folder: Path) -> None:
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    pixels, labels = map(np.asarray, load_digits(return_X_y=True))
+    images = pixels.reshape(-1, 8, 8).astype(np.uint8)
+    np.savez(folder / DIGITS_FILE, images=images, labels=labels.astype(np.uint8))
+
+
+def _write_points(
+    folder: Path,
+    name: str,
+    foreground: Sequence[Sequence[float]],
+    background: Sequence[Sequence[float]],
+    deviation: float,
+) -> None:
+    means = {f"fg{number}": mean for number, mean in enumerate(foreground, start=1)}
+    means |= {f"bg{number}": mean for number, mean in enumerate(background, start=1)}
+    document = {"name": name, "deviation": deviation, "means": means}
+    (folder / POINTS_FILE).write_bytes(dump_json(document))

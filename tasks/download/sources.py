@@ -1,0 +1,77 @@
+"""The sources that `download` knows, and their settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from ..settings import Limits
+from . import generated
+
+RECEIPT = "source.json"  # marks a folder as ours, and so safe to replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings:
+    # The address of a folder with the official files. Their checksums still apply.
+    mirror: Annotated[str, Limits(pattern=r"^https?://\S+$")] | None = None
+
+
+class RemoteFile(NamedTuple):
+    name: str
+    size: int
+    checksum: str  # "<algorithm>:<hex digits>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    url: str = ""
+    files: tuple[RemoteFile, ...] = ()
+    generate: Callable[[Path], None] | None = None
+
+
+def holds_own_copy(folder: Path) -> bool:
+    """Whether a source's folder has files that the user put there. DVC would delete them."""
+    return folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPT).exists()
+
+
+_TORONTO = "https://www.cs.toronto.edu/~kriz/"
+
+SOURCES = {
+    "gaussians": Source(generate=generated.write_gaussians),
+    "line": Source(generate=generated.write_line),
+    "digits": Source(generate=generated.write_digits),
+    "mnist": Source(
+        url="https://ossci-datasets.s3.amazonaws.com/mnist/",
+        files=(
+            RemoteFile(
+                "train-images-idx3-ubyte.gz", 9912422, "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873"
+            ),
+            RemoteFile("train-labels-idx1-ubyte.gz", 28881, "md5:d53e105ee54ea40749a09fcbcd1e9432"),
+            RemoteFile(
+                "t10k-images-idx3-ubyte.gz", 1648877, "md5:9fb629c4189551a2d022fa330f9573f3"
+            ),
+            RemoteFile("t10k-labels-idx1-ubyte.gz", 4542, "md5:ec29112dd5afa0611ce80d1b7f02629c"),
+        ),
+    ),
+    "cifar10": Source(
+        url=_TORONTO,
+        files=(
+            RemoteFile(
+                "cifar-10-binary.tar.gz",
+                170052171,
+                "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+            ),
+        ),
+    ),
+    "cifar100": Source(
+        url=_TORONTO,
+        files=(
+            RemoteFile(
+                "cifar-100-binary.tar.gz",
+                168513733,
+                "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
+            ),
+        ),
+    ),
+}

@@ -1,0 +1,30 @@
+"""Failures that reach the user as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SdcError(Exception):
+    """The work could not be done, through no fault of the input."""
+
+    exit_status = 1
+
+
+class InputError(SdcError):
+    """Something that the user supplied is wrong. The message names the place and the cause."""
+
+    exit_status = 2
+
+
+def near_miss(name: object, choices: Iterable[str]) -> str:
+    """A question that offers the nearest of `choices`, or "" if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
+    """Say that `name` is not among `choices`, and offer the nearest one, or else all of them."""
+    choices = list(dict.fromkeys(choices))
+    listing = f"Choose from: {', '.join(choices)}." if choices else ""
+    return f"unknown {kind} {name!r}. {near_miss(name, choices) or listing}".strip()

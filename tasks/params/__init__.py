@@ -1,0 +1,1 @@
+"""Read, check and edit params.yaml."""

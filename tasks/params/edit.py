@@ -1,0 +1,106 @@
+"""Edits to the parsed params.yaml that keep its comments: presets, --set and --data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ruamel.yaml import CommentedMap
+
+from ..errors import InputError, unknown
+from .document import parse_yaml
+from .presets import load_presets
+from .schema import source_at
+
+
+def add_preset(document: CommentedMap, name: str) -> None:
+    """Copy in the preset of this name, unless there already is such an experiment."""
+    experiments = _section(document, "experiments")
+    if name in experiments:
+        return
+    presets = load_presets()
+    if name not in presets:
+        raise InputError(unknown("experiment or preset", name, [*map(str, experiments), *presets]))
+    experiments[name] = presets[name].experiment
+    experiments.fa.set_block_style()
+    sources = _section(document, "sources")
+    sources.setdefault(presets[name].source, CommentedMap())
+    sources.fa.set_block_style()
+
+
+def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:
+    """Apply KEY=VALUE or ~KEY, in the syntax of `dvc exp run -S`. Returns the keys it reached."""
+    target, equals, text = override.removeprefix("params.yaml:").partition("=")
+    keys = tuple(target.strip().lstrip("+~").split("."))
+    removing = target.startswith("~")
+    if not all(keys) or not (equals or removing):
+        raise InputError(f"--set {override}: expected KEY=VALUE, such as compute.cpus=2.")
+    place = f"--set {override}"
+    if len(keys) > 2 and keys[0] == "experiments":
+        names = list(map(str, _section(document, "experiments")))
+        if keys[1] not in names:
+            hint = "To start from a preset, also name it: sdc run NAME --set ..."
+            raise InputError(f"{place}: {unknown('experiment', keys[1], names)} {hint}")
+    parent = _open_for_edit(document, keys[:-1], place)
+    if not removing:
+        _merge(parent, keys[-1], parse_yaml(text, place), place)
+    elif keys[-1] in parent:
+        del parent[keys[-1]]
+    else:
+        raise InputError(f"{place}: {unknown('key', keys[-1], map(str, parent))}")
+    return keys
+
+
+def set_data_path(document: CommentedMap, experiment: str, path: str) -> None:
+    _open_for_edit(document, ("experiments", experiment, "data"), "--data")["path"] = path
+
+
+def sources_in_use(document: CommentedMap) -> set[str | None]:
+    """Tolerates malformed experiments, which the schema reports in its turn."""
+    blocks = [x for x in _section(document, "experiments").values() if isinstance(x, Mapping)]
+    sections = [block["data"] for block in blocks if isinstance(block.get("data"), Mapping)]
+    return {source_at(data.get("path")) for data in sections}
+
+
+def drop_source(document: CommentedMap, name: str | None) -> None:
+    sources = _section(document, "sources")
+    if name in sources:
+        del sources[name]
+    if not sources:
+        sources.fa.set_flow_style()
+
+
+def _section(document: CommentedMap, key: str) -> CommentedMap:
+    if document.get(key) is None:
+        document[key] = CommentedMap()
+    if not isinstance(document[key], CommentedMap):
+        raise InputError(f"params.yaml: {key}: should be names with their settings.")
+    return document[key]
+
+
+def _open_for_edit(node: CommentedMap, keys: tuple[str, ...], place: str) -> CommentedMap:
+    """Walk down, making what is missing."""
+    for key in keys:
+        child = node.get(key)
+        if child is None:
+            child = CommentedMap()
+        elif not isinstance(child, CommentedMap):
+            raise InputError(f"{place}: {key} has no keys of its own. Set it as a whole.")
+        else:  # a YAML alias may share this block, and an edit must not reach its other uses
+            child = _unshared(child)
+        node[key] = node = child
+    return node
+
+
+def _unshared(block: CommentedMap) -> CommentedMap:
+    copy = CommentedMap(block.items())
+    for attribute in (block.ca, block.fa, block.lc):  # comments, style and line numbers
+        setattr(copy, attribute.attrib, attribute)
+    return copy
+
+
+def _merge(parent: CommentedMap, key: str, value: Any, place: str) -> None:
+    if value and isinstance(value, Mapping) and isinstance(parent.get(key), Mapping):
+        block = _open_for_edit(parent, (key,), place)
+        for inner_key, inner_value in value.items():
+            _merge(block, inner_key, inner_value, place)
+    else:
+        parent[key] = value

@@ -1,0 +1,107 @@
+"""Load a workspace's params, with any edits, and save them only if the result is sound."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ruamel.yaml import CommentedMap
+
+from ..download.sources import SOURCES, holds_own_copy
+from ..errors import InputError, near_miss
+from ..files import write_whole
+from ..settings import SettingError
+from ..workspace import Workspace
+from . import edit
+from .document import dump_yaml, line_of, read_document
+from .schema import Keys, Params, parse_params, source_at
+
+_WRITTEN_BY_STAGES = ("shards", "runs", "results", "report")
+
+
+def load_params(workspace: Workspace) -> Params:
+    document = read_document(workspace.params)
+    try:
+        return parse_params(document)
+    except SettingError as error:
+        raise _locate(error, document, {}) from error
+
+
+def prepare_params(
+    workspace: Workspace,
+    names: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    data: Path | None = None,
+) -> Params:
+    """Make the edits of `sdc run`, and check that the named experiments, or all, can start."""
+    if data is not None and len(set(names)) != 1:
+        raise InputError("--data needs exactly one experiment: sdc run NAME --data PATH.")
+    document = read_document(workspace.params)
+    before = dump_yaml(document)
+    for name in names:
+        edit.add_preset(document, name)
+    were_in_use = edit.sources_in_use(document)
+    origins: dict[Keys, str] = {edit.apply_override(document, x): f"--set {x}" for x in overrides}
+    if data is not None:
+        _use_own_copy(workspace, document, names[0], data)
+        origins["experiments", names[0], "data", "path"] = f"--data {data}"
+    for source in were_in_use - edit.sources_in_use(document):
+        edit.drop_source(document, source)
+    try:
+        params = parse_params(document)
+        if not params.experiments:
+            raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
+        for name in names or params.experiments:
+            _check_data_path(workspace, params, name)
+    except SettingError as error:
+        raise _locate(error, read_document(workspace.params), origins) from error
+    if (after := dump_yaml(document)) != before:
+        write_whole(workspace.params, after.encode())
+    return params
+
+
+def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data: Path) -> None:
+    path = data.expanduser().resolve()
+    if path.is_relative_to(workspace.root):
+        path = path.relative_to(workspace.root)
+    edit.set_data_path(document, name, path.as_posix())
+    source = source_at(path)
+    if source and holds_own_copy(workspace.source(source)):
+        edit.drop_source(document, source)
+
+
+def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
+    keys = ("experiments", name, "data", "path")
+    text = params.experiments[name].data.path
+    path, source = (workspace.root / text).resolve(), source_at(text)
+    if source in params.sources:
+        if holds_own_copy(workspace.source(source)):
+            raise SettingError(
+                ("sources", source),
+                f"data/{source} holds your own files, which a download would delete. "
+                f"Use them with `sdc run {name} --data data/{source}`, or move them.",
+            )
+    elif not path.exists():
+        raise SettingError(keys, f"no such file or folder: {path}. {_path_hint(path, source)}")
+    elif any(
+        path.is_relative_to(folder) or folder.is_relative_to(path)
+        for folder in (workspace.root / written for written in _WRITTEN_BY_STAGES)
+    ):
+        raise SettingError(keys, f"{path} overlaps the pipeline's outputs. Give the data's folder.")
+    if "${" in text:
+        raise SettingError(keys, "DVC would read ${ as a variable. Rename the folder.")
+
+
+def _path_hint(path: Path, source: str | None) -> str:
+    if source in SOURCES:
+        return f"To download it, add `{source}: {{}}` under sources."
+    return near_miss(path.name, (neighbour.name for neighbour in path.parent.glob("*")))
+
+
+def _locate(error: SettingError, document: CommentedMap, origins: Mapping[Keys, str]) -> InputError:
+    """Blame the last option that touched the setting, or else its line in the file."""
+    keys = error.keys
+    options = [
+        text for reached, text in origins.items() if reached[: len(keys)] == keys[: len(reached)]
+    ]
+    line = line_of(document, keys)
+    place = options[-1] if options else f"params.yaml, line {line}" if line else "params.yaml"
+    return error.as_input_error(place)

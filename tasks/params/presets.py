@@ -1,0 +1,25 @@
+"""Presets: the ready experiments in each study's presets.yaml."""
+
+from dataclasses import dataclass
+
+from ruamel.yaml import CommentedMap
+
+from ..studies import STUDIES
+from .document import parse_yaml
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    about: str
+    cost: str  # a rough time
+    source: str
+    default: bool = False  # whether a new workspace starts with it
+    experiment: CommentedMap  # the block that goes into params.yaml, comments included
+
+
+def load_presets() -> dict[str, Preset]:
+    return {
+        name: Preset(**entry)
+        for study in STUDIES.values()
+        for name, entry in parse_yaml(study.presets, f"{study.package} presets").items()
+    }

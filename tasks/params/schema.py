@@ -1,0 +1,133 @@
+"""Turn the parsed params.yaml into typed settings, or say exactly what is wrong with it."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from ..compute import ComputeSettings
+from ..download.sources import SOURCES, SourceSettings
+from ..errors import unknown
+from ..settings import Experiment, ScoreSettings, SettingError
+from ..studies import STUDIES
+
+Keys = tuple[str | int, ...]
+Section = TypeVar("Section")
+
+# A name goes into paths, shell commands and DVC's dotted keys.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    sources: dict[str, SourceSettings]
+    experiments: dict[str, Experiment]
+    compute: ComputeSettings
+
+
+def source_at(path: object) -> str | None:
+    """The source whose folder, data/<source>, holds this data.path."""
+    parts = PurePath(str(path)).parts
+    return parts[1] if len(parts) > 1 and parts[0] == "data" else None
+
+
+def parse_params(document: Mapping[str, Any]) -> Params:
+    """Raises SettingError, with keys counted from the root."""
+    _check_keys(document, (), required=("sources", "experiments"), optional=("compute",))
+    _check_keys(document["sources"], ("sources",), optional=SOURCES, kind="source")
+    _check_mapping(document["experiments"], ("experiments",))
+    return Params(
+        sources={
+            name: parse_section(SourceSettings, block, ("sources", name))
+            for name, block in document["sources"].items()
+        },
+        experiments={
+            name: _parse_experiment(name, block) for name, block in document["experiments"].items()
+        },
+        compute=parse_section(ComputeSettings, document.get("compute") or {}, ("compute",)),
+    )
+
+
+def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
+    fields = dataclasses.fields(settings)  # type: ignore[arg-type]
+    required = [field.name for field in fields if field.default is dataclasses.MISSING]
+    _check_keys(block, keys, required=required, optional=[field.name for field in fields])
+    try:
+        return TypeAdapter(settings).validate_python({k: _plain(v) for k, v in block.items()})
+    except SettingError as error:
+        raise SettingError((*keys, *error.keys), error.cause) from error
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        name, *inner = error["loc"]
+        if error["type"] == "value_error":
+            cause = f"{error['msg'].removeprefix('Value error, ')}."
+        elif error["type"] == "literal_error":
+            choices = _literals(get_type_hints(settings)[str(name)])
+            cause = unknown(str(name), error["input"], choices)
+        else:
+            wanted = error["msg"].removeprefix("Input ").replace("tuple", "list")
+            cause = f"{wanted}, not {error['input']!r:.80}."
+        index = inner[:1] if isinstance(block[name], list) else []
+        raise SettingError((*keys, name, *index), cause) from invalid
+
+
+def _parse_experiment(name: Any, block: Any) -> Experiment:
+    keys = ("experiments", name)
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SettingError(keys, "a name is text of up to 64 ASCII letters, digits, - and _.")
+    _check_keys(block, keys, required=("study", "data", "train", "score"))
+    study = block["study"]
+    if not isinstance(study, str) or study not in STUDIES:
+        raise SettingError((*keys, "study"), unknown("study", study, STUDIES))
+    settings = STUDIES[study].settings
+    return Experiment(
+        name=str(name),
+        study=str(study),
+        data=parse_section(settings.Data, block["data"], (*keys, "data")),
+        train=parse_section(settings.Train, block["train"], (*keys, "train")),
+        score=parse_section(ScoreSettings, block["score"], (*keys, "score")),
+    )
+
+
+def _check_mapping(block: Any, keys: Keys) -> None:
+    if not isinstance(block, Mapping):
+        found = "nothing" if block is None else f"{_plain(block)!r:.80}"
+        raise SettingError(keys, f"should be keys with values, or {{}} for none; found {found}.")
+
+
+def _check_keys(
+    block: Any,
+    keys: Keys,
+    required: Collection[str] = (),
+    optional: Collection[str] = (),
+    kind: str = "key",
+) -> None:
+    _check_mapping(block, keys)
+    for key in block:
+        if key not in required and key not in optional:
+            raise SettingError((*keys, key), unknown(kind, key, [*required, *optional]))
+    for key in required:
+        if key not in block:
+            raise SettingError(keys, f"the key {key!r} is missing.")
+
+
+def _plain(value: Any, depth: int = 1) -> Any:
+    """Shed ruamel.yaml's subclasses. No setting nests lists, so aliases cannot multiply here."""
+    if isinstance(value, list):
+        return [_plain(item, depth - 1) for item in value] if depth else [...]
+    if isinstance(value, Mapping):
+        return dict.fromkeys(value, ...)
+    if isinstance(value, bool | ScalarBoolean):
+        return bool(value)
+    return next((kind(value) for kind in (int, float, str) if isinstance(value, kind)), value)
+
+
+def _literals(annotation: Any) -> list[str]:
+    if isinstance(annotation, str):
+        return [annotation]
+    return [text for part in get_args(annotation) for text in _literals(part)]

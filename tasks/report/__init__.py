@@ -1,0 +1,1 @@
+"""The report stage: one page that opens from disk."""

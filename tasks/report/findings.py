@@ -1,0 +1,26 @@
+"""What an experiment found, in a plain sentence."""
+
+from ..score.results import Results
+
+NOTABLE_GAP = 0.05
+
+
+def headline(results: Results) -> str:
+    """Lead with the variant whose accuracy most outruns its FT. It describes, and ranks nothing."""
+    variants = results.scored_variants
+    if not variants:
+        return "No run finished, so there is nothing to measure."
+    accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
+    widest = max(variants, key=lambda variant: accuracy[variant] - ft[variant])
+    joint = "but" if accuracy[widest] - ft[widest] >= NOTABLE_GAP else "and"
+    sentence = (
+        f"{widest} is right on {accuracy[widest]:.1%} of test examples, {joint} its attention peaks "
+        f"on the evidence in {ft[widest]:.1%} (chance is {results.mean(widest, 'ft_chance'):.1%})."
+    )
+    if len(variants) == 1:
+        return sentence
+    return (
+        f"{sentence} Across the {len(variants)} variants, accuracy runs from "
+        f"{min(accuracy.values()):.1%} to {max(accuracy.values()):.1%}, and FT from "
+        f"{min(ft.values()):.1%} to {max(ft.values()):.1%}."
+    )

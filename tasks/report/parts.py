@@ -1,0 +1,25 @@
+"""What a study can put on the page."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    title: str
+    caption: str
+    figure: Figure
+    layout: Literal["half", "wide", "folded"] = "half"  # a folded one is wide once opened
+    format: Literal["svg", "png"] = "svg"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published:
+    note: str  # the source, and how far it compares
+    split: str  # ours that it stands beside
+    values: dict[str, dict[str, float]]  # variant -> metric -> value, in the units of our files

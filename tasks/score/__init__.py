@@ -1,0 +1,1 @@
+"""The score stage, and the metrics that every study shares."""

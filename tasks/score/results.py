@@ -1,0 +1,88 @@
+"""results/<experiment>: how it is written, and read back by the report and the terminal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import InputError
+from ..files import FORMAT_VERSION, check_version, read_bytes, read_json
+
+RUNS, ATTENTION, SUMMARY = "runs.parquet", "attention.parquet", "summary.json"
+DETAILS, ABOUT = "details", "experiment.json"
+_VERSION_KEY = b"sdc.version"
+
+ATTENTION_SCHEMA = pa.schema(
+    {
+        "variant": pa.string(),
+        "seed": pa.int64(),
+        "id": pa.int64(),
+        "query": pa.int64(),
+        "grid": pa.list_(pa.int64()),
+        "attention": pa.list_(pa.float32()),
+        "evidence": pa.list_(pa.float32()),
+        "label": pa.int64(),
+        "prediction": pa.int64(),
+    }
+)
+
+
+def write_table(path: Path, frame: pd.DataFrame, schema: pa.Schema | None = None) -> None:
+    """NaN, an undefined score, is stored as null."""
+    if schema and frame.empty:
+        table = schema.empty_table()
+    else:
+        table = pa.Table.from_pandas(frame, schema, preserve_index=False)
+    pq.write_table(table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION)}), path)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: damaged Parquet ({error}).") from error
+    version = (table.schema.metadata or {}).get(_VERSION_KEY, b"")
+    check_version(int(version) if version.isdigit() else None, path)
+    return table.to_pandas()
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def exists(self) -> bool:
+        return (self.folder / SUMMARY).exists()
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """The study, its `data` and `train` settings, the shards' `info`, and what trained it."""
+        return read_json(self.folder / DETAILS / ABOUT)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """variant -> split -> metric -> mean, low and high; and variant -> "runs" -> counts."""
+        return read_json(self.folder / SUMMARY)["variants"]
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        return read_table(self.folder / RUNS)
+
+    def detail(self, name: str) -> pd.DataFrame:
+        return read_table(self.folder / DETAILS / f"{name}.parquet")
+
+    def mean(self, variant: str, metric: str, split: str = "test") -> float:
+        mean = self.summary[variant][split][metric]["mean"]
+        return float("nan") if mean is None else mean
+
+    @property
+    def scored_variants(self) -> list[str]:
+        """Those with at least one run that is ok."""
+        return [variant for variant, entry in self.summary.items() if entry["runs"]["ok"]]

@@ -1,0 +1,81 @@
+"""Score one trained model on one split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ...models.shared.contract import AttentionModel
+from ..shard.reader import Shards
+from ..studies.interface import Batch, Task
+from ..train.feed import in_order
+from .interventions import INTERVENTIONS, overrides
+from .metrics import LOCALISATION, SPARSITY, score_queries
+
+SHARED_METRICS = ("accuracy", "loss", *LOCALISATION, *SPARSITY, *INTERVENTIONS)
+
+
+class NotFinite(Exception):
+    """The model overflowed on this split."""
+
+
+class Scored(NamedTuple):
+    queries: pd.DataFrame  # id, query and the shared metrics, for every query
+    maps: pd.DataFrame  # id, query, attention, evidence and so on, for the examples kept
+
+
+@torch.no_grad()
+def score_split(
+    model: AttentionModel[Any, Any], task: Task, shards: Shards, split: str, keep: int
+) -> Scored:
+    """Score every example, and keep the attention of the first `keep`."""
+    model.eval()
+    parts, first_id = [], 0
+    for rows in in_order(shards, split, task.evaluation_batch_size):
+        batch = task.collate(split, rows)
+        parts.append(_score_batch(model, task, batch, first_id, keep))
+        first_id += len(batch.label)
+    queries = pd.concat([part.queries for part in parts], ignore_index=True)
+    maps = [part.maps for part in parts if len(part.maps)] or [parts[0].maps]
+    return Scored(queries, pd.concat(maps, ignore_index=True))
+
+
+def _score_batch(
+    model: AttentionModel[Any, Any], task: Task, batch: Batch, first_id: int, keep: int
+) -> Scored:
+    encoded = model.encode(batch.inputs)
+    output = model.decode(encoded)
+    judged = task.judge(batch, output)
+    attention, evidence, valid = map(_array, (output.attention, judged.evidence, output.valid))
+    real = valid.any(-1)  # [batch, queries]
+    loss = _array(judged.loss)[real]
+    if not (np.isfinite(attention).all() and np.isfinite(loss).all()):
+        raise NotFinite
+
+    scores = {"accuracy": _array(judged.correct)[real], "loss": loss}
+    scores |= score_queries(attention[real], evidence[real], valid[real])
+    for name, weights in overrides(attention, evidence, valid).items():
+        edited = model.decode(encoded, torch.from_numpy(weights).to(output.attention))
+        scores[name] = _array(task.judge(batch, edited).correct)[real]
+    example, query = real.nonzero()
+    queries = pd.DataFrame({"id": first_id + example, "query": query})
+    queries = queries.assign(**{name: values.astype(float) for name, values in scores.items()})
+
+    kept = first_id + example < keep
+    example, query = example[kept], query[kept]
+    cells = list(zip(example, query, strict=True))
+    maps = {
+        "id": first_id + example,
+        "query": query,
+        "grid": [task.grid] * len(cells),
+        "attention": [attention[cell][valid[cell]] for cell in cells],
+        "evidence": [evidence[cell][valid[cell]] for cell in cells],
+        "label": _array(judged.label)[example, query],
+        "prediction": _array(judged.prediction)[example, query],
+    }
+    return Scored(queries, pd.DataFrame(maps))
+
+
+def _array(values: torch.Tensor) -> np.ndarray:
+    return values.cpu().numpy()

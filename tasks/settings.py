@@ -1,0 +1,102 @@
+"""The settings that every study has, as frozen dataclasses.
+
+Pydantic checks them (see `params`), but is not imported here: training runs without it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from .errors import InputError
+
+T = TypeVar("T")
+
+
+class Limits:
+    """An annotation: the value has exactly its type, and keeps these pydantic constraints."""
+
+    def __init__(self, **constraints: object) -> None:
+        self.constraints = constraints
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Callable[..., Any]) -> Any:
+        return {**handler(source), "strict": True, **self.constraints}
+
+
+class OneOrMore:
+    """An annotation: a list without repeats, where a lone value stands for a list of one."""
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Callable[..., Any]) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(self._as_list, handler(source))
+
+    @staticmethod
+    def _as_list(value: object) -> list[object]:
+        values = list(value) if isinstance(value, list | tuple) else [value]
+        if not values:
+            raise ValueError("the list is empty")
+        for index, item in enumerate(values):
+            if item in values[:index]:
+                raise ValueError(f"{item!r} is listed twice")
+        return values
+
+
+Several = Annotated[tuple[T, ...], OneOrMore()]
+Text = Annotated[str, Limits(min_length=1)]
+Switch = Annotated[bool, Limits()]
+Count = Annotated[int, Limits(ge=1)]
+Natural = Annotated[int, Limits(ge=0)]
+Seed = Annotated[int, Limits(ge=0, lt=2**32)]
+Positive = Annotated[float, Limits(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Limits(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Limits(gt=0, lt=1)]
+
+
+class SettingError(Exception):
+    """A bad value at `keys`, counted from the section that raises it."""
+
+    def __init__(self, keys: tuple[str | int, ...], cause: str) -> None:
+        super().__init__(keys, cause)
+        self.keys = keys
+        self.cause = cause
+
+    def as_input_error(self, place: str, section: tuple[str, ...] = ()) -> InputError:
+        dotted = ".".join(map(str, (*section, *self.keys)))
+        return InputError(": ".join(filter(None, (place, dotted, self.cause.strip()))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    path: Text
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    SEARCHED: ClassVar[tuple[str, ...]] = ("lr",)  # settings whose list of values is a search
+
+    variants: Several[Text]
+    seeds: Several[Seed] = (0,)
+    epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 100
+    batch_size: Count = 250
+    lr: Several[Positive] = (0.001,)
+    schedule: Literal["constant", "cosine"] = "constant"
+    stop_loss: Positive | None = None  # stop once an epoch's mean training loss is this low
+
+    def searched_by(self, variant: str) -> tuple[str, ...]:
+        """The searched settings that make a difference to this variant."""
+        return self.SEARCHED
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings:
+    examples: Natural | None = 1000  # test examples per run in attention.parquet; null keeps all
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    name: str
+    study: str
+    data: DataSettings
+    train: TrainSettings
+    score: ScoreSettings

@@ -1,0 +1,1 @@
+"""The shard stage, and the format of its shards."""

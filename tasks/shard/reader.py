@@ -1,0 +1,116 @@
+"""Read shards, checking each against the manifest: a truncated tar can otherwise end silently."""
+
+import hashlib
+import io
+import re
+import tarfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from fsspec.core import url_to_fs
+
+from ..errors import InputError
+from ..files import load_json, whole_folder
+
+Columns = dict[str, np.ndarray]  # equally long arrays, by name
+
+MANIFEST = "manifest.json"
+REMEDY = "`sdc run` or `dvc repro` rebuilds the shards."
+_NAME = re.compile(r"[\w-]+")
+
+
+def shard_name(table: str, index: int) -> str:
+    return f"{table}-{index:06d}.tar"
+
+
+def count_rows(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+class Shards:
+    """The shards of one experiment, in a folder or a bucket. Tables are unpacked in `scratch`."""
+
+    def __init__(self, folder: Path | str, scratch: Path) -> None:
+        self.folder = str(folder)
+        self.scratch = scratch
+        self._unpacked: dict[str, Columns] = {}
+        content = self.read_file(MANIFEST)
+        self.digest = hashlib.sha256(content).hexdigest()
+        manifest = load_json(content, f"{folder}/{MANIFEST}")
+        try:
+            self.splits: list[str] = manifest["splits"]
+            self.info: dict[str, Any] = manifest["info"]
+            self.tables: dict[str, list[dict[str, Any]]] = manifest["tables"]
+        except KeyError as error:
+            raise InputError(f"{folder}/{MANIFEST}: {error} is missing. {REMEDY}") from error
+        for table in self.tables:
+            self._check_name(table)
+
+    def size(self, table: str) -> int:
+        return sum(shard["rows"] for shard in self.tables[table])
+
+    def verify(self) -> None:
+        for table, shards in self.tables.items():
+            for index in range(len(shards)):
+                self._read_verified(table, index)
+
+    def read_shard(self, table: str, index: int) -> Columns:
+        blocks = defaultdict(list)
+        with tarfile.open(fileobj=io.BytesIO(self._read_verified(table, index))) as tar:
+            for member in tar:
+                column = self._check_name(member.name.partition(".")[2].removesuffix(".npy"))
+                if file := tar.extractfile(member):
+                    blocks[column].append(np.load(io.BytesIO(file.read()), allow_pickle=False))
+        return {column: np.concatenate(parts) for column, parts in blocks.items()}
+
+    def columns(self, table: str) -> Columns:
+        """A whole table, unpacked once on this machine and mapped into memory."""
+        if table not in self._unpacked:
+            folder = self.scratch / self.digest[:16] / table
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{folder}.lock"):
+                if not folder.exists():
+                    self._unpack(table, folder)
+            self._unpacked[table] = {
+                file.stem: np.asarray(np.load(file, mmap_mode="r", allow_pickle=False))
+                for file in sorted(folder.iterdir())
+            }
+        return self._unpacked[table]
+
+    def read_file(self, name: str) -> bytes:
+        filesystem, root = url_to_fs(self.folder)
+        try:
+            return filesystem.cat_file(f"{root}/{name}")
+        except FileNotFoundError as error:
+            raise InputError(f"{self.folder}/{name}: missing. {REMEDY}") from error
+
+    def _unpack(self, table: str, folder: Path) -> None:
+        # Plain writes, not a writable map, which would answer a full disk with SIGBUS.
+        with whole_folder(folder) as partial:
+            for index in range(len(self.tables[table])):
+                for name, column in self.read_shard(table, index).items():
+                    with (partial / f"{name}.npy").open("ab") as file:
+                        if index == 0:
+                            header = np.lib.format.header_data_from_array_1_0(column)
+                            header["shape"] = (self.size(table), *column.shape[1:])
+                            np.lib.format.write_array_header_1_0(file, header)
+                        file.write(column.tobytes())
+
+    def _read_verified(self, table: str, index: int) -> bytes:
+        name, listed = shard_name(table, index), self.tables[table][index]
+        content = self.read_file(name)
+        if len(content) < listed["bytes"]:
+            cause = f"truncated to {len(content):,} of {listed['bytes']:,} bytes"
+        elif hashlib.sha256(content).hexdigest() != listed["sha256"]:
+            cause = "corrupt: its checksum differs from the manifest's"
+        else:
+            return content
+        raise InputError(f"{self.folder}/{name}: {cause}. {REMEDY}")
+
+    def _check_name(self, name: str) -> str:
+        if not _NAME.fullmatch(name):  # it becomes a file name
+            raise InputError(f"{self.folder}: {name!r} cannot name a table or column. {REMEDY}")
+        return name

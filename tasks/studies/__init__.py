@@ -1,0 +1,5 @@
+"""The registry of studies."""
+
+from .interface import Study
+
+STUDIES = {"mosaic": Study(f"{__name__}.mosaic")}

@@ -1,0 +1,1 @@
+"""Selective dependence classification: one segment of a mosaic sets its label."""

@@ -1,0 +1,23 @@
+"""The mosaic study's part of the report."""
+
+from ....report.parts import Panel
+from ....score.results import Results
+from .gallery import galleries
+from .plots import outcome_shares, threshold_curve
+from .published import published
+from .text import describe
+
+__all__ = ["TABLE_METRICS", "TEST_SPLITS", "describe", "panels", "published"]
+
+TABLE_METRICS = (
+    *("accuracy", "ft", "ft_chance", "mass", "cosine", "cosine_chance"),
+    *("nnz", "dist", "entropy"),
+)
+TEST_SPLITS = {
+    "test": "On the test set",
+    "test_seen": "The published way: new mosaics of images seen in training",
+}
+
+
+def panels(results: Results) -> list[Panel]:
+    return [threshold_curve(results), outcome_shares(results), *galleries(results)]

@@ -1,0 +1,59 @@
+"""What a reader must know about a mosaic experiment to read its table."""
+
+from typing import Any
+
+from ....score.results import Results
+from ..settings import split_variant
+
+FULL_SIZES = {"CIFAR-10": 60_000, "CIFAR-100": 60_000, "MNIST": 70_000}
+METHODS = {
+    "SM": "softmax",
+    "ER": "softmax with an entropy penalty",
+    "SpMax": "sparsemax",
+    "SSM": "spherical softmax",
+    "HA": "hard attention, which predicts from the top segment alone and is measured by its "
+    "softmax weights",
+}
+
+
+def describe(results: Results) -> list[str]:
+    return [_data(results.about), _models(results.about)]
+
+
+def _data(about: dict[str, Any]) -> str:
+    info, examples = about["info"], about["examples"]
+    text = (
+        f"Each mosaic has {info['segments']} segments from {info['source']}. One, the foreground, "
+        f"is of class {', '.join(info['classes'][:-1])} or {info['classes'][-1]} and sets the "
+        f"label. Training sees only that label. There are {examples['train']:,} training and "
+        f"{examples['test']:,} test mosaics."
+    )
+    if "images" in info:
+        text += f" The test mosaics use {info['images']['test']:,} images that training never saw."
+        full_size = FULL_SIZES.get(info["source"], info["source_images"])
+        if info["source_images"] != full_size:
+            text += (
+                f" This copy has {info['source_images']:,} images and the official set "
+                f"{full_size:,}, so these results are not comparable with published ones."
+            )
+    return text
+
+
+def _models(about: dict[str, Any]) -> str:
+    train = about["train"]
+    methods = dict.fromkeys(split_variant(variant)[0] for variant in train["variants"])
+    text = (
+        "; ".join(f"{method} is {METHODS[method]}" for method in methods)
+        + ". The number is the layer of the focus network whose output is averaged; 0 is the input."
+    )
+    if not train["bias"]:
+        text += " These networks have no biases."
+        if about["info"]["source"] == "Gaussians":
+            text += (
+                " That follows the paper, and causes most of the gap between accuracy and FT on "
+                "this data: with biases and standardised inputs it nearly closes."
+            )
+    if train["shared_backgrounds"]:
+        count = train["shared_backgrounds"]
+        text += f" In training, the mosaics of a batch share {count} background images."
+    return text

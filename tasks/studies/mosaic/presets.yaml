@@ -1,0 +1,190 @@
+gaussians:
+  about: Points in the plane, with the paper's networks and a short training
+  cost: 1 min on 2 cores
+  source: gaussians
+  default: true
+  experiment:
+    study: mosaic
+    data: {path: data/gaussians, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
+    train:
+      variants: [SM-0, SM-2, SpMax-2, SSM-2]
+      seeds: [0, 1, 2]
+      epochs: 200
+      lr: [0.003, 0.01]
+      bias: false  # as in the paper; with biases the gap between accuracy and FT mostly closes
+      standardise: false
+    score: {examples: 1000}
+
+gaussians-paper:
+  about: Table 1 of the paper's supplement
+  cost: 30 min on 2 cores
+  source: gaussians
+  experiment:
+    study: mosaic
+    data: {path: data/gaussians, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
+    train:
+      variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0, SM-2, ER-2, SpMax-2, SSM-2, HA-2]
+      seeds: [0, 1, 2, 3, 4]
+      epochs: 2500
+      stop_loss: 0.01
+      batch_size: 250
+      lr: [0.001]  # the paper searches [0.0005, 0.001, 0.003]
+      entropy_weight: [0.001, 0.003, 0.005]
+      focus_widths: [50, 50]
+      classifier_widths: [50]
+      bias: false
+      standardise: false
+    score: {examples: 1000}
+
+line:
+  about: Two segments of one number each, the smallest case
+  cost: 1 min on 2 cores
+  source: line
+  experiment:
+    study: mosaic
+    data: {path: data/line, segments: 2, train: 2000, validation: 500, test: 2000, seed: 0}
+    train:
+      variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0]
+      seeds: [0, 1, 2, 3, 4]
+      epochs: 50
+      lr: [0.003, 0.01]
+      focus_widths: []  # a linear focus
+    score: {examples: 1000}
+
+digits:
+  about: scikit-learn's 8×8 digits; 0, 1 and 2 are the foreground
+  cost: 1 min on 2 cores
+  source: digits
+  default: true
+  experiment:
+    study: mosaic
+    data:
+      path: data/digits
+      foreground: [0, 1, 2]
+      segments: 9
+      train: 3000
+      validation: 1000
+      test: 3000
+      validation_share: 0.2
+      seed: 0
+    train:
+      variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0]
+      seeds: [0, 1, 2]
+      epochs: 30
+      lr: [0.003]
+    score: {examples: 1000}
+
+mnist:
+  about: MNIST; 0, 1 and 2 are the foreground
+  cost: 5 min on 2 cores
+  source: mnist
+  experiment:
+    study: mosaic
+    data:
+      path: data/mnist
+      format: mnist
+      foreground: [0, 1, 2]
+      segments: 9
+      train: 10000
+      validation: 1000
+      test: 3000
+      seed: 0
+    train:
+      variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
+      seeds: [0, 1, 2]
+      epochs: 4
+      batch_size: 100
+      lr: [0.003]
+      schedule: cosine
+      focus_channels: [8, 16, 32]
+      focus_widths: [64]
+      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+    score: {examples: 1000}
+
+cifar:
+  about: CIFAR-10 with a small CNN; plane, car and bird are the foreground
+  cost: 10 min on 2 cores
+  source: cifar10
+  experiment:
+    study: mosaic
+    data:
+      path: data/cifar10
+      format: cifar10
+      foreground: [airplane, automobile, bird]
+      segments: 9
+      train: 6000
+      validation: 1000
+      test: 2000
+      seed: 0
+    train:
+      variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
+      seeds: [0, 1, 2]
+      epochs: 12
+      batch_size: 100
+      lr: [0.003]
+      schedule: cosine
+      focus_channels: [16, 32, 64, 64]
+      focus_widths: []
+      classifier_widths: [64]
+      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+      flip: true
+    score: {examples: 1000}
+
+cifar100:
+  about: CIFAR-100 with the same CNN; five classes are the foreground
+  cost: 10 min on 2 cores
+  source: cifar100
+  experiment:
+    study: mosaic
+    data:
+      path: data/cifar100
+      format: cifar100
+      foreground: [apple, bicycle, butterfly, castle, sunflower]
+      segments: 9
+      train: 6000
+      validation: 1000
+      test: 2000
+      seed: 0
+    train:
+      variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
+      seeds: [0, 1, 2]
+      epochs: 12
+      batch_size: 100
+      lr: [0.003]
+      schedule: cosine
+      focus_channels: [16, 32, 64, 64]
+      focus_widths: []
+      classifier_widths: [64]
+      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+      flip: true
+    score: {examples: 1000}
+
+cifar-paper:
+  about: The paper's CIFAR-SDC, with its networks and its whole search
+  cost: days on a GPU
+  source: cifar10
+  experiment:
+    study: mosaic
+    data:
+      path: data/cifar10
+      format: cifar10
+      foreground: [airplane, automobile, bird]
+      segments: 9
+      train: 30000
+      validation: 5000
+      test: 10000
+      test_seen: 10000  # new mosaics of the training images, which is how the paper tests
+      seed: 0
+    train:
+      variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0, SM-6, ER-6, SpMax-6, SSM-6, HA-6]
+      seeds: [0, 1, 2]
+      epochs: 50
+      batch_size: 250
+      lr: [0.0005, 0.001, 0.003]
+      entropy_weight: [0.001, 0.003, 0.005]
+      focus_channels: [32, 64, 64, 128, 256, 256]
+      focus_widths: [64, 32, 10]
+      classifier_channels: [128, 128, 256, 256, 512, 512]
+      classifier_widths: [128]
+      pool_every: 2
+    score: {examples: 1000}

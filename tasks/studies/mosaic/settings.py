@@ -1,0 +1,87 @@
+"""The mosaic study's `data` and `train` settings. docs/settings.md describes each."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from ...datasets.formats import Format
+from ...errors import unknown
+from ...settings import (
+    Count,
+    DataSettings,
+    Limits,
+    Natural,
+    NonNegative,
+    SettingError,
+    Several,
+    Share,
+    Switch,
+    TrainSettings,
+)
+
+METHODS = ("SM", "ER", "SpMax", "SSM", "HA")
+MAX_SEGMENTS_PER_SPLIT = 100_000_000
+
+MosaicCount = Annotated[int, Limits(ge=1, le=10_000_000)]
+Sizes = tuple[Annotated[int, Limits(ge=1, le=8192)], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(DataSettings):
+    format: Format | None = None
+    foreground: Several[Natural | str] | None = None
+    segments: Annotated[int, Limits(ge=2, le=256)] = 9
+    train: MosaicCount = 3000
+    validation: MosaicCount = 1000
+    test: MosaicCount = 3000
+    test_seen: MosaicCount | None = None  # new mosaics of training images, as the paper tests
+    validation_share: Share = 0.1  # of the training images
+    test_share: Share = 0.25  # of all images, where the source has no test set
+    noise: NonNegative | None = None  # replaces the deviation of points
+
+    def __post_init__(self) -> None:
+        if self.foreground and len(set(map(str, self.foreground))) < max(2, len(self.foreground)):
+            raise SettingError(("foreground",), "name two or more classes, each once.")
+        for split, count in self.counts().items():
+            if count * self.segments > MAX_SEGMENTS_PER_SPLIT:
+                limit = f"{MAX_SEGMENTS_PER_SPLIT:,}"
+                raise SettingError((split,), f"mosaics × segments is over the limit of {limit}.")
+
+    def counts(self) -> dict[str, int]:
+        """The number of mosaics in each split."""
+        counts = {"train": self.train, "validation": self.validation, "test": self.test}
+        return counts | ({"test_seen": self.test_seen} if self.test_seen else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(TrainSettings):
+    SEARCHED: ClassVar[tuple[str, ...]] = ("lr", "entropy_weight")
+
+    entropy_weight: Several[NonNegative] = (0.003,)  # λ
+    focus_channels: Sizes = ()
+    focus_widths: Sizes = (50, 50)
+    classifier_channels: Sizes = ()
+    classifier_widths: Sizes = (50,)
+    pool_every: Count = 1
+    bias: Switch = True
+    standardise: Switch = True
+    shared_backgrounds: Natural = 0
+    flip: Switch = False
+    shift: Annotated[int, Limits(ge=0, le=64)] = 0
+
+    def __post_init__(self) -> None:
+        depth = len(self.focus_channels) + len(self.focus_widths)
+        known = [f"{method}-{layer}" for method in METHODS for layer in range(depth + 1)]
+        for index, variant in enumerate(self.variants):
+            if variant not in known:
+                rule = f"A variant is one of {', '.join(METHODS)}, then a layer from 0 to {depth}."
+                cause = f"{unknown('variant', variant, known)} {rule}"
+                raise SettingError(("variants", index), cause)
+
+    def searched_by(self, variant: str) -> tuple[str, ...]:
+        return self.SEARCHED if split_variant(variant)[0] == "ER" else ("lr",)
+
+
+def split_variant(variant: str) -> tuple[str, int]:
+    """'SM-2' -> ('SM', 2): the method, and the layer at which it averages."""
+    method, _, layer = variant.rpartition("-")
+    return method, int(layer)

@@ -1,0 +1,106 @@
+"""One run of the mosaic study, as the trainer and the scorer see it."""
+
+import math
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
+
+from .....models.mosaic.focus_classify import Architecture, FocusClassify, Mosaics
+from .....models.mosaic.networks import Layers
+from .....models.shared.contract import Output
+from ....settings import SettingError
+from ....shard.reader import Columns, Shards
+from ....train.runs import Run
+from ...interface import Batch, Judgement
+from ..settings import Train, split_variant
+from . import variants
+from .images import augment, share_backgrounds
+
+SEGMENTS_PER_EVALUATION = 9000
+_FOR_IMAGES = ("focus_channels", "classifier_channels", "shared_backgrounds", "flip", "shift")
+
+
+class MosaicTask:
+    def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
+        self.run, self.shards, self.device = run, shards, device
+        self.settings = cast(Train, run.settings)
+        self.method, self.layer = split_variant(run.variant)
+        self.segments: int = shards.info["segments"]
+        self.evaluation_batch_size = SEGMENTS_PER_EVALUATION // self.segments
+        side = math.isqrt(self.segments)
+        self.has_images = "pools" in shards.info
+        self.grid = (side, side) if self.has_images and side**2 == self.segments else None
+        self._loss = variants.choose_loss(self.method, run.hyper)
+        self._mean = torch.tensor(shards.info["mean"], device=device)
+        self._std = torch.tensor(shards.info["std"], device=device)
+        for name in _FOR_IMAGES:
+            if getattr(self.settings, name) and not self.has_images:
+                raise SettingError((name,), "applies to images only, and this data is points.")
+
+    def build_model(self) -> FocusClassify:
+        settings, info = self.settings, self.shards.info
+
+        def layers(channels: tuple[int, ...], widths: tuple[int, ...]) -> Layers:
+            return Layers(
+                channels=channels, widths=widths, pool_every=settings.pool_every, bias=settings.bias
+            )
+
+        architecture = Architecture(
+            segment_shape=tuple(info["segment_shape"]),
+            classes=len(info["classes"]),
+            focus=layers(settings.focus_channels, settings.focus_widths),
+            classifier=layers(settings.classifier_channels, settings.classifier_widths),
+            layer=self.layer,
+        )
+        return variants.build_model(self.method, architecture, self.run.seed)
+
+    def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
+        if self.has_images:
+            mosaics = self._image_mosaics(split, rows, random)
+        else:
+            mosaics = Mosaics(self._standardise(self._tensor(rows["segments"])))
+        return Batch(mosaics, self._tensor(rows["label"]), self._tensor(rows["place"]))
+
+    def loss(self, model: FocusClassify, batch: Batch) -> Tensor:
+        return self._loss(model, batch.inputs, batch.label)
+
+    def judge(self, batch: Batch, output: Output) -> Judgement:
+        prediction = output.prediction.argmax(-1)
+        return Judgement(
+            evidence=one_hot(batch.evidence, self.segments).float()[:, None],
+            label=batch.label[:, None],
+            prediction=prediction[:, None],
+            correct=(prediction == batch.label).float()[:, None],
+            loss=cross_entropy(output.prediction, batch.label, reduction="none")[:, None],
+        )
+
+    def _image_mosaics(self, split: str, rows: Columns, random: Generator | None) -> Mosaics:
+        settings, layout = self.settings, rows["layout"]
+        if random and settings.shared_backgrounds:
+            layout = share_backgrounds(
+                layout, rows["place"], self._backgrounds, settings.shared_backgrounds, random
+            )
+        ids, layout = np.unique(layout, return_inverse=True)
+        images = self._tensor(self._pool(split)["image"][ids])
+        if random and (settings.flip or settings.shift):
+            images = augment(images, ids, settings.flip, settings.shift, random)
+        images = self._standardise(images / 255).permute(0, 3, 1, 2)  # stays channels-last
+        return Mosaics(images, self._tensor(layout))
+
+    @cached_property
+    def _backgrounds(self) -> np.ndarray:
+        return np.flatnonzero(self._pool("train")["label"] < 0)
+
+    def _pool(self, split: str) -> Columns:
+        return self.shards.columns(self.shards.info["pools"][split])
+
+    def _standardise(self, values: Tensor) -> Tensor:
+        return (values - self._mean) / self._std if self.settings.standardise else values
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)

@@ -1,0 +1,53 @@
+"""runs/<experiment>: a folder for each run, and an index that marks the chosen ones."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files import dump_json, read_bytes, read_json, whole_folder
+from .records import RECORD, WEIGHTS, Record, choose_on_validation
+
+INDEX = "index.json"
+
+
+def write_runs(path: Path, runs: Iterable[tuple[Record, bytes | None]]) -> None:
+    records = []
+    with whole_folder(path) as folder:
+        for record, weights in runs:
+            records.append(record)
+            (folder / record.folder).mkdir()
+            (folder / record.folder / RECORD).write_bytes(record.dump())
+            if weights:
+                (folder / record.folder / WEIGHTS).write_bytes(weights)
+        chosen = {record.key for record in choose_on_validation(records)}
+        index = [
+            {"folder": record.folder, "status": record.status, "chosen": record.key in chosen}
+            for record in records
+        ]
+        (folder / INDEX).write_bytes(dump_json({"runs": index}))
+
+
+def read_chosen(path: Path) -> list[Record]:
+    files = [path / entry["folder"] / RECORD for entry in _read_index(path) if entry["chosen"]]
+    return [Record.load(read_bytes(file), file) for file in files]
+
+
+def read_weights(path: Path, record: Record) -> bytes:
+    file = path / record.folder / WEIGHTS
+    weights = read_bytes(file)
+    if hashlib.sha256(weights).hexdigest() != record.weights_sha256:
+        raise InputError(f"{file}: corrupt: its checksum differs from the one in {RECORD}.")
+    return weights
+
+
+def count_failed(path: Path) -> int:
+    """Runs that raised an error, chosen or not."""
+    if not (path / INDEX).exists():
+        return 0
+    return sum(entry["status"] == "failed" for entry in _read_index(path))
+
+
+def _read_index(path: Path) -> list[dict[str, Any]]:
+    return read_json(path / INDEX)["runs"]

@@ -1,0 +1,110 @@
+"""A run's record (run.json), and the rule that picks one run from a search."""
+
+from __future__ import annotations
+
+import dataclasses
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal
+
+from ... import __version__
+from ..errors import InputError
+from ..files import dump_json, load_json
+from ..settings import TrainSettings
+from .runs import Run
+
+if TYPE_CHECKING:
+    import torch
+
+RECORD, WEIGHTS = "run.json", "weights.safetensors"
+
+Status = Literal["ok", "diverged", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    key: str
+    status: Status
+    reason: str | None  # why it is not ok
+    study: str
+    variant: str
+    seed: int
+    hyper: dict[str, float]
+    settings: dict[str, Any]
+    shards_digest: str
+    code_digest: str
+    epochs: int
+    curve: list[dict[str, Any]]
+    environment: dict[str, str]
+    weights_sha256: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """Its place in runs/<experiment>."""
+        return f"{self.variant}_seed{self.seed}_{self.key[:8]}"
+
+    def as_run(self, settings: TrainSettings) -> Run:
+        """The run behind this record, given its experiment's `train` settings."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Run)}
+        return Run(**{**fields, "settings": settings})
+
+    def dump(self) -> bytes:
+        return dump_json(dataclasses.asdict(self))
+
+    @classmethod
+    def load(cls, content: bytes, place: object) -> Record:
+        try:
+            return cls(**load_json(content, place))
+        except TypeError as error:
+            raise InputError(f"{place}: not a run's record ({error}).") from error
+
+
+def make_record(
+    run: Run,
+    status: Status,
+    reason: str | None = None,
+    epochs: int = 0,
+    curve: Sequence[dict[str, Any]] = (),
+    device: torch.device | None = None,
+) -> Record:
+    environment = {
+        "sdc-bench": __version__,
+        "python": platform.python_version(),
+        "torch": version("torch"),
+        "numpy": version("numpy"),
+        "platform": platform.platform(),
+        "device": _describe(device) if device else "none",
+    }
+    return Record(
+        key=run.key,
+        status=status,
+        reason=reason,
+        epochs=epochs,
+        curve=list(curve),
+        environment=environment,
+        **run.describe(),
+    )
+
+
+def choose_on_validation(records: Iterable[Record]) -> list[Record]:
+    """For each variant and seed, the best final validation accuracy; ties go to the lower loss."""
+    searches: dict[tuple[str, int], list[Record]] = {}
+    for record in records:
+        searches.setdefault((record.variant, record.seed), []).append(record)
+    return [min(candidates, key=_rank) for candidates in searches.values()]
+
+
+def _rank(record: Record) -> tuple[float, ...]:
+    if record.status != "ok":
+        return (1,)
+    return 0, -record.curve[-1]["validation_accuracy"], record.curve[-1]["validation_loss"]
+
+
+def _describe(device: torch.device) -> str:
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"

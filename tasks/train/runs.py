@@ -1,0 +1,79 @@
+"""A run is one variant, one seed and one choice of hyper-parameters, named by what decides it."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..settings import Experiment, TrainSettings
+from ..workspace import PACKAGE
+
+# The code that can change what a run learns. dvc.yaml lists all of it for the train stage.
+TRAINING_CODE = (
+    "models/shared",
+    "models/{study}",
+    "tasks/score/focus.py",
+    "tasks/shard/reader.py",
+    "tasks/studies/{study}/training",
+    "tasks/train/evaluate.py",
+    "tasks/train/feed.py",
+    "tasks/train/loop.py",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    study: str
+    variant: str
+    seed: int
+    hyper: dict[str, float]  # the searched settings, at this run's values
+    settings: TrainSettings
+    shards_digest: str
+    code_digest: str
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the result. Other variants, seeds and rates do not."""
+        description = dataclasses.asdict(self)
+        for name in ("variants", "seeds", *self.settings.SEARCHED):
+            del description["settings"][name]
+        return description
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+    def __str__(self) -> str:
+        choices = "".join(f", {name} {value:g}" for name, value in self.hyper.items())
+        return f"{self.variant} (seed {self.seed}{choices})"
+
+
+def plan_runs(experiment: Experiment, shards_digest: str) -> list[Run]:
+    settings, code = experiment.train, code_digest(experiment.study)
+    runs = []
+    for variant, seed in itertools.product(settings.variants, settings.seeds):
+        names = settings.searched_by(variant)
+        for values in itertools.product(*(getattr(settings, name) for name in names)):
+            run = Run(
+                study=experiment.study,
+                variant=variant,
+                seed=seed,
+                hyper=dict(zip(names, values, strict=True)),
+                settings=settings,
+                shards_digest=shards_digest,
+                code_digest=code,
+            )
+            runs.append(run)
+    return runs
+
+
+def code_digest(study: str, package: Path = PACKAGE) -> str:
+    digest = hashlib.sha256()
+    for entry in TRAINING_CODE:
+        path = package / entry.format(study=study)
+        for file in sorted(path.rglob("[!.]*.py")) if path.is_dir() else [path]:
+            digest.update(file.relative_to(package).as_posix().encode() + b"\0")
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,80 @@
+"""A workspace is a folder with dvc.yaml and params.yaml. This is where everything lies in it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import InputError
+
+PACKAGE = Path(__file__).resolve().parent.parent
+CODE_LINK = ".sdc/code"  # ${code} in the dvc.yaml of a workspace that is not the checkout
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The workspace that holds the current folder."""
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
+                return cls(folder)
+        raise InputError(
+            f"{here} is not in a workspace: no folder from here up has dvc.yaml and params.yaml. "
+            "`sdc init DIR` makes one."
+        )
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report" / "index.html"
+
+    @property
+    def private(self) -> Path:
+        """What neither git nor DVC tracks: the run store, logs, locks and scratch space."""
+        return self.root / ".sdc"
+
+    @property
+    def log(self) -> Path:
+        return self.private / "run.log"
+
+    def source(self, name: str) -> Path:
+        return self.root / "data" / name
+
+    def shards(self, experiment: str) -> Path:
+        return self.root / "shards" / experiment
+
+    def runs(self, experiment: str) -> Path:
+        return self.root / "runs" / experiment
+
+    def results(self, experiment: str) -> Path:
+        return self.root / "results" / experiment
+
+    def link_code(self) -> None:
+        """Point the link at the package that is running, so that DVC sees edits to it."""
+        link = self.root / CODE_LINK
+        if (
+            CODE_LINK.encode() in (self.root / "dvc.yaml").read_bytes()
+            and link.resolve() != PACKAGE
+        ):
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(PACKAGE, target_is_directory=True)
+
+    @contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
+        """An empty folder, removed afterwards. A fixed name clears what a killed stage left."""
+        folder = self.private / "scratch" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
