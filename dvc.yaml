@@ -1,0 +1,80 @@
+# Each stage lists the settings and the code that it uses, and reruns when they change.
+vars:
+  - code: .  # the sdc package
+    format: 1  # of this workspace
+
+stages:
+  download:
+    foreach: ${sources}
+    do:
+      cmd: sdc stage download ${key}
+      deps:
+        - ${code}/tasks/download
+      params:
+        - sources.${key}
+      outs:
+        - data/${key}
+
+  shard:
+    foreach: ${experiments}
+    do:
+      cmd: sdc stage shard ${key}
+      deps:
+        - ${item.data.path}
+        - ${code}/tasks/datasets
+        - ${code}/tasks/settings.py
+        - ${code}/tasks/shard
+        - ${code}/tasks/studies/${item.study}/data
+        - ${code}/tasks/studies/${item.study}/settings.py
+      params:
+        - experiments.${key}.data
+      outs:
+        - shards/${key}
+
+  train:
+    foreach: ${experiments}
+    do:
+      cmd: sdc stage train ${key}
+      deps:
+        - shards/${key}
+        - ${code}/models/shared
+        - ${code}/models/${item.study}
+        - ${code}/tasks/score/focus.py
+        - ${code}/tasks/settings.py
+        - ${code}/tasks/shard/reader.py
+        - ${code}/tasks/studies/${item.study}/settings.py
+        - ${code}/tasks/studies/${item.study}/training
+        - ${code}/tasks/train
+      params:
+        - experiments.${key}.train
+      outs:
+        - runs/${key}
+
+  score:
+    foreach: ${experiments}
+    do:
+      cmd: sdc stage score ${key}
+      deps:
+        - runs/${key}
+        - shards/${key}
+        - ${code}/tasks/score
+        - ${code}/tasks/studies/${item.study}/scoring
+      params:
+        - experiments.${key}.score
+      outs:
+        - results/${key}/runs.parquet
+        - results/${key}/attention.parquet
+        - results/${key}/details
+      metrics:
+        - results/${key}/summary.json
+
+  report:
+    cmd: sdc stage report
+    deps:
+      - results
+      - ${code}/tasks/report
+      - ${code}/tasks/studies
+    params:
+      - experiments
+    outs:
+      - report/index.html
