@@ -62,7 +62,7 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[NAME]...",
-            help="Experiments in params.yaml, or presets to copy there. By default, all that it has.",
+            help="Experiments in params.yaml (all by default), or presets to copy there.",
         ),
     ] = None,
     data: Annotated[

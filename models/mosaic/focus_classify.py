@@ -25,7 +25,7 @@ class Mosaics(NamedTuple):
         return self.segments.flatten(0, 1) if self.layout is None else self.segments
 
     def arrange(self, values: Tensor) -> Tensor:
-        """Put a value for each distinct segment in place: [distinct, ...] -> [batch, segments, ...]."""
+        """Put each distinct segment's value in place: [distinct, ...] -> [batch, segments, ...]."""
         if self.layout is None:
             return values.unflatten(0, self.segments.shape[:2])
         return values.index_select(0, self.layout.flatten()).unflatten(0, self.layout.shape)

@@ -12,10 +12,11 @@ def headline(results: Results) -> str:
         return "No run finished, so there is nothing to measure."
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
     widest = max(variants, key=lambda variant: accuracy[variant] - ft[variant])
+    chance = results.mean(widest, "ft_chance")
     joint = "but" if accuracy[widest] - ft[widest] >= NOTABLE_GAP else "and"
     sentence = (
-        f"{widest} is right on {accuracy[widest]:.1%} of test examples, {joint} its attention peaks "
-        f"on the evidence in {ft[widest]:.1%} (chance is {results.mean(widest, 'ft_chance'):.1%})."
+        f"{widest} is right on {accuracy[widest]:.1%} of test examples, {joint} its attention "
+        f"peaks on the evidence in {ft[widest]:.1%} (chance is {chance:.1%})."
     )
     if len(variants) == 1:
         return sentence

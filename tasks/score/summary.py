@@ -22,7 +22,7 @@ def estimate(values: pd.Series) -> dict[str, float | None]:
 
 
 def summarise(runs: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Any]:
-    """For each variant: how many seeds ended in each status, and estimates from those that are ok."""
+    """For each variant: the count of seeds in each status, and estimates from the ok ones."""
     summary = {}
     for variant, rows in runs.groupby("variant", sort=False):
         statuses = list(rows.drop_duplicates("seed")["status"])

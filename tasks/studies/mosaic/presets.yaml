@@ -8,9 +8,9 @@ gaussians:
     data: {path: data/gaussians, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
       variants: [SM-0, SM-2, SpMax-2, SSM-2]
-      seeds: [0, 1, 2]
+      seeds: [0, 1, 2, 3, 4]
       epochs: 200
-      lr: [0.003, 0.01]
+      lr: [0.003]
       bias: false  # as in the paper; with biases the gap between accuracy and FT mostly closes
       standardise: false
     score: {examples: 1000}
@@ -69,9 +69,10 @@ digits:
       seed: 0
     train:
       variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0]
-      seeds: [0, 1, 2]
+      seeds: [0, 1, 2, 3, 4]
       epochs: 30
       lr: [0.003]
+      focus_widths: []  # a linear focus, as in the paper's error modes; [50, 50] narrows the gap
     score: {examples: 1000}
 
 mnist:

@@ -28,7 +28,7 @@ _POINTS_KEY = (
 
 
 def galleries(results: Results) -> list[Panel]:
-    """One for each variant, from its first seed. The most often right for the wrong reason leads."""
+    """One for each variant, from its first seed, in falling order of FFPT."""
     examples, info = results.detail("examples"), results.about["info"]
     variants = sorted(dict.fromkeys(examples["variant"]), key=lambda x: -results.mean(x, "ffpt"))
     panels = []

@@ -59,7 +59,7 @@ def published(results: Results) -> Published | None:
     if whole_cifar and paper_classes and _follows(results, "cifar-paper"):
         note = (
             "“Paper” is from Pandey, Vashisht and Ramaswamy (2022), whose test mosaics reuse "
-            "training images. The sizes of the layers are theirs; pooling and normalisation are ours."
+            "training images. The layer sizes are theirs; pooling and normalisation are ours."
         )
         return Published(note=note, split="test_seen", values=_as_fractions(_CIFAR))
     return None

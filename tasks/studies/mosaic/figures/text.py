@@ -46,6 +46,8 @@ def _models(about: dict[str, Any]) -> str:
         "; ".join(f"{method} is {METHODS[method]}" for method in methods)
         + ". The number is the layer of the focus network whose output is averaged; 0 is the input."
     )
+    if not train["focus_channels"] and not train["focus_widths"]:
+        text += " The focus network is linear here, which makes the evidence harder to single out."
     if not train["bias"]:
         text += " These networks have no biases."
         if about["info"]["source"] == "Gaussians":

@@ -20,7 +20,7 @@ def share_backgrounds(
 
 
 def augment(images: Tensor, ids: np.ndarray, flip: bool, shift: int, random: Generator) -> Tensor:
-    """Shift images [n, height, width, channels] by up to `shift` pixels, and mirror half of them."""
+    """Shift images [n, height, width, channels] by up to `shift` pixels; mirror half of them."""
     count, height, width, _ = images.shape
     moves = random.integers([2 * shift + 1, 2 * shift + 1, 1 + flip], size=(MOVES, 3))[ids % MOVES]
     top, left, mirrored = torch.from_numpy(moves).to(images.device).T[..., None]  # each [n, 1]

@@ -1,0 +1,42 @@
+import os
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_configure(config):
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    # A developer's own Prefect server and history stay out of the tests.
+    home = tempfile.TemporaryDirectory(prefix="sdc-prefect-")
+    config.add_cleanup(home.cleanup)
+    os.environ["PREFECT_HOME"] = home.name
+    os.environ.pop("PREFECT_API_URL", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    import torch
+
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("SDC_TEST_DATA"):
+        pytest.skip("set SDC_TEST_DATA to a folder with cifar10/ and mnist/ to test on real images")
+    return Path(os.environ["SDC_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    from sdc.flows.new_workspace import create_workspace
+
+    return create_workspace(tmp_path / "workspace")

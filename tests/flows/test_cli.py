@@ -1,0 +1,73 @@
+import sys
+import tomllib
+
+import pytest
+
+from sdc.tasks.workspace import CODE_LINK, PACKAGE
+from support import command
+
+
+def imported_by(statement):
+    output = command(None, sys.executable, "-c", f"import sys; {statement}; print(*sys.modules)")
+    return {name.partition(".")[0] for name in output.split()}
+
+
+def test_help_imports_nothing_heavy():
+    assert not imported_by("import sdc.flows.cli") & {"torch", "numpy", "prefect", "dvc", "ray"}
+    assert all(name in command(None, "sdc", "--help") for name in ("init", "list", "run"))
+
+
+def test_training_and_scoring_import_without_the_pipelines_libraries():
+    modules = "sdc.tasks.train.loop, sdc.tasks.score.stage, sdc.tasks.studies.mosaic.training"
+    pipeline = {"ray", "dvc", "prefect", "webdataset", "pydantic", "ruamel"}
+    assert not imported_by(f"import {modules}") & pipeline
+
+
+def test_every_package_is_shipped():
+    listed = tomllib.loads((PACKAGE / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = [
+        x.parent for top in ("flows", "models", "tasks") for x in (PACKAGE / top).rglob("*.py")
+    ]
+    found = {".".join(("sdc", *folder.relative_to(PACKAGE).parts)) for folder in folders}
+    assert set(listed["packages"]) == {"sdc", *found}
+
+
+def test_list_shows_sizes_and_variants(tmp_path):
+    output = command(tmp_path, "sdc", "list")
+    assert "170 MB" in next(line for line in output.splitlines() if line.startswith("cifar "))
+    assert "SpMax-6" in output
+
+
+def test_init_keeps_what_is_there_and_never_overwrites(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    command(tmp_path, "sdc", "init", ".")
+    assert (tmp_path / ".gitignore").read_text().startswith("mine\n/.sdc/\n")
+    assert "train@digits" in command(tmp_path, "dvc", "stage", "list")
+    assert "already has dvc.yaml" in command(tmp_path, "sdc", "init", ".", status=2)
+
+
+def test_any_command_repairs_the_link_to_the_code(workspace):
+    link = workspace.root / CODE_LINK
+    link.unlink()
+    link.symlink_to("moved/away")
+    command(workspace.root, "sdc", "list")
+    assert link.resolve() == PACKAGE
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["gausians"], "Did you mean 'gaussians'?"),
+        (["--set", "compute.cpus=[red]"], "not ['red']"),
+        (["cifar", "--data", "nowhere"], "no such file or folder"),
+    ],
+)
+def test_bad_input_exits_with_2_before_anything_starts(workspace, words, message):
+    before = workspace.params.read_bytes()
+    assert message in command(workspace.root, "sdc", "run", *words, status=2)
+    assert workspace.params.read_bytes() == before
+    assert not (workspace.root / "dvc.lock").exists()
+
+
+def test_outside_a_workspace(tmp_path):
+    assert "sdc init" in command(tmp_path, "sdc", "run", status=2)

@@ -1,0 +1,139 @@
+"""Small data in official layouts, and short cuts through the stages."""
+
+import gzip
+import io
+import struct
+import subprocess
+import tarfile
+
+import numpy as np
+import torch
+
+from sdc.tasks.download.sources import SourceSettings
+from sdc.tasks.download.stage import download
+from sdc.tasks.params.schema import parse_params
+from sdc.tasks.shard.reader import Shards
+from sdc.tasks.shard.stage import shard
+from sdc.tasks.train.loop import Site, train
+from sdc.tasks.train.output import write_runs
+from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.train.store import RunStore
+from sdc.tasks.workspace import Workspace
+
+CPU = torch.device("cpu")
+
+TINY_PARAMS = """\
+sources:
+  gaussians: {}
+experiments:
+  tiny:  # a comment to keep
+    study: mosaic
+    data: {path: data/gaussians, train: 300, validation: 100, test: 200}
+    train: {variants: [SM-0, ER-2], seeds: [0, 1], epochs: 6, batch_size: 50, lr: 1e-2}
+    score: {examples: 50}
+compute: {}
+"""
+
+
+class Notes:
+    """A display that remembers."""
+
+    def __init__(self):
+        self.notes, self.bars = [], []
+
+    def note(self, text):
+        self.notes.append(text)
+
+    def progress(self, label, done, total):
+        self.bars.append((label, done, total))
+
+
+def make_experiment(source="gaussians", data=(), score=(), **settings):
+    block = {
+        "study": "mosaic",
+        "data": {
+            "path": f"data/{source}",
+            "train": 200,
+            "validation": 80,
+            "test": 120,
+            **dict(data),
+        },
+        "train": {"variants": ["SM-0"], "epochs": 3, "batch_size": 50, **settings},
+        "score": dict(score),
+    }
+    return parse_params({"sources": {}, "experiments": {"x": block}}).experiments["x"]
+
+
+def make_shards(root, experiment):
+    workspace = Workspace(root)
+    if not (root / experiment.data.path).exists():
+        download(workspace, experiment.data.path.removeprefix("data/"), SourceSettings(), Notes())
+    shard(workspace, experiment, Notes())
+    return Shards(workspace.shards(experiment.name), root / "scratch")
+
+
+def train_here(root, experiment, **site):
+    """Shard and train in this process, leaving what the train stage would."""
+    shards, store = make_shards(root, experiment), RunStore(root / "store")
+    runs = plan_runs(experiment, shards.digest)
+    train(runs, Site(shards=shards, store=store, device=CPU, **site))
+    stored = [store.read_run(run.key) for run in runs]
+    write_runs(Workspace(root).runs(experiment.name), stored)
+    return [record for record, _ in stored]
+
+
+def command(folder, *words, status=0, env=None):
+    """Run a command as a user would, and return all that it printed."""
+    done = subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True, timeout=900)
+    output = done.stdout + done.stderr
+    assert done.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def random_pictures(count, seed, shape=(3, 32, 32)):
+    return np.random.default_rng(seed).integers(256, size=(count, *shape), dtype=np.uint8)
+
+
+def cifar_records(planes, *labels):
+    return np.column_stack([*labels, planes.reshape(len(planes), -1)]).astype(np.uint8).tobytes()
+
+
+def cifar10_files(per_batch=20):
+    names = [*(f"data_batch_{n}.bin" for n in range(1, 6)), "test_batch.bin"]
+    return {
+        f"cifar-10-batches-bin/{name}": cifar_records(
+            random_pictures(per_batch, seed), np.arange(per_batch) % 10
+        )
+        for seed, name in enumerate(names)
+    }
+
+
+def idx(array):
+    return struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+
+
+def mnist_files(seed=0):
+    files = {}
+    for split, count in (("train", 60), ("t10k", 20)):
+        pictures = random_pictures(count, seed + count, (6, 5))
+        files[f"{split}-images-idx3-ubyte"] = idx(pictures)
+        files[f"{split}-labels-idx1-ubyte"] = idx(np.arange(count, dtype=np.uint8) % 10)
+    return files
+
+
+def tar_gz(files, level=6):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return gzip.compress(stream.getvalue(), level, mtime=0)
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder

@@ -1,0 +1,90 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.datasets import load_digits
+
+from sdc.tasks.errors import InputError
+from support import make_experiment, make_shards
+
+FOREGROUND = np.array([(4, 6.5), (5.5, 6), (4.5, 4.5)])
+BACKGROUND = np.array([(3, 3.5), (2.5, 5.5), (3.5, 8), (5.5, 8), (7, 6.5), (6.5, 4.5), (5, 3)])
+
+
+def shard_bytes(root, source, **data):
+    make_shards(root, make_experiment(source, data))
+    return {file.name: file.read_bytes() for file in (root / "shards/x").iterdir()}
+
+
+@pytest.mark.parametrize("source", ["gaussians", "digits"])
+def test_the_place_is_uniform_and_independent_of_the_label(tmp_path, source):
+    train = make_shards(tmp_path, make_experiment(source, {"train": 9000})).columns("train")
+    counts = stats.contingency.crosstab(train["label"], train["place"]).count
+    assert counts.shape == (3, 9)
+    assert stats.chisquare(counts.ravel()).pvalue > 0.001
+
+
+def test_points_follow_the_papers_distribution(tmp_path):
+    train = make_shards(tmp_path, make_experiment(data={"train": 5000})).columns("train")
+    is_foreground = np.arange(9) == train["place"][:, None]
+    offsets = train["segments"][is_foreground] - FOREGROUND[train["label"]]
+    assert offsets.mean(0) == pytest.approx([0, 0], abs=0.01)
+    assert offsets.std(0) == pytest.approx([0.1, 0.1], abs=0.005)
+    distances = np.linalg.norm(train["segments"][~is_foreground][:, None] - BACKGROUND, axis=2)
+    assert distances.min(1).max() < 0.6
+    assert stats.chisquare(np.bincount(distances.argmin(1), minlength=7)).pvalue > 0.001
+
+
+def test_image_mosaics_have_one_foreground_and_splits_share_no_image(tmp_path):
+    data = {"foreground": [7, "4"], "test_seen": 50}
+    shards, digit = make_shards(tmp_path, make_experiment("digits", data)), load_digits().target
+    used = {}
+    for split in shards.splits:
+        mosaics, pool = shards.columns(split), shards.columns(shards.info["pools"][split])
+        images = pool["source_index"][mosaics["layout"]]
+        is_foreground = np.arange(9) == mosaics["place"][:, None]
+        assert np.array_equal(np.isin(digit[images], [7, 4]), is_foreground)
+        assert np.array_equal(digit[images[is_foreground]], np.array([7, 4])[mosaics["label"]])
+        used[split] = {image.tobytes() for image in pool["image"]}
+    for first, second in itertools.combinations(["train", "validation", "test"], 2):
+        assert not used[first] & used[second]
+    assert used["test_seen"] == used["train"]
+
+
+def test_an_image_is_stored_once_however_often_it_is_used(tmp_path):
+    files = shard_bytes(tmp_path, "digits", train=20_000)
+    assert sum(map(len, files.values())) < 20_000 * 9 * 64 / 4
+
+
+@pytest.mark.parametrize("source", ["gaussians", "digits"])
+def test_the_bytes_depend_on_the_params_alone(tmp_path, source):
+    first = shard_bytes(tmp_path / "a", source)
+    assert shard_bytes(tmp_path / "b", source) == first
+    assert (
+        shard_bytes(tmp_path / "b", source, seed=1)["train-000000.tar"] != first["train-000000.tar"]
+    )
+    assert (
+        shard_bytes(tmp_path / "b", source, train=9)["test-000000.tar"] == first["test-000000.tar"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "data", "message"),
+    [
+        (
+            "gaussians",
+            {"foreground": ["fg1", "FG2"]},
+            "foreground: unknown class 'FG2'.*mean 'fg2'",
+        ),
+        ("digits", {"foreground": list(range(10))}, "foreground: .*one background"),
+        ("digits", {"noise": 0.5}, r"data\.noise: applies to points only"),
+        ("gaussians", {"test_seen": 5}, "test_seen: applies to images only"),
+        ("digits", {"validation_share": 0.999}, "the train split has no image of 0"),
+        ("digits", {"format": "cifar10"}, "no data set here.*data_batch_1"),
+    ],
+)
+def test_settings_that_do_not_suit_the_data(tmp_path, source, data, message):
+    with pytest.raises(InputError, match=message):
+        make_shards(tmp_path, make_experiment(source, data))
+    assert not list((tmp_path / "shards").iterdir())
