@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test lint
+.PHONY: install run test test-cluster lint
 
 install: $(INSTALLED)
 
@@ -16,6 +16,9 @@ run: install
 
 test: install
 	$(BIN)/pytest
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..tasks.errors import SdcError
+from ..tasks.errors import SdcError, describe
 from ..tasks.workspace import Workspace
 from .events import EVENTS_VARIABLE, Relay
 from .terminal import Terminal
@@ -78,11 +78,40 @@ def run(
             help="Edit params.yaml first, as in experiments.cifar.train.seeds=[0,1].",
         ),
     ] = None,
+    push: Annotated[bool, typer.Option("--push", help="Send the results to the remote.")] = False,
+    pull: Annotated[bool, typer.Option(help="Take what the remote has before computing.")] = True,
 ) -> None:
     """Run experiments, then print their results and the report's path."""
     from .local_run import run_locally
 
-    run_locally(Workspace.find(), names or [], overrides or [], data)
+    try:
+        run_locally(Workspace.find(), names or [], overrides or [], data, push, pull)
+    except KeyboardInterrupt:
+        print("\nStopped. Run again to resume.", file=sys.stderr)
+        raise
+
+
+@app.command()
+def remote(
+    url: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER")],
+    endpoint: Annotated[str | None, typer.Option(help="Of an S3 service that is not AWS.")] = None,
+    region: Annotated[str | None, typer.Option(help="If it is not your AWS default.")] = None,
+) -> None:
+    """Set the S3 remote, where results are shared and a cluster keeps its runs."""
+    from ..tasks.remote import set_remote
+
+    set_remote(Workspace.find(), url, endpoint, region)
+    print(f"The remote is {url}. Commit .dvc/config to share it; it holds no credentials.")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the local server.")] = 4200,
+) -> None:
+    """Serve the Prefect deployment sdc/full, starting a local server if none is configured."""
+    from .deployment import serve
+
+    serve(Workspace.find(), port)
 
 
 @app.command(hidden=True)
@@ -97,15 +126,10 @@ def stage(kind: str, name: Annotated[str, typer.Argument()] = "") -> None:
 def main() -> None:
     try:
         app()
-    except SdcError as error:
-        _exit(str(error), error.exit_status)
-    except OSError as error:  # such as a full disk
-        _exit(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
-
-
-def _exit(message: str, status: int) -> None:
-    _display().fail(message, status)
-    sys.exit(status)
+    except (SdcError, OSError) as error:
+        status = error.exit_status if isinstance(error, SdcError) else 1
+        _display().fail(describe(error), status)
+        sys.exit(status)
 
 
 def _display() -> Relay | Terminal:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from ..tasks.display import Display
 from ..tasks.errors import InputError, SdcError
+from ..tasks.files import write_whole
 from ..tasks.workspace import Workspace
 from .events import EVENTS_VARIABLE, parse_event
 from .guard import guarded
@@ -39,12 +40,19 @@ class Dvc:
             return False
         return True
 
-    def reproduce(self, stage: str, force: bool = False) -> Outcome:
+    def reproduce(self, stage: str, force: bool = False, pull: bool = False) -> Outcome:
+        flags = ["--force"] * force + ["--pull"] * pull
+        lock_file, backup = (
+            self.workspace.root / "dvc.lock",
+            self.workspace.private / "dvc.lock.bak",
+        )
+        write_whole(backup, lock_file.read_bytes() if lock_file.exists() else b"schema: '2.0'\n")
         try:
-            return self.call("repro", "--single-item", *(["--force"] if force else []), stage)
+            return self.call("repro", "--single-item", *flags, stage)
         except BaseException:
-            # DVC deleted the stage's outputs before it ran. Put the last good ones back.
+            # DVC rewrites dvc.lock in place, and deletes a stage's outputs before it runs.
             with suppress(SdcError, OSError):
+                backup.replace(lock_file)
                 self.call("checkout", "--force", "--allow-missing", stage)
             raise
 
@@ -57,7 +65,7 @@ class Dvc:
             EVENTS_VARIABLE: "1",
         }
         outcome, failure = Outcome(), None
-        lock = self.workspace.private / "dvc.lock"
+        lock = self.workspace.private / "stage.lock"
         with guarded(command, self.workspace.root, environment, lock=lock) as process:
             for line in filter(None, map(str.rstrip, process.stdout or ())):
                 match parse_event(line):

@@ -1,44 +1,101 @@
 """The Prefect flow: a task for each DVC stage."""
 
+import json
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from prefect import flow, get_run_logger, task
+from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
 from ..tasks.errors import InputError
-from ..tasks.params.load import load_params
+from ..tasks.params.load import prepare_params
+from ..tasks.report.findings import headline
+from ..tasks.report.tables import BRIEF_METRICS, results_table
+from ..tasks.score.results import Results
 from ..tasks.shard.reader import MANIFEST, Shards
-from ..tasks.train.output import count_failed
+from ..tasks.storage import LocalFolder
+from ..tasks.train.output import count_failed, keep_in_store
+from ..tasks.train.store import RunStore
 from ..tasks.workspace import Workspace
+from .checks import check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
 from .plan import Stage, plan_stages
+from .server import log_to_file
 from .terminal import Terminal, duration
 
 
 @flow(name="sdc", persist_result=False)
-def run_experiments(experiments: Sequence[str]) -> None:
+def full(
+    experiments: list[str] | None = None,
+    overrides: list[str] | dict[str, Any] | None = None,
+    push: bool = False,
+    pull: bool = True,
+) -> None:
+    """Bring experiments up to date, from download to report.
+
+    Args:
+        experiments: Names in params.yaml, or presets. By default, all that params.yaml has.
+        overrides: Edits to params.yaml, as KEY=VALUE texts or as a mapping.
+        push: Send the outputs and the run cache to the remote afterwards.
+        pull: Take what the remote has before computing it.
+    """
     workspace = Workspace.find()
-    for stage in plan_stages(load_params(workspace), experiments):
-        reproduce.with_options(name=stage.kind, task_run_name=str(stage))(workspace, stage)
+    if isinstance(overrides, dict):
+        overrides = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
+    with exclusive(workspace):
+        log_to_file(workspace)
+        params = prepare_params(workspace, experiments or [], overrides or [])
+        names = list(dict.fromkeys(experiments or params.experiments))
+        pull = check_storage(workspace, params.compute, push, pull) and pull
+        stages = plan_stages(params, names)
+        for stage in stages:
+            reproduce.with_options(name=stage.kind, task_run_name=str(stage))(
+                workspace, stage, pull
+            )
+        for name in names:
+            _publish_table(Results(workspace.results(name)))
+        if push:
+            push_outputs(workspace, stages)
+        raise_for_failed_runs(workspace, names)
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)  # DVC owns staleness
-def reproduce(workspace: Workspace, stage: Stage) -> None:
-    started = time.monotonic()
+def reproduce(workspace: Workspace, stage: Stage, pull: bool) -> None:
+    started, retry = time.monotonic(), False
     with Terminal() as terminal:
         terminal.say(str(stage), style="bold")
         display = _Logged(terminal, get_run_logger())
         if stage.kind == "shard":
             _mention_damage(workspace, stage.name, display)
-        # DVC would keep a stage with failed runs as done; the store spares the others.
-        retry = stage.kind == "train" and count_failed(workspace.runs(stage.name)) > 0
-        outcome = Dvc(workspace, display).reproduce(str(stage), force=retry)
+        if stage.kind == "train":
+            # Pulled runs are in no store yet, and DVC is about to delete them.
+            keep_in_store(workspace.runs(stage.name), RunStore(LocalFolder(workspace.store)))
+            # DVC would take a stage with failed runs as done; the store spares the others.
+            retry = count_failed(workspace.runs(stage.name)) > 0
+        outcome = Dvc(workspace, display).reproduce(str(stage), force=retry, pull=pull)
     display.logger.info("\n".join(outcome.lines))
-    display.note(
-        f"done in {duration(time.monotonic() - started)}" if outcome.worked else "up to date"
+    elapsed = duration(time.monotonic() - started)
+    display.note(f"done in {elapsed}" if outcome.worked else "up to date")
+
+
+@task(name="push", task_run_name="push", cache_policy=NO_CACHE, persist_result=False)
+def push_outputs(workspace: Workspace, stages: list[Stage]) -> None:
+    terminal = Terminal()
+    terminal.say("push", style="bold")
+    display = _Logged(terminal, get_run_logger())
+    outcome = Dvc(workspace, display).call("push", "--run-cache", *map(str, stages))
+    display.note(" ".join(outcome.lines[-1:]))
+
+
+def _publish_table(results: Results) -> None:
+    header, rows = results_table(results, "test", BRIEF_METRICS)
+    create_table_artifact(
+        [dict(zip(header, row, strict=True)) for row in rows],
+        key=f"results-{results.name.lower().replace('_', '-')}",
+        description=f"{headline(results)} In %, with 95% intervals over seeds.",
     )
 
 

@@ -25,7 +25,7 @@ def guarded(
     command: Sequence[str],
     folder: Path,
     environment: Mapping[str, str],
-    output: IO[str] | int = subprocess.PIPE,
+    output: IO[str] | int | None = subprocess.PIPE,
     lock: Path | None = None,
 ) -> Iterator[subprocess.Popen[str]]:
     """With `lock`, the command starts only once the last one that had that lock is wholly gone."""

@@ -1,4 +1,4 @@
-"""A Prefect server on loopback, for when the user has none."""
+"""The Prefect server: the user's, or else one on loopback for as long as it is needed."""
 
 import logging
 import os
@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
 
 import httpx
 
@@ -15,6 +16,7 @@ from ..tasks.workspace import Workspace
 from .guard import guarded
 
 STARTUP_SECONDS = 180  # the first start builds a database, perhaps on a busy machine
+LOG_BYTES = 10**7
 
 # Prefect reads these when it is imported.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -23,26 +25,28 @@ os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 
 
 @contextmanager
-def prefect_server(workspace: Workspace) -> Iterator[str]:
-    """Yield the address of the configured Prefect API, or else of one started for this block."""
+def prefect_server(workspace: Workspace, port: int = 0, dashboard: bool = False) -> Iterator[str]:
+    """Yield the address of the configured API, or of one started on `port` (0 for any)."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if configured := PREFECT_API_URL.value():
+        _check_configured(configured)
         yield configured
         return
-    port = _free_port()
+    port = _claim_port(port)
     url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--no-ui"]
-    command += ["--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "prefect", "server", "start"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--ui" if dashboard else "--no-ui"]
+    log_path = workspace.private / "prefect-server.log"
     with (
-        workspace.log.open("a") as log,
+        log_path.open("w") as log,
         guarded(command, workspace.root, {"PREFECT_API_URL": url}, log) as server,
         temporary_settings({PREFECT_API_URL: url}),
     ):
         deadline = time.monotonic() + STARTUP_SECONDS
         while not _is_healthy(url):
             if server.poll() is not None or time.monotonic() > deadline:
-                raise SdcError(f"the local Prefect server did not start. See {workspace.log}.")
+                raise SdcError(f"the local Prefect server did not start. See {log_path}.")
             time.sleep(0.2)
         try:
             yield url
@@ -51,18 +55,29 @@ def prefect_server(workspace: Workspace) -> Iterator[str]:
 
 
 def log_to_file(workspace: Workspace) -> None:
-    """Send to the workspace's log all that Prefect would print."""
+    """Send to the workspace's log all that Prefect and the stages would print."""
     from prefect.logging.handlers import PrefectConsoleHandler
 
-    file = logging.FileHandler(workspace.log, encoding="utf-8")
-    file.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
+    replaced = PrefectConsoleHandler | RotatingFileHandler
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         if isinstance(logger, logging.Logger):
-            logger.handlers = [
-                x for x in logger.handlers if not isinstance(x, PrefectConsoleHandler)
-            ]
+            logger.handlers = [x for x in logger.handlers if not isinstance(x, replaced)]
+    file = RotatingFileHandler(workspace.log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     logging.root.addHandler(file)
     logging.getLogger("sdc").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # a full disk gets one message, not one for each line
+
+
+def _check_configured(url: str) -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise SdcError(
+                f"the Prefect server at {url} does not answer ({error}). Start it, or unset "
+                "PREFECT_API_URL to use a temporary one."
+            )
 
 
 def _deliver_logs_and_events() -> None:
@@ -74,12 +89,19 @@ def _deliver_logs_and_events() -> None:
     EventsWorker.drain_all(timeout=10)
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def _claim_port(port: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", port)) as listener:
+            return listener.getsockname()[1]
+    except OSError as error:
+        raise SdcError(
+            f"port {port} is taken. Choose another with --port, or set PREFECT_API_URL to use a "
+            "server that is already running."
+        ) from error
 
 
 def _is_healthy(url: str) -> bool:
     with suppress(httpx.TransportError):
+        # Plain HTTP on loopback: no proxy, and no certificates to load on every try.
         return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success
     return False

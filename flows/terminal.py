@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
@@ -36,6 +37,9 @@ class Terminal:
 
     def say(self, text: str, style: str = "") -> None:
         self.console.print(text, style=style, soft_wrap=True)
+
+    def say_wrapped(self, text: str) -> None:
+        self.say(textwrap.fill(text, min(self.console.width, 80)))
 
     def note(self, text: str) -> None:
         self.say(f"  {text}")

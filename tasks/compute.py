@@ -1,14 +1,25 @@
-"""The `compute` section of params.yaml: where the work runs, never what it computes."""
+"""The `compute` section of params.yaml: where the work runs. Changing it reruns nothing."""
 
+import re
 from dataclasses import dataclass
 
-from .settings import Count, Natural, Positive, Text
+from .settings import Count, Positive, SettingError, Switch, Text
 
 
 @dataclass(frozen=True, kw_only=True)
 class ComputeSettings:
+    address: Text | None = None  # of an existing Ray cluster; by default a local Ray is started
     cpus: Count | None = None  # for the local Ray; all of them by default
-    gpus: Natural | None = None  # likewise; 0 trains on the CPU
-    runs_per_gpu: Count = 4
-    store: Text = ".sdc/store"  # the run store
+    gpu: Switch | None = None  # by default, whenever there is one
+    runs_per_gpu: Count = 4  # of runs with one worker
+    workers: Count = 1  # for each run; several train it data-parallel
+    parallel_runs: Count | None = None  # by default, as many as fit
+    store: Text | None = None  # the run store: a folder, or s3://bucket/folder
     checkpoint_seconds: Positive = 60.0
+
+    def __post_init__(self) -> None:
+        if self.address and not re.fullmatch(r"auto|[\w.:\[\]-]+:\d{1,5}", self.address):
+            cause = "should be auto or the head's HOST:PORT, and sdc must run on one of the nodes."
+            raise SettingError(("address",), cause)
+        if self.store and "://" in self.store and not re.fullmatch(r"s3://[\w./-]+", self.store):
+            raise SettingError(("store",), "should be a folder or s3://bucket/folder.")

@@ -16,6 +16,12 @@ class InputError(SdcError):
     exit_status = 2
 
 
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error) if isinstance(error, SdcError) else f"{type(error).__name__}: {error}"
+
+
 def near_miss(name: object, choices: Iterable[str]) -> str:
     """A question that offers the nearest of `choices`, or "" if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}

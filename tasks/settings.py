@@ -82,6 +82,7 @@ class TrainSettings:
     lr: Several[Positive] = (0.001,)
     schedule: Literal["constant", "cosine"] = "constant"
     stop_loss: Positive | None = None  # stop once an epoch's mean training loss is this low
+    stream: Switch | None = None  # read shard by shard; by default, if the table is over 4 GiB
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         """The searched settings that make a difference to this variant."""

@@ -42,6 +42,10 @@ class Workspace:
         return self.root / ".sdc"
 
     @property
+    def store(self) -> Path:
+        return self.private / "store"
+
+    @property
     def log(self) -> Path:
         return self.private / "run.log"
 

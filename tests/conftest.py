@@ -9,7 +9,7 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("faults", "support", "team_member")
 
 
 def pytest_configure(config):

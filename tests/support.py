@@ -14,6 +14,7 @@ from sdc.tasks.download.stage import download
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.shard.reader import Shards
 from sdc.tasks.shard.stage import shard
+from sdc.tasks.storage import LocalFolder
 from sdc.tasks.train.loop import Site, train
 from sdc.tasks.train.output import write_runs
 from sdc.tasks.train.runs import plan_runs
@@ -74,7 +75,7 @@ def make_shards(root, experiment):
 
 def train_here(root, experiment, **site):
     """Shard and train in this process, leaving what the train stage would."""
-    shards, store = make_shards(root, experiment), RunStore(root / "store")
+    shards, store = make_shards(root, experiment), RunStore(LocalFolder(root / "store"))
     runs = plan_runs(experiment, shards.digest)
     train(runs, Site(shards=shards, store=store, device=CPU, **site))
     stored = [store.read_run(run.key) for run in runs]

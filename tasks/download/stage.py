@@ -11,7 +11,7 @@ from .sources import RECEIPT, SOURCES, SourceSettings
 
 def download(workspace: Workspace, name: str, settings: SourceSettings, display: Display) -> None:
     source = SOURCES[name]
-    cache = workspace.private / "store" / "downloads"
+    cache = workspace.store / "downloads"
     fetched = [fetch(settings.mirror or source.url, file, cache, display) for file in source.files]
     with whole_folder(workspace.source(name)) as folder:
         for path in fetched:

@@ -16,6 +16,7 @@ TITLES = {
     "accuracy_uniform": "uniform",
     "accuracy_masked": "masked",
 }
+BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss")
 
 

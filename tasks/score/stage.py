@@ -37,7 +37,9 @@ def score(
 ) -> None:
     folder = workspace.runs(experiment.name)
     chosen = read_chosen(folder)
-    device = torch.device("cuda" if torch.cuda.is_available() and compute.gpus != 0 else "cpu")
+    device = torch.device(
+        "cuda" if torch.cuda.is_available() and compute.gpu is not False else "cpu"
+    )
     torch.set_num_threads(1)  # runs are scored side by side, and sums keep one order
     scores = []
     with (

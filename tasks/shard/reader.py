@@ -5,18 +5,20 @@ import io
 import re
 import tarfile
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from fsspec.core import url_to_fs
 
 from ..errors import InputError
 from ..files import load_json, whole_folder
+from ..storage import Folder, LocalFolder
 
 Columns = dict[str, np.ndarray]  # equally long arrays, by name
 
+CACHED_SHARDS = 10
 MANIFEST = "manifest.json"
 REMEDY = "`sdc run` or `dvc repro` rebuilds the shards."
 _NAME = re.compile(r"[\w-]+")
@@ -33,10 +35,11 @@ def count_rows(columns: Columns) -> int:
 class Shards:
     """The shards of one experiment, in a folder or a bucket. Tables are unpacked in `scratch`."""
 
-    def __init__(self, folder: Path | str, scratch: Path) -> None:
-        self.folder = str(folder)
+    def __init__(self, folder: Path | Folder, scratch: Path) -> None:
+        self.folder = LocalFolder(folder) if isinstance(folder, Path) else folder
         self.scratch = scratch
         self._unpacked: dict[str, Columns] = {}
+        self.read_shard = lru_cache(CACHED_SHARDS)(self._read_shard)
         content = self.read_file(MANIFEST)
         self.digest = hashlib.sha256(content).hexdigest()
         manifest = load_json(content, f"{folder}/{MANIFEST}")
@@ -52,19 +55,13 @@ class Shards:
     def size(self, table: str) -> int:
         return sum(shard["rows"] for shard in self.tables[table])
 
+    def file_names(self) -> list[str]:
+        return [shard_name(x, index) for x in self.tables for index in range(len(self.tables[x]))]
+
     def verify(self) -> None:
         for table, shards in self.tables.items():
             for index in range(len(shards)):
                 self._read_verified(table, index)
-
-    def read_shard(self, table: str, index: int) -> Columns:
-        blocks = defaultdict(list)
-        with tarfile.open(fileobj=io.BytesIO(self._read_verified(table, index))) as tar:
-            for member in tar:
-                column = self._check_name(member.name.partition(".")[2].removesuffix(".npy"))
-                if file := tar.extractfile(member):
-                    blocks[column].append(np.load(io.BytesIO(file.read()), allow_pickle=False))
-        return {column: np.concatenate(parts) for column, parts in blocks.items()}
 
     def columns(self, table: str) -> Columns:
         """A whole table, unpacked once on this machine and mapped into memory."""
@@ -81,17 +78,24 @@ class Shards:
         return self._unpacked[table]
 
     def read_file(self, name: str) -> bytes:
-        filesystem, root = url_to_fs(self.folder)
-        try:
-            return filesystem.cat_file(f"{root}/{name}")
-        except FileNotFoundError as error:
-            raise InputError(f"{self.folder}/{name}: missing. {REMEDY}") from error
+        if (content := self.folder.read(name)) is None:
+            raise InputError(f"{self.folder}/{name}: missing. {REMEDY}")
+        return content
+
+    def _read_shard(self, table: str, index: int) -> Columns:
+        blocks = defaultdict(list)
+        with tarfile.open(fileobj=io.BytesIO(self._read_verified(table, index))) as tar:
+            for member in tar:
+                column = self._check_name(member.name.partition(".")[2].removesuffix(".npy"))
+                if file := tar.extractfile(member):
+                    blocks[column].append(np.load(io.BytesIO(file.read()), allow_pickle=False))
+        return {column: np.concatenate(parts) for column, parts in blocks.items()}
 
     def _unpack(self, table: str, folder: Path) -> None:
         # Plain writes, not a writable map, which would answer a full disk with SIGBUS.
         with whole_folder(folder) as partial:
             for index in range(len(self.tables[table])):
-                for name, column in self.read_shard(table, index).items():
+                for name, column in self._read_shard(table, index).items():
                     with (partial / f"{name}.npy").open("ab") as file:
                         if index == 0:
                             header = np.lib.format.header_data_from_array_1_0(column)

@@ -1,6 +1,7 @@
 """Measure a model on the validation split while it trains."""
 
 import math
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,33 +10,41 @@ import torch
 from ...models.shared.contract import AttentionModel
 from ..score.focus import focus_true
 from ..shard.reader import Shards
-from ..studies.interface import Task
+from ..studies.interface import Batch, Task
 from .feed import in_order
+from .team import Team
 
 
 class Validation(NamedTuple):
     accuracy: float
     loss: float  # NaN if any output is not finite
     ft: float | None  # for the learning curves only: selection never reads evidence
+    queries: int
 
 
 @torch.no_grad()
-def validate(model: AttentionModel[Any, Any], task: Task, shards: Shards) -> Validation:
+def validate(model: AttentionModel[Any, Any], task: Task, shards: Shards, team: Team) -> Validation:
+    """The workers take the batches in turn, so that each example counts once."""
+    team.adopt_buffers(model)
     model.eval()
-    queries = correct = loss = focused = with_evidence = 0.0
-    for rows in in_order(shards, "validation", task.evaluation_batch_size):
-        batch = task.collate("validation", rows)
-        output = model(batch.inputs)
-        if not output.attention.isfinite().all():
-            return Validation(math.nan, math.nan, None)
-        judged = task.judge(batch, output)
-        real = output.valid.any(-1)  # [batch, queries]
-        queries += real.sum().item()
-        correct += judged.correct[real].double().sum().item()
-        loss += judged.loss[real].double().sum().item()
-        maps = (output.attention, judged.evidence, output.valid)
-        ft = focus_true(*(values[real].cpu().numpy() for values in maps))
-        focused += float(np.nansum(ft))
-        with_evidence += int(np.isfinite(ft).sum())
+    sums = np.zeros(5)
+    batches = in_order(shards, "validation", task.evaluation_batch_size)
+    for rows in islice(batches, team.rank, None, team.size):
+        sums += _sum_batch(model, task, task.collate("validation", rows))
+    totals = team.sum(torch.from_numpy(sums).to(next(model.parameters()).device))
+    queries, correct, loss, with_evidence, focused = totals.tolist()
     ft = focused / with_evidence if with_evidence else None
-    return Validation(correct / queries, loss / queries, ft)
+    return Validation(correct / queries, loss / queries, ft, int(queries))
+
+
+def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> list[float]:
+    output = model(batch.inputs)
+    real = output.valid.any(-1)  # [batch, queries]
+    queries = real.sum().item()
+    if not output.attention.isfinite().all():
+        return [queries, 0, math.nan, 0, 0]
+    judged = task.judge(batch, output)
+    correct, loss = (x[real].double().sum().item() for x in (judged.correct, judged.loss))
+    maps = (output.attention, judged.evidence, output.valid)
+    ft = focus_true(*(values[real].cpu().numpy() for values in maps))
+    return [queries, correct, loss, int(np.isfinite(ft).sum()), float(np.nansum(ft))]

@@ -1,35 +1,100 @@
-"""Which rows go into which batch. A training batch depends only on seed, epoch and step."""
+"""Which rows go into which batch. A global batch depends only on seed, epoch and step."""
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from ..shard.reader import Columns, Shards, count_rows
+from ..settings import TrainSettings
+from ..shard.reader import CACHED_SHARDS, Columns, Shards, count_rows
+from .team import Team
 
-_ORDER, _AUGMENTATION = 0, 1  # separate random streams
+RESIDENT_BYTES = 2**32  # a larger training table streams, unless `train.stream` says otherwise
+LANES = CACHED_SHARDS - 2  # shards that a streamed batch mixes
+
+_ORDER, _AUGMENTATION, _WITHIN_SHARD = range(3)  # separate random streams
+
+
+class Step(NamedTuple):
+    rows: Columns | None  # this worker's slice; None if the batch is too small to reach it
+    size: int  # of the global batch
+    random: Generator  # for augmentation, the same on every worker
 
 
 class Feed:
-    def __init__(self, shards: Shards, batch_size: int, seed: int) -> None:
-        self.columns = shards.columns("train")
+    def __init__(self, shards: Shards, settings: TrainSettings, seed: int, team: Team) -> None:
+        self.shards, self.batch_size, self.seed, self.team = shards, settings.batch_size, seed, team
         self.size = shards.size("train")
-        self.batch_size = batch_size
-        self.seed = seed
-        self.steps = math.ceil(self.size / batch_size)  # in an epoch
+        self.steps = math.ceil(self.size / self.batch_size)  # in an epoch
+        too_large = sum(shard["bytes"] for shard in shards.tables["train"]) > RESIDENT_BYTES
+        self.streams = too_large if settings.stream is None else settings.stream
 
-    def batches(self, epoch: int, first_step: int = 0) -> Iterator[tuple[Columns, Generator]]:
-        """Each step's rows, and the randomness for augmenting them."""
-        order = np.random.default_rng([_ORDER, self.seed, epoch]).permutation(self.size)
+    def batches(self, epoch: int, first_step: int = 0) -> Iterator[Step]:
+        order = (_Streamed if self.streams else _Resident)(self.shards, self.seed, epoch)
         for step in range(first_step, self.steps):
-            rows = order[step * self.batch_size : (step + 1) * self.batch_size]
+            start = step * self.batch_size
+            batch = order.positions(start, min(start + self.batch_size, self.size))
+            own = np.array_split(batch, self.team.size)[self.team.rank]
             random = np.random.default_rng([_AUGMENTATION, self.seed, epoch, step])
-            yield {name: column[rows] for name, column in self.columns.items()}, random
+            yield Step(order.take(own) if len(own) else None, len(batch), random)
+
+
+class _Resident:
+    """An epoch as one shuffle of the whole table, which is mapped into memory."""
+
+    def __init__(self, shards: Shards, seed: int, epoch: int) -> None:
+        self.columns = shards.columns("train")
+        self.order = np.random.default_rng([_ORDER, seed, epoch]).permutation(shards.size("train"))
+
+    def positions(self, start: int, stop: int) -> np.ndarray:
+        return self.order[start:stop]
+
+    def take(self, positions: np.ndarray) -> Columns:
+        return {name: column[positions] for name, column in self.columns.items()}
+
+
+class _Streamed:
+    """An epoch as shuffled shards, each shuffled within, laid end to end and cut into lanes.
+
+    A batch takes the next few rows of every lane. A worker's slice lies in its own lanes, so it
+    fetches only their shards, yet the batch is the same for any number of workers.
+    """
+
+    def __init__(self, shards: Shards, seed: int, epoch: int) -> None:
+        self.shards = shards
+        rows = np.array([shard["rows"] for shard in shards.tables["train"]])
+        self.order = np.random.default_rng([_ORDER, seed, epoch]).permutation(len(rows))
+        self.shard_starts = np.cumsum(rows[self.order]) - rows[self.order]
+        lane_sizes = (rows.sum() - np.arange(LANES) + LANES - 1) // LANES
+        self.lane_starts = np.cumsum(lane_sizes) - lane_sizes
+
+        @lru_cache(CACHED_SHARDS)
+        def shuffle(shard: int) -> np.ndarray:
+            return np.random.default_rng([_WITHIN_SHARD, seed, epoch, shard]).permutation(
+                rows[shard]
+            )
+
+        self.shuffle = shuffle
+
+    def positions(self, start: int, stop: int) -> np.ndarray:
+        offset, lane = np.divmod(np.arange(start, stop), LANES)
+        return np.sort(self.lane_starts[lane] + offset)
+
+    def take(self, positions: np.ndarray) -> Columns:
+        slots = np.searchsorted(self.shard_starts, positions, side="right") - 1
+        parts = []
+        for slot in np.unique(slots):
+            shard = int(self.order[slot])
+            rows = self.shuffle(shard)[positions[slots == slot] - self.shard_starts[slot]]
+            parts.append({k: x[rows] for k, x in self.shards.read_shard("train", shard).items()})
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def in_order(shards: Shards, split: str, batch_size: int) -> Iterator[Columns]:
-    """Every row of a split once, holding one shard at a time."""
+    """Every row of a split once, shard by shard."""
     for index in range(len(shards.tables[split])):
         columns = shards.read_shard(split, index)
         for start in range(0, count_rows(columns), batch_size):

@@ -3,29 +3,33 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import torch
+from safetensors import SafetensorError
 
 from ..shard.reader import Shards
 from ..studies import STUDIES
 from .checkpoint import Position, dump_checkpoint, dump_weights, load_checkpoint
 from .evaluate import validate
-from .feed import Feed
+from .feed import Feed, Step
 from .records import Record, make_record
 from .runs import Run
 from .store import RunStore
+from .team import Team
 
 CURVE_POINTS = 50  # validation is measured about this many times in a run
 
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
-    """Where runs train. Nothing here changes what they learn."""
+    """Where runs train, and with whom."""
 
     shards: Shards
     store: RunStore
     device: torch.device
+    team: Team = field(default_factory=Team)
     checkpoint_seconds: float = 60.0
     on_step: Callable[[Run, float], None] = lambda run, share_done: None
 
@@ -39,13 +43,14 @@ class Trainer:
     def __init__(self, run: Run, site: Site) -> None:
         self.run, self.site, self.settings = run, site, run.settings
         self.task = STUDIES[run.study].training.open_task(run, site.shards, site.device)
-        self.feed = Feed(site.shards, run.settings.batch_size, run.seed)
+        self.feed = Feed(site.shards, run.settings, run.seed, site.team)
         torch.manual_seed(run.seed)
         self.model = self.task.build_model().to(site.device)
         self.optimiser = torch.optim.Adam(self.model.parameters(), run.hyper["lr"], fused=True)
         self.position = Position()
         if checkpoint := site.store.read_checkpoint(run.key):
-            self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
+            with suppress(SafetensorError):  # a damaged one costs its progress, not the run
+                self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
         self.last_saved = time.monotonic()
 
     def fit(self) -> Record:
@@ -58,7 +63,7 @@ class Trainer:
             fitted = settings.stop_loss is not None and loss <= settings.stop_loss
             last = fitted or position.epoch == settings.epochs
             if last or position.epoch == 1 or position.epoch % curve_interval == 0:
-                validation = validate(self.model, self.task, self.site.shards)
+                validation = validate(self.model, self.task, self.site.shards, self.site.team)
                 if not math.isfinite(validation.loss):
                     return self._finish(diverged="validation loss")
                 measured = {f"validation_{name}": x for name, x in validation._asdict().items()}
@@ -72,20 +77,33 @@ class Trainer:
         self.model.train()
         # Summed on the device, so that a step does not wait for it.
         loss_sum = torch.tensor(position.loss_sum, device=site.device)
-        for rows, random in self.feed.batches(position.epoch, position.step):
-            self.optimiser.param_groups[0]["lr"] = self._learning_rate()
-            losses = self.task.loss(self.model, self.task.collate("train", rows, random))
-            self.optimiser.zero_grad()
-            losses.mean().backward()
-            self.optimiser.step()
-            loss_sum += losses.detach().sum()
+        for step in self.feed.batches(position.epoch, position.step):
+            loss_sum += self.train_step(step)
             position.step += 1
-            if time.monotonic() - self.last_saved >= site.checkpoint_seconds:
+            if site.team.leads and time.monotonic() - self.last_saved >= site.checkpoint_seconds:
                 position.loss_sum = loss_sum.item()
                 self._save_checkpoint()
             site.on_step(self.run, self._share_done())
         position.epoch, position.step, position.loss_sum = position.epoch + 1, 0, 0.0
         return loss_sum.item() / self.feed.size
+
+    def train_step(self, step: Step) -> torch.Tensor:
+        """Learn from one global batch, and return the sum of its losses."""
+        team = self.site.team
+        if team.size > 1:  # dropout must differ between workers, and be the same after a resume
+            where = (self.run.seed, self.position.epoch, self.position.step, team.rank)
+            torch.manual_seed(hash(where))
+        self.optimiser.zero_grad()
+        if step.rows is None:
+            loss = torch.zeros((), device=self.site.device)
+        else:
+            batch = self.task.collate("train", step.rows, step.random)
+            loss = self.task.loss(self.model, batch).sum()
+            (loss / step.size).backward()
+        loss = team.sum_gradients(self.model, loss.detach())
+        self.optimiser.param_groups[0]["lr"] = self._learning_rate()
+        self.optimiser.step()
+        return loss
 
     def _share_done(self) -> float:
         return (self.position.epoch + self.position.step / self.feed.steps) / self.settings.epochs
@@ -109,6 +127,8 @@ class Trainer:
             epochs=epoch,
             curve=self.position.curve,
             device=self.site.device,
+            workers=self.site.team.size,
         )
-        self.site.store.write_run(record, dump_weights(self.model))
+        if self.site.team.leads:
+            self.site.store.write_run(record, dump_weights(self.model))
         return record

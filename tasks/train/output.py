@@ -1,13 +1,16 @@
 """runs/<experiment>: a folder for each run, and an index that marks the chosen ones."""
 
 import hashlib
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..files import dump_json, read_bytes, read_json, whole_folder
 from .records import RECORD, WEIGHTS, Record, choose_on_validation
+from .store import RunStore
 
 INDEX = "index.json"
 
@@ -42,11 +45,20 @@ def read_weights(path: Path, record: Record) -> bytes:
     return weights
 
 
+def keep_in_store(path: Path, store: RunStore) -> None:
+    """Add the sound runs of this folder, which may have come from a remote, to the store."""
+    for file in path.glob(f"*/{RECORD}"):
+        with suppress(InputError):
+            record = Record.load(read_bytes(file), file)
+            if re.fullmatch("[0-9a-f]+", record.key) and store.read_run(record.key) is None:
+                store.write_run(record, read_weights(path, record))
+
+
 def count_failed(path: Path) -> int:
     """Runs that raised an error, chosen or not."""
-    if not (path / INDEX).exists():
-        return 0
-    return sum(entry["status"] == "failed" for entry in _read_index(path))
+    with suppress(InputError):  # DVC will replace an index that is missing or damaged
+        return sum(entry["status"] == "failed" for entry in _read_index(path))
+    return 0
 
 
 def _read_index(path: Path) -> list[dict[str, Any]]:

@@ -68,6 +68,7 @@ def make_record(
     epochs: int = 0,
     curve: Sequence[dict[str, Any]] = (),
     device: torch.device | None = None,
+    workers: int = 1,
 ) -> Record:
     environment = {
         "sdc-bench": __version__,
@@ -76,6 +77,7 @@ def make_record(
         "numpy": version("numpy"),
         "platform": platform.platform(),
         "device": _describe(device) if device else "none",
+        "workers": str(workers),
     }
     return Record(
         key=run.key,

@@ -21,6 +21,7 @@ TRAINING_CODE = (
     "tasks/train/evaluate.py",
     "tasks/train/feed.py",
     "tasks/train/loop.py",
+    "tasks/train/team.py",
 )
 
 

@@ -1,13 +1,16 @@
 """shards/<experiment> -> runs/<experiment>, training only what the run store lacks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..compute import ComputeSettings
 from ..display import Display
 from ..errors import SdcError
+from ..remote import store_folder
 from ..settings import Experiment, SettingError
 from ..shard.reader import Shards
+from ..storage import LocalFolder
 from ..studies import STUDIES
 from ..workspace import Workspace
 from .output import write_runs
@@ -16,22 +19,35 @@ from .runs import Run, plan_runs
 from .store import RunStore
 
 
+@dataclass(frozen=True)
+class Stores:
+    """Workers write to the shared store. What this workspace already has counts as well."""
+
+    local: RunStore
+    shared: RunStore
+
+    def read_run(self, key: str) -> tuple[Record, bytes] | None:
+        return self.local.read_run(key) or self.shared.read_run(key)
+
+
 def train(
     workspace: Workspace, experiment: Experiment, compute: ComputeSettings, display: Display
 ) -> None:
-    location = compute.store if "://" in compute.store else workspace.root / compute.store
-    store = RunStore(location)
+    stores = Stores(
+        local=RunStore(LocalFolder(workspace.store)),
+        shared=RunStore(store_folder(workspace, compute)),
+    )
     with workspace.scratch(f"train-{experiment.name}") as scratch:
         shards = Shards(workspace.shards(experiment.name), scratch)
         shards.verify()
         runs = plan_runs(experiment, shards.digest)
-        pending = [run for run in runs if store.read_run(run.key) is None]
+        pending = [run for run in runs if stores.read_run(run.key) is None]
         display.note(f"runs: {len(pending)} to train, {len(runs) - len(pending)} in the run store")
         errors = {}
         if pending:
             _check_against_data(experiment, pending[0], shards)
-            errors = _fan_out(pending, shards, store, scratch, compute, display)
-    write_runs(workspace.runs(experiment.name), _collect(runs, store, errors, display))
+            errors = _fan_out(pending, shards, stores.shared, scratch, compute, display)
+    write_runs(workspace.runs(experiment.name), _collect(runs, stores, errors, display))
 
 
 def _check_against_data(experiment: Experiment, run: Run, shards: Shards) -> None:
@@ -53,31 +69,25 @@ def _fan_out(
     compute: ComputeSettings,
     display: Display,
 ) -> dict[str, str]:
-    from .cluster import Job, run_on_ray
+    from .cluster import run_on_ray
+    from .worker import Job
 
-    shares_done = [0.0] * len(runs)
-
-    def on_progress(index: int, share_done: float) -> None:
-        shares_done[index] = share_done
-        display.progress(f"{len(runs)} runs", sum(shares_done), len(runs))
-
-    on_progress(0, 0.0)
-    job = Job(
-        runs=runs, shards=shards.folder, store=store.location, scratch=scratch, compute=compute
-    )
-    return run_on_ray(job, on_progress)
+    folder = store.share_shards(shards) if compute.address else shards.folder
+    return run_on_ray(Job(runs=runs, shards=folder, store=store, compute=compute), scratch, display)
 
 
 def _collect(
-    runs: list[Run], store: RunStore, errors: dict[str, str], display: Display
+    runs: list[Run], stores: Stores, errors: dict[str, str], display: Display
 ) -> Iterator[tuple[Record, bytes | None]]:
     for run in runs:
         if run.key in errors:  # kept out of the store, so that it is tried again
             record, weights = make_record(run, "failed", errors[run.key]), None
-        elif stored := store.read_run(run.key):
+        elif stored := stores.read_run(run.key):
             record, weights = stored
         else:
-            raise SdcError(f"{store.location} lacks {run}, which was interrupted. Run again.")
+            raise SdcError(
+                f"{stores.shared.folder} lacks {run}: it was cut short, or went elsewhere."
+            )
         if record.status != "ok":
             display.note(f"{run} {record.status}: {record.reason}")
         yield record, weights

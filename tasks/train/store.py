@@ -3,30 +3,27 @@
 runs/<key>/weights.safetensors
 runs/<key>/run.json              written last: a run with a record is finished
 checkpoints/<key>.safetensors
+shards/<digest>/                 for workers on other machines
 """
 
 import dataclasses
 import hashlib
 from contextlib import suppress
-from pathlib import Path
-
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import InputError
-from ..files import write_whole
+from ..shard.reader import MANIFEST, Shards
+from ..storage import Folder
 from .records import RECORD, WEIGHTS, Record
 
 
+@dataclasses.dataclass(frozen=True)
 class RunStore:
-    def __init__(self, location: Path | str) -> None:
-        self.location = str(location)
-        self._filesystem, self._root = url_to_fs(self.location)
+    folder: Folder
 
     def read_run(self, key: str) -> tuple[Record, bytes] | None:
         """A finished run with its weights. A damaged one counts as missing, and trains again."""
-        content = self._read(f"runs/{key}/{RECORD}")
-        weights = content and self._read(f"runs/{key}/{WEIGHTS}")
+        content = self.folder.read(f"runs/{key}/{RECORD}")
+        weights = content and self.folder.read(f"runs/{key}/{WEIGHTS}")
         if content and weights:
             with suppress(InputError):
                 record = Record.load(content, key)
@@ -36,28 +33,23 @@ class RunStore:
 
     def write_run(self, record: Record, weights: bytes) -> None:
         record = dataclasses.replace(record, weights_sha256=hashlib.sha256(weights).hexdigest())
-        self._write(f"runs/{record.key}/{WEIGHTS}", weights)
-        self._write(f"runs/{record.key}/{RECORD}", record.dump())
-        with suppress(FileNotFoundError):
-            self._filesystem.rm_file(f"{self._root}/{_checkpoint_name(record.key)}")
+        self.folder.write(f"runs/{record.key}/{WEIGHTS}", weights)
+        self.folder.write(f"runs/{record.key}/{RECORD}", record.dump())
+        self.folder.remove(_checkpoint_name(record.key))
 
     def read_checkpoint(self, key: str) -> bytes | None:
-        return self._read(_checkpoint_name(key))
+        return self.folder.read(_checkpoint_name(key))
 
     def write_checkpoint(self, key: str, content: bytes) -> None:
-        self._write(_checkpoint_name(key), content)
+        self.folder.write(_checkpoint_name(key), content)
 
-    def _read(self, name: str) -> bytes | None:
-        try:
-            return self._filesystem.cat_file(f"{self._root}/{name}")
-        except FileNotFoundError:
-            return None
-
-    def _write(self, name: str, content: bytes) -> None:
-        if isinstance(self._filesystem, LocalFileSystem):
-            write_whole(Path(self._root, name), content)
-        else:  # an object appears whole or not at all
-            self._filesystem.pipe_file(f"{self._root}/{name}", content)
+    def share_shards(self, shards: Shards) -> Folder:
+        """Copy the shards here unless they already are, the manifest last, and say where."""
+        copy = self.folder / f"shards/{shards.digest[:24]}"
+        if copy.read(MANIFEST) is None:
+            for name in (*shards.file_names(), MANIFEST):
+                copy.write(name, shards.read_file(name))
+        return copy
 
 
 def _checkpoint_name(key: str) -> str:

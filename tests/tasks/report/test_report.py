@@ -56,7 +56,7 @@ def page_path(tmp_path_factory):
     for name, experiment in experiments.items():
         experiment = dataclasses.replace(experiment, name=name)
         train_here(workspace.root, experiment)
-        score(workspace, experiment, ComputeSettings(gpus=0), Notes())
+        score(workspace, experiment, ComputeSettings(gpu=False), Notes())
     report(workspace, [*experiments, "never-run"])
     return workspace.report
 

@@ -13,7 +13,7 @@ from support import Notes, make_experiment, train_here
 
 
 def score_here(root, experiment):
-    score(Workspace(root), experiment, ComputeSettings(gpus=0), Notes())
+    score(Workspace(root), experiment, ComputeSettings(gpu=False), Notes())
     return Results(root / "results/x")
 
 

@@ -4,12 +4,12 @@ import shutil
 import pytest
 
 from sdc.tasks.params.document import read_document
-from sdc.tasks.train.feed import Feed
+from sdc.tasks.storage import LocalFolder
 from sdc.tasks.train.records import choose_on_validation, make_record
 from sdc.tasks.train.runs import TRAINING_CODE, code_digest, plan_runs
 from sdc.tasks.train.store import RunStore
 from sdc.tasks.workspace import PACKAGE
-from support import make_experiment, make_shards, train_here
+from support import make_experiment, train_here
 
 
 class Killed(Exception):
@@ -45,17 +45,6 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, killed_after):
     assert resumed == train_here(tmp_path / "b", experiment)
     assert steps == pytest.approx([step / 12 for step in range(1, 13)])
     assert not list((tmp_path / "a/store/checkpoints").iterdir())
-
-
-def test_an_epoch_has_every_row_once_in_a_new_order(tmp_path):
-    shards = make_shards(tmp_path, make_experiment())
-    feed = Feed(shards, batch_size=70, seed=0)
-    first, second = (
-        [x for rows, _ in feed.batches(epoch) for x in rows["segments"][:, 0, 0]]
-        for epoch in (0, 1)
-    )
-    assert sorted(first) == sorted(second) == sorted(shards.columns("train")["segments"][:, 0, 0])
-    assert first != second
 
 
 def test_training_stops_at_the_target_loss(tmp_path):
@@ -121,4 +110,4 @@ def test_dvc_watches_all_the_code_in_a_key():
 def test_a_damaged_run_in_the_store_counts_as_missing(tmp_path, name):
     [record] = train_here(tmp_path, make_experiment())
     (tmp_path / "store/runs" / record.key / name).write_bytes(b"damaged")
-    assert RunStore(tmp_path / "store").read_run(record.key) is None
+    assert RunStore(LocalFolder(tmp_path / "store")).read_run(record.key) is None

@@ -48,7 +48,8 @@ def galleries(results: Results) -> list[Panel]:
 
 
 def _draw_outcomes(examples: list[dict[Any, Any]], info: dict[str, Any]) -> Figure:
-    figure = Figure((WIDE, 5.6), layout="none")
+    figure = Figure((WIDE, 5.6))
+    figure.set_layout_engine("none")
     spacing = {"left": 0.01, "right": 0.99, "top": 0.93, "bottom": 0.06, "hspace": 0.16}
     grid = figure.subplots(ROWS, len(OUTCOMES), gridspec_kw={**spacing, "wspace": 0.08})
     draw = _draw_images if "pools" in info else _draw_points

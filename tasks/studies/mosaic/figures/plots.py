@@ -42,9 +42,11 @@ def outcome_shares(results: Results) -> Panel:
 def threshold_curve(results: Results) -> Panel:
     figure = Figure((HALF, 3.9))
     axes = figure.subplots()
-    curves = results.detail("thresholds").groupby(["variant", "threshold"])["share"].mean()
+    curves = results.detail("thresholds").pivot_table(
+        "share", "threshold", "variant", aggfunc="mean"
+    )
     for variant in results.scored_variants:
-        axes.plot(curves.loc[variant], **line_style(results, variant))
+        axes.plot(curves[variant], **line_style(results, variant))
     axes.set(xlabel="threshold", ylabel="mosaics above it", xlim=(0, 1), ylim=(0, 1.03))
     in_percent(axes, "y")
     figure.legend(loc="outside right upper")
