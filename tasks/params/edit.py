@@ -1,6 +1,6 @@
 """Edits to the parsed params.yaml that keep its comments: presets, --set and --data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ruamel.yaml import CommentedMap
@@ -29,7 +29,7 @@ def add_preset(document: CommentedMap, name: str) -> None:
 def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:
     """Apply KEY=VALUE or ~KEY, in the syntax of `dvc exp run -S`. Returns the keys it reached."""
     target, equals, text = override.removeprefix("params.yaml:").partition("=")
-    keys = tuple(target.strip().lstrip("+~").split("."))
+    keys = target.strip().lstrip("+~").split(".")
     removing = target.startswith("~")
     if not all(keys) or not (equals or removing):
         raise InputError(f"--set {override}: expected KEY=VALUE, such as compute.cpus=2.")
@@ -46,7 +46,7 @@ def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:
         del parent[keys[-1]]
     else:
         raise InputError(f"{place}: {unknown('key', keys[-1], map(str, parent))}")
-    return keys
+    return tuple(keys)
 
 
 def set_data_path(document: CommentedMap, experiment: str, path: str) -> None:
@@ -76,7 +76,7 @@ def _section(document: CommentedMap, key: str) -> CommentedMap:
     return document[key]
 
 
-def _open_for_edit(node: CommentedMap, keys: tuple[str, ...], place: str) -> CommentedMap:
+def _open_for_edit(node: CommentedMap, keys: Sequence[str], place: str) -> CommentedMap:
     """Walk down, making what is missing."""
     for key in keys:
         child = node.get(key)

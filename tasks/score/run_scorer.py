@@ -58,7 +58,7 @@ def _score_batch(
     for name, weights in overrides(attention, evidence, valid).items():
         edited = model.decode(encoded, torch.from_numpy(weights).to(output.attention))
         scores[name] = _array(task.judge(batch, edited).correct)[real]
-    example, query = real.nonzero()
+    example, query = np.nonzero(real)
     queries = pd.DataFrame({"id": first_id + example, "query": query})
     queries = queries.assign(**{name: values.astype(float) for name, values in scores.items()})
 

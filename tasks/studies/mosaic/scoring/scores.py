@@ -41,7 +41,10 @@ def _examples(queries: pd.DataFrame, maps: pd.DataFrame, shards: Shards) -> pd.D
     ]
     examples = maps.iloc[[row for row, _ in picks]].drop(columns=["query", "grid"])
     segments = [_segments(shards, example).ravel() for example in examples["id"]]
-    return examples.assign(outcome=[outcome for _, outcome in picks], segments=segments)
+    return examples.assign(
+        outcome=[outcome for _, outcome in picks],
+        segments=pd.Series(segments, examples.index, dtype=object),
+    )
 
 
 def _segments(shards: Shards, example: int) -> np.ndarray:

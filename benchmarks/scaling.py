@@ -1,0 +1,57 @@
+"""Time the train stage on a grid of 40 small runs, pinned to one core and then to two (Linux)."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.workspace import Workspace
+
+PARAMS = """\
+sources: {gaussians: {}}
+experiments:
+  grid:
+    study: mosaic
+    data: {path: data/gaussians}
+    train:
+      variants: [SM-0, SM-2, SpMax-2, SSM-2]
+      seeds: [0, 1, 2, 3, 4]
+      lr: [0.001, 0.003]
+      epochs: 200
+      bias: false
+      standardise: false
+    score: {}
+compute: {gpu: false, cpus: CPUS}
+"""
+
+
+def stage(workspace: Workspace, *words: str) -> None:
+    command = [sys.executable, "-m", "sdc", "stage", *words]
+    subprocess.run(command, cwd=workspace.root, check=True, stdout=subprocess.DEVNULL)
+
+
+def seconds_on(workspace: Workspace, cores: list[int]) -> float:
+    """From the stage's start to its end, Ray's start included."""
+    os.sched_setaffinity(0, cores)
+    workspace.params.write_text(PARAMS.replace("CPUS", str(len(cores))))
+    stage(workspace, "download", "gaussians")
+    stage(workspace, "shard", "grid")
+    shutil.rmtree(workspace.store, ignore_errors=True)
+    started = time.monotonic()
+    stage(workspace, "train", "grid")
+    return time.monotonic() - started
+
+
+if __name__ == "__main__":
+    available = sorted(os.sched_getaffinity(0))
+    if len(available) < 2:
+        sys.exit("this needs two cores")
+    with tempfile.TemporaryDirectory() as folder:
+        grid = create_workspace(Path(folder))
+        one, two = (seconds_on(grid, available[:count]) for count in (1, 2))
+    print(json.dumps({"one_core_seconds": one, "two_core_seconds": two, "speed_up": one / two}))

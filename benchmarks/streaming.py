@@ -1,0 +1,53 @@
+"""Peak memory of one streamed epoch, over a table and over one ten times its size (Linux)."""
+
+import json
+import multiprocessing
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from sdc.tasks.settings import TrainSettings
+from sdc.tasks.shard.reader import Shards
+from sdc.tasks.train.feed import Feed
+from sdc.tasks.train.team import Team
+
+ROW_BYTES, CHUNK_ROWS = 1024, 10_000
+
+
+def write(folder: Path, rows: int) -> None:
+    from sdc.tasks.shard.writer import ShardWriter
+
+    chunk = {
+        "values": np.random.default_rng(0).integers(256, size=(CHUNK_ROWS, ROW_BYTES), dtype="u1")
+    }
+    writer = ShardWriter(folder)
+    writer.write_split("train", [chunk] * (rows // CHUNK_ROWS))
+    writer.write_manifest({})
+
+
+def stream(folder: Path) -> dict[str, float]:
+    feed = Feed(Shards(folder, folder), TrainSettings(variants=("any",), stream=True), 0, Team())
+    before, started = memory_mb("VmRSS"), time.monotonic()
+    rows = sum(step.size for step in feed.batches(epoch=0))
+    return {
+        "table_mb": rows * ROW_BYTES / 1e6,
+        "peak_mb_above_start": round(memory_mb("VmHWM") - before),
+        "rows_per_second": round(rows / (time.monotonic() - started)),
+    }
+
+
+def memory_mb(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    for count in (400_000, 4_000_000):
+        with (
+            tempfile.TemporaryDirectory() as name,
+            multiprocessing.get_context("spawn").Pool(1) as fresh,
+        ):
+            write(Path(name), count)
+            print(json.dumps(fresh.apply(stream, (Path(name),))))
