@@ -12,7 +12,8 @@ experiments:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      bias: false  # as in the paper; with biases the gap between accuracy and FT mostly closes
+      focus_bias: false  # bias-free, after the paper; with biases the accuracy-FT gap mostly closes
+      classifier_bias: false
       standardise: false
     score: {examples: 1000}
   digits:

@@ -23,8 +23,6 @@ experiments:
       seeds: [0, 1, 2, 3, 4]
       lr: [0.001, 0.003]
       epochs: 200
-      bias: false
-      standardise: false
     score: {}
 compute: {gpu: false, cpus: CPUS}
 """

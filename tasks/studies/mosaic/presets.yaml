@@ -11,13 +11,14 @@ gaussians:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      bias: false  # as in the paper; with biases the gap between accuracy and FT mostly closes
+      focus_bias: false  # bias-free, after the paper; with biases the accuracy-FT gap mostly closes
+      classifier_bias: false
       standardise: false
     score: {examples: 1000}
 
 gaussians-paper:
   about: Table 1 of the paper's supplement
-  cost: 30 min on 2 cores
+  cost: 45 min on 2 cores
   source: gaussians
   experiment:
     study: mosaic
@@ -32,7 +33,8 @@ gaussians-paper:
       entropy_weight: [0.001, 0.003, 0.005]
       focus_widths: [50, 50]
       classifier_widths: [50]
-      bias: false
+      focus_bias: false
+      classifier_bias: false  # with true, layer 0 comes much nearer Table 1; see docs/mosaic.md
       standardise: false
     score: {examples: 1000}
 
@@ -93,7 +95,7 @@ mnist:
     train:
       variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
       seeds: [0, 1, 2]
-      epochs: 4
+      epochs: 3
       batch_size: 100
       lr: [0.003]
       schedule: cosine
@@ -113,22 +115,23 @@ cifar:
       format: cifar10
       foreground: [airplane, automobile, bird]
       segments: 9
-      train: 6000
+      train: 10000
       validation: 1000
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
+      variants: [SM-4, SpMax-4, SSM-4]
       seeds: [0, 1, 2]
-      epochs: 12
-      batch_size: 100
+      epochs: 13
+      batch_size: 50
       lr: [0.003]
       schedule: cosine
       focus_channels: [16, 32, 64, 64]
       focus_widths: []
       classifier_widths: [64]
-      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+      shared_backgrounds: 64  # a batch reuses this many background images; 0 turns it off
       flip: true
+      shift: 2
     score: {examples: 1000}
 
 cifar100:
@@ -142,22 +145,23 @@ cifar100:
       format: cifar100
       foreground: [apple, bicycle, butterfly, castle, sunflower]
       segments: 9
-      train: 6000
+      train: 10000
       validation: 1000
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, ER-4, SpMax-4, SSM-4, HA-4]
+      variants: [SM-4, SpMax-4, SSM-4]
       seeds: [0, 1, 2]
-      epochs: 12
-      batch_size: 100
+      epochs: 13
+      batch_size: 50
       lr: [0.003]
       schedule: cosine
       focus_channels: [16, 32, 64, 64]
       focus_widths: []
       classifier_widths: [64]
-      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+      shared_backgrounds: 64  # a batch reuses this many background images; 0 turns it off
       flip: true
+      shift: 2
     score: {examples: 1000}
 
 cifar-paper:

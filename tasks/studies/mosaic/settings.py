@@ -62,7 +62,8 @@ class Train(TrainSettings):
     classifier_channels: Sizes = ()
     classifier_widths: Sizes = (50,)
     pool_every: Count = 1
-    bias: Switch = True
+    focus_bias: Switch = True
+    classifier_bias: Switch = True
     standardise: Switch = True
     shared_backgrounds: Natural = 0
     flip: Switch = False

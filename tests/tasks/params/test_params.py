@@ -41,7 +41,7 @@ def test_set_keeps_comments_and_other_lines(tiny):
     ("override", "name", "value"),
     [
         (f"{TRAIN}.lr=[1e-3, 2]", "lr", (0.001, 2.0)),
-        (f"+{TRAIN}.bias=false", "bias", False),
+        (f"+{TRAIN}.focus_bias=false", "focus_bias", False),
         (f"params.yaml:{TRAIN}.variants=HA-1", "variants", ("HA-1",)),
         (f"~{TRAIN}.epochs", "epochs", 100),
         (f"{TRAIN}={{epochs: 2}}", "seeds", (0, 1)),

@@ -123,7 +123,8 @@ def test_published_figures_stand_only_beside_the_same_protocol():
         ("train", "lr", [0.0005, 0.001, 0.003], True),
         ("train", "lr", [0.01], False),
         ("train", "epochs", 100, False),
-        ("train", "bias", True, False),
+        ("train", "focus_bias", True, False),
+        ("train", "classifier_bias", True, True),
         ("data", "segments", 5, False),
         ("info", "deviation", 0.5, False),
     ]:

@@ -26,7 +26,8 @@ def scored(tmp_path_factory):
         variants=["SM-0", "ER-2", "HA-2"],
         seeds=[0, 1],
         lr=[0.001, 0.01],
-        bias=False,
+        focus_bias=False,
+        classifier_bias=False,
         standardise=False,
     )
     return root, train_here(root, experiment), score_here(root, experiment)

@@ -77,7 +77,7 @@ def test_a_key_depends_on_its_own_run_alone():
     assert keys() < keys(seeds=[0, 1], variants=["SM-0", "ER-0"], lr=[0.01, 0.001])
     assert keys() == keys(entropy_weight=[0.1, 0.2])
     assert len(keys(variants=["ER-0"], entropy_weight=[0.1, 0.2])) == 2
-    assert not keys() & (keys(epochs=4) | keys(bias=False))
+    assert not keys() & (keys(epochs=4) | keys(focus_bias=False))
     [run] = plan_runs(make_experiment(), "shards")
     assert dataclasses.replace(run, shards_digest="other").key != run.key
 

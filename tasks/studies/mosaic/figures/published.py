@@ -45,13 +45,18 @@ _FREE = ("path", "format", "foreground", "seed", "variants", "seeds", "lr", "str
 def published(results: Results) -> Published | None:
     info = results.about["info"]
     gaussians = info["source"] == "Gaussians" and info["classes"] == ["fg1", "fg2", "fg3"]
-    if gaussians and info["deviation"] == 0.1 and _follows(results, "gaussians-paper"):
+    if (
+        gaussians
+        and info["deviation"] == 0.1
+        and _follows(results, "gaussians-paper", "classifier_bias")
+    ):
         rates = ", ".join(map(str, results.about["train"]["lr"]))
         note = (
             "“Paper” is Table 1 in the supplement of Pandey, Vashisht and Ramaswamy (2022). It "
             "appears to be measured on training data, and searches the rates 0.0005, 0.001 and "
-            f"0.003; ours used {rates}. Its FT for hard attention cannot be right: a model that "
-            "sees only its chosen segment has an accuracy of at most FT + 1/3."
+            f"0.003; ours used {rates}. Its layer-0 rows are approached only with biases in the "
+            "classifier (train.classifier_bias). Its FT for hard attention cannot be right: a "
+            "model that sees only its chosen segment has an accuracy of at most FT + 1/3."
         )
         return Published(note=note, split="test", values=_as_fractions(_GAUSSIANS))
     whole_cifar = info["source"] == "CIFAR-10" and info["source_images"] == CIFAR_IMAGES
@@ -65,17 +70,19 @@ def published(results: Results) -> Published | None:
     return None
 
 
-def _follows(results: Results, preset: str) -> bool:
+def _follows(results: Results, preset: str, *unsettled: str) -> bool:
     block = load_presets()[preset].experiment
     for section, settings in (("data", Data), ("train", Train)):
         protocol = dataclasses.asdict(parse_section(settings, block[section], ()))
-        if _fixed(protocol) != _fixed(results.about[section]):
+        if _fixed(protocol, unsettled) != _fixed(results.about[section], unsettled):
             return False
     return set(results.about["train"]["lr"]) <= _PAPER_RATES
 
 
-def _fixed(settings: dict[str, Any]) -> str:
-    return json.dumps({k: v for k, v in settings.items() if k not in _FREE}, sort_keys=True)
+def _fixed(settings: dict[str, Any], unsettled: tuple[str, ...]) -> str:
+    return json.dumps(
+        {k: v for k, v in settings.items() if k not in _FREE + unsettled}, sort_keys=True
+    )
 
 
 def _as_fractions(table: dict[str, Any]) -> dict[str, dict[str, float]]:

@@ -48,12 +48,12 @@ def _models(about: dict[str, Any]) -> str:
     )
     if not train["focus_channels"] and not train["focus_widths"]:
         text += " The focus network is linear here, which makes the evidence harder to single out."
-    if not train["bias"]:
-        text += " These networks have no biases."
+    if bias_free := [name for name in ("focus", "classifier") if not train[f"{name}_bias"]]:
+        text += f" There are no biases in the {' and '.join(bias_free)} layers."
         if about["info"]["source"] == "Gaussians":
             text += (
-                " That follows the paper, and causes most of the gap between accuracy and FT on "
-                "this data: with biases and standardised inputs it nearly closes."
+                " That causes most of the gap between accuracy and FT on this data: with biases "
+                "and standardised inputs it nearly closes."
             )
     if train["shared_backgrounds"]:
         count = train["shared_backgrounds"]

@@ -1,7 +1,7 @@
 """One run of the mosaic study, as the trainer and the scorer see it."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -44,17 +44,20 @@ class MosaicTask:
 
     def build_model(self) -> FocusClassify:
         settings, info = self.settings, self.shards.info
-
-        def layers(channels: tuple[int, ...], widths: tuple[int, ...]) -> Layers:
-            return Layers(
-                channels=channels, widths=widths, pool_every=settings.pool_every, bias=settings.bias
-            )
-
+        layers = partial(Layers, pool_every=settings.pool_every)
         architecture = Architecture(
             segment_shape=tuple(info["segment_shape"]),
             classes=len(info["classes"]),
-            focus=layers(settings.focus_channels, settings.focus_widths),
-            classifier=layers(settings.classifier_channels, settings.classifier_widths),
+            focus=layers(
+                channels=settings.focus_channels,
+                widths=settings.focus_widths,
+                bias=settings.focus_bias,
+            ),
+            classifier=layers(
+                channels=settings.classifier_channels,
+                widths=settings.classifier_widths,
+                bias=settings.classifier_bias,
+            ),
             layer=self.layer,
         )
         return variants.build_model(self.method, architecture, self.run.seed)

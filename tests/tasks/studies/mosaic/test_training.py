@@ -38,6 +38,12 @@ def test_the_papers_gaussian_networks(tmp_path):
     assert len(plan_runs(preset("gaussians-paper"), "")) == (8 + 2 * 3) * 5
 
 
+def test_each_network_has_its_own_switch_for_biases(tmp_path):
+    model = task_for(tmp_path, make_experiment(focus_bias=False)).build_model()
+    biases = [name for name, _ in model.named_parameters() if name.endswith("bias")]
+    assert biases == ["classifier.hidden.0.bias", "classifier.output.bias"]
+
+
 @pytest.mark.parametrize(("variant", "channels_into_g"), [("SM-0", 3), ("HA-6", 256)])
 def test_the_papers_cifar_networks(tmp_path, variant, channels_into_g):
     write_files(tmp_path / "data/cifar10", cifar10_files())
