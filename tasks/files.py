@@ -74,7 +74,7 @@ def read_bytes(path: Path) -> bytes:
 
 def check_version(version: object, place: object) -> None:
     if not isinstance(version, int):
-        raise InputError(f"{place}: no format version, so SDC Bench did not write this file.")
+        raise InputError(f"{place}: no format version: expected a whole number, such as 1.")
     if version > FORMAT_VERSION:
         raise InputError(
             f"{place}: its format is version {version}, and this release reads up to "

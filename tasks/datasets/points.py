@@ -13,6 +13,7 @@ from .collect import File
 class Points:
     name: str
     classes: tuple[str, ...]
+    foreground: tuple[str, ...]  # the classes that the file marks so
     means: np.ndarray  # [classes, dimensions]
     deviation: float
 
@@ -20,19 +21,25 @@ class Points:
 def read_points(file: File) -> Points:
     document = load_json(file.content, file.place)
     try:
+        # By name, since the order of keys means nothing in JSON.
+        foreground, background = (sorted(document[x].items()) for x in ("foreground", "background"))
+        classes, means = zip(*foreground, *background, strict=True)
         points = Points(
             name=str(document["name"]),
-            classes=tuple(document["means"]),
-            means=np.array(list(document["means"].values()), dtype=float),
+            classes=classes,
+            foreground=classes[: len(foreground)],
+            means=np.array(means, dtype=float),
             deviation=float(document["deviation"]),
         )
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise InputError(
-            f"{file.place}: needs a name, a deviation, and means that map each class to a list "
-            f"of coordinates ({error!r})."
+            f"{file.place}: needs a name, a deviation, and a foreground and a background that map "
+            f"each class to the coordinates of its mean ({error!r})."
         ) from error
+    if len(set(classes)) < len(classes):
+        raise InputError(f"{file.place}: a class is in both the foreground and the background.")
     if points.means.ndim != 2 or not points.means.size or not np.isfinite(points.means).all():
-        raise InputError(f"{file.place}: means: each must be a list of finite numbers.")
+        raise InputError(f"{file.place}: each mean must be a list of finite numbers.")
     if not 0 <= points.deviation < np.inf:
         raise InputError(f"{file.place}: deviation: must be finite and not negative.")
     return points

@@ -35,7 +35,10 @@ def _write_points(
     background: Sequence[Sequence[float]],
     deviation: float,
 ) -> None:
-    means = {f"fg{number}": mean for number, mean in enumerate(foreground, start=1)}
-    means |= {f"bg{number}": mean for number, mean in enumerate(background, start=1)}
-    document = {"name": name, "deviation": deviation, "means": means}
+    document = {
+        "name": name,
+        "deviation": deviation,
+        "foreground": {f"fg{number}": mean for number, mean in enumerate(foreground, start=1)},
+        "background": {f"bg{number}": mean for number, mean in enumerate(background, start=1)},
+    }
     (folder / POINTS_FILE).write_bytes(dump_json(document))

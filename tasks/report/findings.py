@@ -5,13 +5,20 @@ from ..score.results import Results
 NOTABLE_GAP = 0.05
 
 
+def by_gap(results: Results) -> list[str]:
+    """The variants, starting with the one whose accuracy most outruns its FT."""
+    return sorted(
+        results.scored_variants, key=lambda x: results.mean(x, "ft") - results.mean(x, "accuracy")
+    )
+
+
 def headline(results: Results) -> str:
-    """Lead with the variant whose accuracy most outruns its FT. It describes, and ranks nothing."""
+    """Lead with the widest gap. The sentence describes, and names no winner."""
     variants = results.scored_variants
     if not variants:
         return "No run finished, so there is nothing to measure."
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
-    widest = max(variants, key=lambda variant: accuracy[variant] - ft[variant])
+    widest = by_gap(results)[0]
     chance = results.mean(widest, "ft_chance")
     joint = "but" if accuracy[widest] - ft[widest] >= NOTABLE_GAP else "and"
     sentence = (

@@ -17,7 +17,7 @@ from ..workspace import Workspace
 from . import plots
 from .findings import headline
 from .parts import Panel
-from .tables import results_table, splits_table
+from .tables import MAIN_METRICS, results_table, splits_table
 
 
 def report(workspace: Workspace, names: Sequence[str]) -> None:
@@ -52,11 +52,12 @@ def _section(results: Results) -> dict[str, Any]:
         "headline": headline(results),
         "paragraphs": figures.describe(results),
         "tables": {
-            title: results_table(results, split, figures.TABLE_METRICS, published)
+            title: results_table(results, split, MAIN_METRICS, published)
             for split, title in figures.TEST_SPLITS.items()
             if split in results.about["examples"]
         },
         "published": published,
+        "sparsity": results_table(results, "test", figures.SPARSITY_METRICS, published),
         "interventions": results_table(results, "test", ("accuracy", *INTERVENTIONS)),
         "splits": splits_table(results),
         "panels": panels,

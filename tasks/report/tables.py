@@ -17,6 +17,7 @@ TITLES = {
     "accuracy_masked": "masked",
 }
 BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
+MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss")
 
 

@@ -88,7 +88,7 @@ class ScoringPart(Protocol):
 
 
 class FiguresPart(Protocol):
-    TABLE_METRICS: tuple[str, ...]
+    SPARSITY_METRICS: tuple[str, ...]  # those that mean something for its number of segments
     TEST_SPLITS: dict[str, str]  # the splits that get a table, with its title
 
     def describe(self, results: Results) -> list[str]:

@@ -65,9 +65,10 @@ def test_a_fresh_clone_pulls_everything_through_the_run_cache_alone(root, remote
 @pytest.mark.usefixtures("services")
 def test_the_commands_of_the_cluster_page(tmp_path, start):
     blocks = re.findall(r"```sh\n(.*?)```", (PACKAGE / "docs/cluster.md").read_text(), re.DOTALL)
-    (tmp_path / "infra").symlink_to(PACKAGE / "infra")
+    (checkout := tmp_path / "checkout").mkdir()
+    (checkout / "infra").symlink_to(PACKAGE / "infra")
     author = {f"GIT_{who}_{x}": "x" for who in ("AUTHOR", "COMMITTER") for x in ("NAME", "EMAIL")}
-    shell = start(tmp_path, "bash", "-exc", "".join(blocks), env={**os.environ, **author})
+    shell = start(checkout, "bash", "-exc", "".join(blocks), env={**os.environ, **author})
     assert shell.process.wait(timeout=900) == 0, shell.output
     assert_nothing_left(tmp_path)
     assert "runs: 10 to train, 50 in the run store" in shell.output

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import json
 import pickle
 import zipfile
 
@@ -141,6 +142,14 @@ DAMAGED = {
 def test_damage_is_named(tmp_path, message):
     with pytest.raises(InputError, match=message):
         read_dataset(write_files(tmp_path, DAMAGED[message]))
+
+
+def test_the_order_of_keys_in_a_distribution_means_nothing(tmp_path):
+    groups = {"background": {"a": [3]}, "foreground": {"z": [2], "y": [1]}}
+    document = json.dumps({"version": 1, "name": "x", "deviation": 1, **groups})
+    points = read_dataset(write_files(tmp_path, {"distribution.json": document.encode()}))
+    assert (points.classes, points.foreground) == (("y", "z", "a"), ("y", "z"))
+    assert points.means.tolist() == [[1], [2], [3]]
 
 
 def test_a_format_picks_one_of_several_sets(tmp_path):

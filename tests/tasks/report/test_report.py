@@ -44,8 +44,8 @@ def about_preset(name, info):
 @pytest.fixture(scope="module")
 def page_path(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("report"))
-    means = {ODD_CLASS: [0], "b": [1], "c": [2]}
-    odd = json.dumps({"version": 1, "name": "odd", "deviation": 0.5, "means": means})
+    means = {"foreground": {ODD_CLASS: [0], "b": [1]}, "background": {"c": [2]}}
+    odd = json.dumps({"version": 1, "name": "odd", "deviation": 0.5, **means})
     write_files(workspace.source("odd"), {"distribution.json": odd.encode()})
     experiments = {
         "points": make_experiment("odd", {"segments": 2}, variants=["SM-0", "HA-1"], seeds=[0, 1]),

@@ -26,7 +26,7 @@ BACKGROUND = -1  # the label of a background image in a pool
 
 def write_shards(settings: Data, path: Path, writer: ShardWriter) -> dict[str, Any]:
     base = read_dataset(path, settings.format)
-    foreground = _choose_foreground(base.classes, settings)
+    foreground = _choose_foreground(base, settings)
     if isinstance(base, Points):
         particulars = _write_points(base, foreground, settings, writer)
     else:
@@ -59,9 +59,10 @@ def compose(
         yield {"label": label, "place": place, "layout": layout}
 
 
-def _choose_foreground(classes: tuple[str, ...], settings: Data) -> list[int]:
-    """The named classes; by default the first three, or as many as leave a background."""
-    names = list(map(str, settings.foreground or classes[: min(3, len(classes) - 1)]))
+def _choose_foreground(base: Images | Points, settings: Data) -> list[int]:
+    classes = base.classes
+    default = base.foreground if isinstance(base, Points) else classes[: min(3, len(classes) - 1)]
+    names = list(map(str, settings.foreground or default))
     for name in names:
         if name not in classes:
             raise SettingError(("foreground",), unknown("class", name, classes))

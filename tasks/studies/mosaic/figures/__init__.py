@@ -7,12 +7,9 @@ from .plots import outcome_shares, threshold_curve
 from .published import published
 from .text import describe
 
-__all__ = ["TABLE_METRICS", "TEST_SPLITS", "describe", "panels", "published"]
+__all__ = ["SPARSITY_METRICS", "TEST_SPLITS", "describe", "panels", "published"]
 
-TABLE_METRICS = (
-    *("accuracy", "ft", "ft_chance", "mass", "cosine", "cosine_chance"),
-    *("nnz", "dist", "entropy"),
-)
+SPARSITY_METRICS = ("nnz", "dist", "entropy", "spread")
 TEST_SPLITS = {
     "test": "On the test set",
     "test_seen": "The published way: new mosaics of images seen in training",

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from ....report.findings import by_gap
 from ....report.parts import Panel
 from ....report.plots import GREY, INK, WIDE
 from ....score.results import Results
@@ -28,9 +29,9 @@ _POINTS_KEY = (
 
 
 def galleries(results: Results) -> list[Panel]:
-    """One for each variant, from its first seed, in falling order of FFPT."""
+    """One for each variant, from its first seed. The one in the headline comes first."""
     examples, info = results.detail("examples"), results.about["info"]
-    variants = sorted(dict.fromkeys(examples["variant"]), key=lambda x: -results.mean(x, "ffpt"))
+    variants = [variant for variant in by_gap(results) if variant in set(examples["variant"])]
     panels = []
     for variant in variants:
         rows = examples.loc[examples["variant"] == variant].to_dict("records")
