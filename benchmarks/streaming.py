@@ -1,15 +1,16 @@
 """Peak memory of one streamed epoch, over a table and over one ten times its size (Linux)."""
 
-import json
 import multiprocessing
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from common import memory_mb, publish
 
 from sdc.tasks.settings import TrainSettings
 from sdc.tasks.shard.reader import Shards
+from sdc.tasks.shard.writer import ShardWriter
 from sdc.tasks.train.feed import Feed
 from sdc.tasks.train.team import Team
 
@@ -17,8 +18,6 @@ ROW_BYTES, CHUNK_ROWS = 1024, 10_000
 
 
 def write(folder: Path, rows: int) -> None:
-    from sdc.tasks.shard.writer import ShardWriter
-
     chunk = {
         "values": np.random.default_rng(0).integers(256, size=(CHUNK_ROWS, ROW_BYTES), dtype="u1")
     }
@@ -28,9 +27,9 @@ def write(folder: Path, rows: int) -> None:
 
 
 def stream(folder: Path) -> dict[str, float]:
-    feed = Feed(Shards(folder, folder), TrainSettings(variants=("any",), stream=True), 0, Team())
+    feed = Feed(Shards(folder, folder), TrainSettings(variants=("any",), stream=True), Team())
     before, started = memory_mb("VmRSS"), time.monotonic()
-    rows = sum(step.size for step in feed.batches(epoch=0))
+    rows = sum(step.size for step in feed.batches([0], epoch=0))
     return {
         "table_mb": rows * ROW_BYTES / 1e6,
         "peak_mb_above_start": round(memory_mb("VmHWM") - before),
@@ -38,16 +37,13 @@ def stream(folder: Path) -> dict[str, float]:
     }
 
 
-def memory_mb(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
-
-
 if __name__ == "__main__":
+    tables = []
     for count in (400_000, 4_000_000):
         with (
             tempfile.TemporaryDirectory() as name,
             multiprocessing.get_context("spawn").Pool(1) as fresh,
         ):
             write(Path(name), count)
-            print(json.dumps(fresh.apply(stream, (Path(name),))))
+            tables.append(fresh.apply(stream, (Path(name),)))
+    publish("streaming", {"tables": tables})

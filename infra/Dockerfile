@@ -3,9 +3,9 @@
 #   docker build -f infra/Dockerfile --target cuda -t sdc-bench:cuda .
 
 FROM python:3.11-slim-bookworm AS base
-# git for DVC; the rest for Ray's cluster launcher and KubeRay's probes.
+# git for DVC; g++ to compile long runs; the rest for Ray's cluster launcher and KubeRay's probes.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git openssh-client procps rsync wget \
+    && apt-get install --yes --no-install-recommends g++ git openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/* \
     && git config --system safe.directory /workspace
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/sdc/constraints.txt \

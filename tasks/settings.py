@@ -83,6 +83,8 @@ class TrainSettings:
     schedule: Literal["constant", "cosine"] = "constant"
     stop_loss: Positive | None = None  # stop once an epoch's mean training loss is this low
     stream: Switch | None = None  # read shard by shard; by default, if the table is over 4 GiB
+    compile: Switch | None = None  # a stack's step; by default, if the run is long enough to gain
+    bfloat16: Switch | None = None  # autocast in training; by default, on a GPU. Not for a stack
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         """The searched settings that make a difference to this variant."""

@@ -22,9 +22,12 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_thread():
+def as_on_a_worker():
     import torch
 
+    from sdc.tasks.train.process import prepare_process
+
+    prepare_process()
     torch.set_num_threads(1)
 
 

@@ -11,7 +11,7 @@ import torch.distributed
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.shard.reader import Shards
 from sdc.tasks.storage import LocalFolder
-from sdc.tasks.train.loop import Site, Trainer
+from sdc.tasks.train.loop import Site, Trainer, open_learner
 from sdc.tasks.train.runs import plan_runs
 from sdc.tasks.train.store import RunStore
 from sdc.tasks.train.team import Team
@@ -20,7 +20,7 @@ from sdc.tasks.train.team import Team
 class Watched(Trainer):
     def train_step(self, step):
         loss = super().train_step(step)
-        self.losses.append(loss.item() / step.size)
+        self.losses.append(loss.item())
         return loss
 
 
@@ -42,11 +42,10 @@ def work(root, blocks, team):
     ).experiments.items():
         shards = Shards(root / "shards" / name, root / "scratch")
         run = plan_runs(experiment, shards.digest)[0]
-        trainer = Watched(
-            run, Site(shards=shards, store=store, device=torch.device("cpu"), team=team)
-        )
+        site = Site(shards=shards, store=store, device=torch.device("cpu"), team=team)
+        trainer = Watched([open_learner(run, site)], site)
         trainer.losses = []
-        trainer.fit()
+        list(trainer.fit())
         if team.leads:
             results[name] = {"losses": trainer.losses, **vars(store.read_run(run.key)[0])}
     if team.leads:

@@ -21,13 +21,13 @@ class Mosaics(NamedTuple):
     valid: Tensor | None = None  # [batch, segments], False on padding
 
     def distinct(self) -> Tensor:
-        """[distinct, *shape]."""
-        return self.segments.flatten(0, 1) if self.layout is None else self.segments
+        """[distinct, *shape]. The batch varies fastest, so sums over segments vectorise."""
+        return self.segments.transpose(0, 1).flatten(0, 1) if self.layout is None else self.segments
 
     def arrange(self, values: Tensor) -> Tensor:
         """Put each distinct segment's value in place: [distinct, ...] -> [batch, segments, ...]."""
         if self.layout is None:
-            return values.unflatten(0, self.segments.shape[:2])
+            return values.unflatten(0, (-1, len(self.segments))).transpose(0, 1)
         return values.index_select(0, self.layout.flatten()).unflatten(0, self.layout.shape)
 
 
@@ -66,7 +66,8 @@ class FocusClassify(AttentionModel[Mosaics, Focused]):
         valid = torch.ones_like(own, dtype=torch.bool) if mosaics.valid is None else mosaics.valid
         valid = valid.unsqueeze(1)
         attention = attention.masked_fill(~valid, 0)
-        average = self.averaging_weights(attention) @ mosaics.arrange(features.flatten(1))
+        weights = self.averaging_weights(attention).squeeze(1).T.contiguous()  # [segments, batch]
+        average = (mosaics.arrange(features.flatten(1)).permute(2, 1, 0) * weights).sum(1).T
         logits = self.classifier(average.reshape(-1, *features.shape[1:]))
         return Output(logits, attention, valid)
 

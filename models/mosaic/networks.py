@@ -21,15 +21,15 @@ class Network(nn.Module):
 
     def __init__(self, input_shape: Shape, layers: Layers, outputs: int) -> None:
         super().__init__()
-        self.hidden = nn.ModuleList()
+        self.convolutions, self.hidden = nn.ModuleList(), nn.ModuleList()
         self.shapes = [input_shape]  # shapes[n] is what layer n gives; the input is layer 0
         if len(input_shape) == 3:
             for depth, channels in enumerate(layers.channels, start=1):
                 self._add_convolution(channels, depth % layers.pool_every == 0, layers.bias)
         for width in layers.widths:
-            self.hidden.append(_linear(self.shapes[-1], width, layers.bias))
+            self.hidden.append(_OnColumns(math.prod(self.shapes[-1]), width, layers.bias))
             self.shapes.append((width,))
-        self.output = _linear(self.shapes[-1], outputs, layers.bias)
+        self.output = _OnColumns(math.prod(self.shapes[-1]), outputs, layers.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[n, *input_shape] -> [n, outputs]."""
@@ -37,13 +37,19 @@ class Network(nn.Module):
 
     def tap(self, inputs: Tensor, layer: int) -> tuple[Tensor, Tensor]:
         """Return the output and φ: the input at layer 0, else tanh of that pre-activation."""
-        features = activation = inputs
-        for depth, hidden in enumerate(self.hidden, start=1):
-            before_activation = hidden(activation)
+        features = maps = inputs
+        for depth, convolution in enumerate(self.convolutions, start=1):
+            before_activation = convolution(maps)
             if depth == layer:
                 features = before_activation.tanh()
-            activation = before_activation.relu()
-        return self.output(activation), features
+            maps = before_activation.relu()
+        columns = maps.flatten(1).T.contiguous()
+        for depth, linear in enumerate(self.hidden, start=len(self.convolutions) + 1):
+            before_activation = linear(columns)
+            if depth == layer:
+                features = before_activation.tanh().T
+            columns = before_activation.relu()
+        return self.output(columns).T, features
 
     def _add_convolution(self, channels: int, pool: bool, bias: bool) -> None:
         before, height, width = self.shapes[-1]
@@ -53,13 +59,18 @@ class Network(nn.Module):
         # Pooling comes first, which leaves the normalisation a quarter of the work.
         pooling = nn.MaxPool2d(2) if stride == 2 else nn.Identity()
         normalisation = nn.BatchNorm2d(channels, affine=bias)
-        self.hidden.append(nn.Sequential(convolution, pooling, normalisation))
+        self.convolutions.append(nn.Sequential(convolution, pooling, normalisation))
         self.shapes.append((channels, height // stride, width // stride))
 
 
-def _linear(input_shape: Shape, width: int, bias: bool) -> nn.Module:
-    linear = nn.Linear(math.prod(input_shape), width, bias=bias)
-    nn.init.xavier_normal_(linear.weight)
-    if bias:
-        nn.init.zeros_(linear.bias)
-    return linear if len(input_shape) == 1 else nn.Sequential(nn.Flatten(), linear)
+class _OnColumns(nn.Linear):
+    """[inputs, n] -> [outputs, n]. With narrow layers, work along n vectorises much better."""
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_normal_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        product = self.weight @ input
+        return product if self.bias is None else product + self.bias[:, None]

@@ -10,6 +10,7 @@ from ..errors import InputError
 from .focus import focus_true
 
 NNZ_THRESHOLD = 0.01
+VALUES_PER_BLOCK = 2**15  # few enough to stay in the CPU's cache
 
 LOCALISATION = ("ft", "ft_chance", "mass", "mass_chance", "cosine", "cosine_chance")
 SPARSITY = ("nnz", "dist", "entropy", "spread")
@@ -19,7 +20,15 @@ def score_queries(
     attention: ArrayLike, evidence: ArrayLike, valid: ArrayLike | None = None
 ) -> dict[str, np.ndarray]:
     """Every metric for each query. Localisation is NaN where a query has no evidence."""
-    raw, e, valid = _check(attention, evidence, valid)
+    arrays = _check(attention, evidence, valid)
+    count = max(1, min(len(arrays[0]), arrays[0].size // VALUES_PER_BLOCK))
+    blocks = zip(*(np.array_split(values, count) for values in arrays), strict=True)
+    # Column by column, numpy sums short rows several times faster.
+    scores = [_score_block(*map(np.asfortranarray, block)) for block in blocks]
+    return {name: np.concatenate([block[name] for block in scores]) for name in scores[0]}
+
+
+def _score_block(raw: np.ndarray, e: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
     a = normalise(raw, valid)
     segments = valid.sum(-1)
     total = np.where(e.any(-1), e.sum(-1), np.nan)

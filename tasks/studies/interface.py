@@ -46,6 +46,9 @@ class Task(Protocol):
 
     evaluation_batch_size: int
     grid: tuple[int, int] | None  # rows and columns of the segments, if they lie on a grid
+    # Whether runs can train as one computation: every tensor of a batch has a row for each example,
+    # nothing is augmented, and the model has no buffers, dropout or branches on values.
+    stackable: bool
 
     def build_model(self) -> AttentionModel[Any, Any]: ...
 

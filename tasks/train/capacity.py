@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..compute import ComputeSettings
+from .runs import Run
+
+WIDEST_ON_CPU, WIDEST_ON_GPU = 5, 32  # runs in a stack; on a CPU more would spill from its cache
 
 Nodes = Sequence[Mapping[str, float]]  # each node's resources, under Ray's names
 
@@ -43,3 +46,15 @@ def choices(compute: ComputeSettings) -> list[Request]:
     share = 1 if compute.workers > 1 else math.floor(1e4 / compute.runs_per_gpu) / 1e4
     gpus = {True: [share], False: [0], None: [share, 0]}[compute.gpu]
     return [Request(compute.workers, amount) for amount in gpus]
+
+
+def cut_stacks(groups: Sequence[Sequence[Run]], request: Request, slots: int) -> list[list[Run]]:
+    """Cut each group evenly, into stacks narrow enough to spread over the slots."""
+    widest = 1 if request.workers > 1 else WIDEST_ON_GPU if request.gpus else WIDEST_ON_CPU
+    width = min(widest, math.ceil(sum(map(len, groups)) / max(slots, 1)))
+    counts = [math.ceil(len(group) / width) for group in groups]
+    return [
+        list(group[first::count])
+        for group, count in zip(groups, counts, strict=True)
+        for first in range(count)
+    ]

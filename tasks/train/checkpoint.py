@@ -26,12 +26,9 @@ def dump_weights(model: nn.Module) -> bytes:
     return _dump(model.state_dict())
 
 
-def dump_checkpoint(
-    model: nn.Module, optimiser: torch.optim.Optimizer, position: Position
-) -> bytes:
+def dump_checkpoint(model: nn.Module, optimiser: dict[str, Tensor], position: Position) -> bytes:
     tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+    tensors |= {f"optimiser/{name}": value for name, value in optimiser.items()}
     tensors["random/cpu"] = torch.get_rng_state()
     if next(model.parameters()).is_cuda:
         tensors["random/cuda"] = torch.cuda.get_rng_state()
@@ -41,19 +38,15 @@ def dump_checkpoint(
     return _dump(tensors)
 
 
-def load_checkpoint(content: bytes, model: nn.Module, optimiser: torch.optim.Optimizer) -> Position:
+def load_checkpoint(content: bytes, model: nn.Module, optimiser: dict[str, Tensor]) -> Position:
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for path, value in load(content).items():
         group, _, name = path.rpartition("/")
         groups[group][name] = value.clone()
     fields = load_json(groups["position"]["json"].numpy().tobytes(), "a checkpoint")
     model.load_state_dict(groups["model"])
-    states = {
-        int(group.removeprefix("optimiser/")): state
-        for group, state in groups.items()
-        if group.startswith("optimiser/")
-    }
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": states})
+    for name, value in optimiser.items():
+        value.copy_(groups["optimiser"][name])
     torch.set_rng_state(groups["random"]["cpu"])
     if next(model.parameters()).is_cuda and "cuda" in groups["random"]:
         torch.cuda.set_rng_state(groups["random"]["cuda"])

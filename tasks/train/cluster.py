@@ -1,4 +1,4 @@
-"""Fan a job out over Ray: Tune packs runs of one worker, and Train runs those with several.
+"""Fan a job out over Ray: Tune packs stacks of runs, and Train takes runs with several workers.
 
 This is the only module that imports Ray.
 """
@@ -39,7 +39,8 @@ from ..compute import ComputeSettings
 from ..display import Display
 from ..errors import InputError, SdcError
 from ..workspace import PACKAGE
-from .capacity import Request, choices
+from .capacity import Request, choices, cut_stacks
+from .runs import Run
 from .team import Team
 from .worker import Job, Message, Worker
 
@@ -64,23 +65,24 @@ class _Driver:
     def __init__(self, job: Job, request: Request, scratch: Path) -> None:
         self.job, self.request, self.scratch = job, request, scratch
         self.worker_scratch = None if job.compute.address else scratch
-        self.ended: set[int] = set()
+        self.slots = job.compute.parallel_runs or request.slots(_live_nodes()) // request.workers
+        self.stacks = cut_stacks(job.groups, request, self.slots)
+        self.ended: set[str] = set()
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self.mailbox = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
 
     def run(self, display: Display) -> dict[str, str]:
-        runs, errors = self.job.runs, {}
-        shares_done = [0.0] * len(runs)
-        display.progress(f"{len(runs)} runs", 0, len(runs))
+        count, shares_done, errors = sum(map(len, self.stacks)), {}, {}
+        display.progress(f"{count} runs", 0, count)
         for message in self._listen(self._launch()):
             if message.stopped:
                 raise _stop(message.stopped)
             if message.failed:
-                errors[runs[message.run].key] = message.failed
+                errors |= dict.fromkeys(message.keys, message.failed)
             if message.ended:
-                self.ended.add(message.run)
-            shares_done[message.run] = message.share_done
-            display.progress(f"{len(runs)} runs", sum(shares_done), len(runs))
+                self.ended.update(message.keys)
+            shares_done |= dict.fromkeys(message.keys, message.share_done)
+            display.progress(f"{count} runs", sum(shares_done.values()), count)
         return errors
 
     def _listen(self, fits: list[AsyncResult[None]]) -> Iterator[Message]:
@@ -101,23 +103,23 @@ class _Driver:
                 raise _stop(f"the cluster has lost nodes: {shortfall}")
 
     def _launch(self) -> list[AsyncResult[None]]:
-        count, limit = len(self.job.runs), self.job.compute.parallel_runs
         if self.request.workers == 1:
             return [ThreadPool(1).apply_async(self._fit_with_tune)]
         # A Train run is slow to start, so each team works through a list of runs.
-        teams = min(count, limit or self.request.slots(_live_nodes()) // self.request.workers or 1)
+        runs = [run for stack in self.stacks for run in stack]
+        teams = min(len(runs), self.slots or 1)
         pool = ThreadPool(teams)
-        shares = (range(first, count, teams) for first in range(teams))
+        shares = (runs[first::teams] for first in range(teams))
         return [pool.apply_async(self._fit_with_train, (share,)) for share in shares]
 
     def _fit_with_tune(self) -> None:
         trial = tune.with_parameters(
-            _work_alone, job=self.job, mailbox=self.mailbox, scratch=self.worker_scratch
+            _work_alone, arguments=(self.stacks, self.job, self.mailbox, self.worker_scratch)
         )
         logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses its own logs
         results = tune.Tuner(
             tune.with_resources(trial, self.request.resources),
-            param_space={"run": tune.grid_search(range(len(self.job.runs)))},
+            param_space={"stack": tune.grid_search(range(len(self.stacks)))},
             tune_config=tune.TuneConfig(
                 reuse_actors=True, max_concurrent_trials=self.job.compute.parallel_runs
             ),
@@ -130,9 +132,9 @@ class _Driver:
         if results.errors:
             raise _workers_died(results.errors[0])
 
-    def _fit_with_train(self, share: Sequence[int]) -> None:
+    def _fit_with_train(self, share: Sequence[Run]) -> None:
         request, restarts = self.request, 0
-        while left := [index for index in share if index not in self.ended]:
+        while left := [run for run in share if run.key not in self.ended]:
             trainer = TorchTrainer(  # NCCL on GPUs, Gloo on CPUs
                 _work_as_team,
                 train_loop_config={
@@ -145,7 +147,7 @@ class _Driver:
                 ),
                 # Ray would silently resume a name that it has seen. Our checkpoints do that.
                 run_config=ray.train.RunConfig(
-                    name=f"{self.job.runs[left[0]].key}-{restarts}",
+                    name=f"{left[0].key}-{restarts}",
                     storage_path=str(self.scratch / "ray"),
                 ),
             )
@@ -153,23 +155,24 @@ class _Driver:
                 trainer.fit()
                 return
             except ray.train.TrainingFailedError as error:
-                restarts = 0 if left[0] in self.ended else restarts + 1
+                restarts = 0 if left[0].key in self.ended else restarts + 1
                 if restarts > RESTARTS:
                     raise _workers_died(error) from error
 
 
-def _work_alone(config: dict[str, int], job: Job, mailbox: Queue, scratch: Path | None) -> None:
+def _work_alone(config: dict[str, int], arguments: tuple) -> None:
+    stacks, job, mailbox, scratch = arguments
     device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
-    _worker(job, mailbox, scratch, device, Team()).work(config["run"])
+    _worker(job, mailbox, scratch, device, Team()).work(stacks[config["stack"]])
 
 
 def _work_as_team(config: dict) -> None:
-    indices, job, mailbox, scratch = config["arguments"]
+    runs, job, mailbox, scratch = config["arguments"]
     context = ray.train.get_context()
     team = Team(context.get_world_rank(), context.get_world_size())
     worker = _worker(job, mailbox, scratch, get_device(), team)
-    for index in indices:
-        worker.work(index)
+    for run in runs:
+        worker.work([run])
 
 
 def _worker(

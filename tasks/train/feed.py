@@ -1,8 +1,8 @@
 """Which rows go into which batch. A global batch depends only on seed, epoch and step."""
 
 import math
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,27 +19,31 @@ _ORDER, _AUGMENTATION, _WITHIN_SHARD = range(3)  # separate random streams
 
 
 class Step(NamedTuple):
-    rows: Columns | None  # this worker's slice; None if the batch is too small to reach it
-    size: int  # of the global batch
-    random: Generator  # for augmentation, the same on every worker
+    rows: Columns | None  # this worker's slice, run after run; None if the batch is too small
+    size: int  # of one run's global batch
+    random: Callable[[], Generator]  # for augmentation, the same on every worker
 
 
 class Feed:
-    def __init__(self, shards: Shards, settings: TrainSettings, seed: int, team: Team) -> None:
-        self.shards, self.batch_size, self.seed, self.team = shards, settings.batch_size, seed, team
-        self.size = shards.size("train")
+    def __init__(self, shards: Shards, settings: TrainSettings, team: Team) -> None:
+        self.shards, self.team = shards, team
+        self.size, self.batch_size = shards.size("train"), settings.batch_size
         self.steps = math.ceil(self.size / self.batch_size)  # in an epoch
         too_large = sum(shard["bytes"] for shard in shards.tables["train"]) > RESIDENT_BYTES
         self.streams = too_large if settings.stream is None else settings.stream
 
-    def batches(self, epoch: int, first_step: int = 0) -> Iterator[Step]:
-        order = (_Streamed if self.streams else _Resident)(self.shards, self.seed, epoch)
+    def batches(self, seeds: Sequence[int], epoch: int, first_step: int = 0) -> Iterator[Step]:
+        kind, team = _Streamed if self.streams else _Resident, self.team
+        orders = [kind(self.shards, seed, epoch) for seed in seeds]
         for step in range(first_step, self.steps):
             start = step * self.batch_size
-            batch = order.positions(start, min(start + self.batch_size, self.size))
-            own = np.array_split(batch, self.team.size)[self.team.rank]
-            random = np.random.default_rng([_AUGMENTATION, self.seed, epoch, step])
-            yield Step(order.take(own) if len(own) else None, len(batch), random)
+            size = min(self.batch_size, self.size - start)
+            own = slice(size * team.rank // team.size, size * (team.rank + 1) // team.size)
+            rows = None
+            if own.stop > own.start:
+                rows = _join([x.take(x.positions(start, start + size)[own]) for x in orders])
+            random = partial(np.random.default_rng, [_AUGMENTATION, *seeds, epoch, step])
+            yield Step(rows, size, random)
 
 
 class _Resident:
@@ -53,7 +57,7 @@ class _Resident:
         return self.order[start:stop]
 
     def take(self, positions: np.ndarray) -> Columns:
-        return {name: column[positions] for name, column in self.columns.items()}
+        return {name: column.take(positions, axis=0) for name, column in self.columns.items()}
 
 
 class _Streamed:
@@ -90,7 +94,11 @@ class _Streamed:
             shard = int(self.order[slot])
             rows = self.shuffle(shard)[positions[slots == slot] - self.shard_starts[slot]]
             parts.append({k: x[rows] for k, x in self.shards.read_shard("train", shard).items()})
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return _join(parts)
+
+
+def _join(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def in_order(shards: Shards, split: str, batch_size: int) -> Iterator[Columns]:

@@ -13,7 +13,7 @@ from ... import __version__
 from ..errors import InputError
 from ..files import dump_json, load_json
 from ..settings import TrainSettings
-from .runs import Run
+from .runs import Run, group_by
 
 if TYPE_CHECKING:
     import torch
@@ -92,10 +92,8 @@ def make_record(
 
 def choose_on_validation(records: Iterable[Record]) -> list[Record]:
     """For each variant and seed, the best final validation accuracy; ties go to the lower loss."""
-    searches: dict[tuple[str, int], list[Record]] = {}
-    for record in records:
-        searches.setdefault((record.variant, record.seed), []).append(record)
-    return [min(candidates, key=_rank) for candidates in searches.values()]
+    searches = group_by(records, lambda record: (record.variant, record.seed))
+    return [min(candidates, key=_rank) for candidates in searches]
 
 
 def _rank(record: Record) -> tuple[float, ...]:

@@ -4,12 +4,16 @@ import dataclasses
 import hashlib
 import itertools
 import json
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..settings import Experiment, TrainSettings
 from ..workspace import PACKAGE
+
+T = TypeVar("T")
 
 # The code that can change what a run learns. dvc.yaml lists all of it for the train stage.
 TRAINING_CODE = (
@@ -20,8 +24,11 @@ TRAINING_CODE = (
     "tasks/studies/{study}/training",
     "tasks/train/evaluate.py",
     "tasks/train/feed.py",
+    "tasks/train/gradients.py",
+    "tasks/train/learner.py",
     "tasks/train/loop.py",
     "tasks/train/team.py",
+    "tasks/train/transfer.py",
 )
 
 
@@ -42,9 +49,14 @@ class Run:
             del description["settings"][name]
         return description
 
-    @property
+    @cached_property
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+    @property
+    def shape(self) -> str:
+        """Shared by runs that differ only in seed and rate, and so do the same operations."""
+        return dataclasses.replace(self, seed=0, hyper={**self.hyper, "lr": 0}).key
 
     def __str__(self) -> str:
         choices = "".join(f", {name} {value:g}" for name, value in self.hyper.items())
@@ -68,6 +80,13 @@ def plan_runs(experiment: Experiment, shards_digest: str) -> list[Run]:
             )
             runs.append(run)
     return runs
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
 def code_digest(study: str, package: Path = PACKAGE) -> str:

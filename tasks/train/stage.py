@@ -11,7 +11,6 @@ from ..remote import store_folder
 from ..settings import Experiment, SettingError
 from ..shard.reader import Shards
 from ..storage import LocalFolder
-from ..studies import STUDIES
 from ..workspace import Workspace
 from .output import write_runs
 from .records import Record, make_record
@@ -45,24 +44,24 @@ def train(
         display.note(f"runs: {len(pending)} to train, {len(runs) - len(pending)} in the run store")
         errors = {}
         if pending:
-            _check_against_data(experiment, pending[0], shards)
-            errors = _fan_out(pending, shards, stores.shared, scratch, compute, display)
+            groups = _group_for_stacking(experiment, pending, shards)
+            errors = _fan_out(groups, shards, stores.shared, scratch, compute, display)
     write_runs(workspace.runs(experiment.name), _collect(runs, stores, errors, display))
 
 
-def _check_against_data(experiment: Experiment, run: Run, shards: Shards) -> None:
-    """Catch a setting that does not suit the data once, before Ray starts."""
-    import torch
+def _group_for_stacking(experiment: Experiment, runs: list[Run], shards: Shards) -> list[list[Run]]:
+    """It opens each task, so a setting that does not suit the data is caught before Ray starts."""
+    from .loop import group_alike
 
     try:
-        STUDIES[run.study].training.open_task(run, shards, torch.device("cpu"))
+        return group_alike(runs, shards)
     except SettingError as error:
         section = ("experiments", experiment.name, "train")
         raise error.as_input_error("params.yaml", section) from error
 
 
 def _fan_out(
-    runs: list[Run],
+    groups: list[list[Run]],
     shards: Shards,
     store: RunStore,
     scratch: Path,
@@ -73,17 +72,18 @@ def _fan_out(
     from .worker import Job
 
     folder = store.share_shards(shards) if compute.address else shards.folder
-    return run_on_ray(Job(runs=runs, shards=folder, store=store, compute=compute), scratch, display)
+    job = Job(groups=groups, shards=folder, store=store, compute=compute)
+    return run_on_ray(job, scratch, display)
 
 
 def _collect(
     runs: list[Run], stores: Stores, errors: dict[str, str], display: Display
 ) -> Iterator[tuple[Record, bytes | None]]:
     for run in runs:
-        if run.key in errors:  # kept out of the store, so that it is tried again
-            record, weights = make_record(run, "failed", errors[run.key]), None
-        elif stored := stores.read_run(run.key):
+        if stored := stores.read_run(run.key):
             record, weights = stored
+        elif run.key in errors:  # kept out of the store, so that it is tried again
+            record, weights = make_record(run, "failed", errors[run.key]), None
         else:
             raise SdcError(
                 f"{stores.shared.folder} lacks {run}: it was cut short, or went elsewhere."

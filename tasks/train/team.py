@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
@@ -27,18 +26,6 @@ class Team:
         if self.size > 1:
             _together(distributed.all_reduce, values)
         return values
-
-    def sum_gradients(self, model: nn.Module, loss: Tensor) -> Tensor:
-        """Add up everyone's gradients and loss, in one message. A worker may have had no rows."""
-        if self.size == 1:
-            return loss
-        parameters = [x for x in model.parameters() if x.requires_grad]
-        gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in parameters]
-        total = self.sum(torch.cat([x.flatten() for x in (*gradients, loss)]))
-        *sums, loss = total.split([*(x.numel() for x in parameters), 1])
-        for parameter, gradient, summed in zip(parameters, gradients, sums, strict=True):
-            parameter.grad = gradient.copy_(summed.view_as(gradient))
-        return loss.squeeze()
 
     def adopt_buffers(self, model: nn.Module) -> None:
         """Take the leader's batch statistics, since those are the ones that get stored."""

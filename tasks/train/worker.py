@@ -23,17 +23,17 @@ REPORT_SECONDS = 2.0
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    runs: Sequence[Run]
+    groups: Sequence[Sequence[Run]]  # the runs of a group could train as one stack
     shards: Folder
     store: RunStore
     compute: ComputeSettings
 
 
 class Message(NamedTuple):
-    run: int  # its place in the job
+    keys: tuple[str, ...]  # of the runs in one stack
     share_done: float
     ended: bool = False
-    failed: str | None = None  # the run's own code raised this; the other runs go on
+    failed: str | None = None  # the runs' own code raised this; the other stacks go on
     stopped: str | None = None  # the machine or the storage is at fault; the job stops
 
 
@@ -45,34 +45,36 @@ class Worker:
     send: Callable[[Message], None]
     team: Team
 
-    def work(self, index: int) -> None:
+    def work(self, stack: Sequence[Run]) -> None:
+        keys = tuple(run.key for run in stack)
         torch.set_num_threads(1)  # runs share the cores, and sums keep one order on any machine
         try:
-            self._train(index)
+            self._train(stack, keys)
         except TeamBroken:
             raise
         except Exception as error:
             if isinstance(error, OSError | MemoryError | SdcError | torch.OutOfMemoryError):
-                self.send(Message(index, 0.0, stopped=describe(error)))
+                self.send(Message(keys, 0.0, stopped=describe(error)))
             else:
                 traceback.print_exc()
-                self.send(Message(index, 1.0, ended=True, failed=describe(error)))
+                self.send(Message(keys, 1.0, ended=True, failed=describe(error)))
             if self.team.size > 1:
                 raise  # or the others would wait for this worker for ever
         else:
             if self.team.leads:
-                self.send(Message(index, 1.0, ended=True))
+                self.send(Message(keys, 1.0, ended=True))
 
-    def _train(self, index: int) -> None:
+    def _train(self, stack: Sequence[Run], keys: tuple[str, ...]) -> None:
         job, last_report = self.job, time.monotonic()
 
-        def on_step(_: Run, share_done: float) -> None:
+        def on_step(share_done: float) -> None:
             nonlocal last_report
             if self.team.leads and time.monotonic() - last_report >= REPORT_SECONDS:
-                self.send(Message(index, share_done))
+                self.send(Message(keys, share_done))
                 last_report = time.monotonic()
 
-        if job.store.read_run(job.runs[index].key) is None:  # a worker may have died after it
+        # A worker may have died after it finished some.
+        if left := [run for run in stack if job.store.read_run(run.key) is None]:
             site = Site(
                 shards=Shards(job.shards, self.scratch),
                 store=job.store,
@@ -81,4 +83,4 @@ class Worker:
                 checkpoint_seconds=job.compute.checkpoint_seconds,
                 on_step=on_step,
             )
-            train([job.runs[index]], site)
+            train(left, site)

@@ -20,7 +20,7 @@ def numbered_rows(folder, count, per_shard):
 
 def batches(shards, size, stream, rank=0, workers=1, epoch=0, first_step=0):
     settings = TrainSettings(variants=("any",), batch_size=size, stream=stream)
-    steps = Feed(shards, settings, 0, Team(rank, workers)).batches(epoch, first_step)
+    steps = Feed(shards, settings, Team(rank, workers)).batches([0], epoch, first_step)
     return [[] if step.rows is None else step.rows["id"].tolist() for step in steps]
 
 

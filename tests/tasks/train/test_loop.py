@@ -34,7 +34,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, killed_after):
     )
     steps = []
 
-    def count_and_kill(run, share_done):
+    def count_and_kill(share_done):
         steps.append(share_done)
         if len(steps) == killed_after:
             raise Killed

@@ -6,6 +6,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ....train.transfer import send
+
 MOVES = 4096  # drawn for each step; an image takes the one at its index modulo this
 
 
@@ -23,7 +25,7 @@ def augment(images: Tensor, ids: np.ndarray, flip: bool, shift: int, random: Gen
     """Shift images [n, height, width, channels] by up to `shift` pixels; mirror half of them."""
     count, height, width, _ = images.shape
     moves = random.integers([2 * shift + 1, 2 * shift + 1, 1 + flip], size=(MOVES, 3))[ids % MOVES]
-    top, left, mirrored = torch.from_numpy(moves).to(images.device).T[..., None]  # each [n, 1]
+    top, left, mirrored = send(moves, images.device).T[..., None]  # each [n, 1]
     rows = top + torch.arange(height, device=images.device)
     columns = left + torch.arange(width, device=images.device)
     columns = torch.where(mirrored == 1, columns.flip(1), columns)

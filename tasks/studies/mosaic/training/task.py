@@ -1,7 +1,7 @@
 """One run of the mosaic study, as the trainer and the scorer see it."""
 
 import math
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from .....models.shared.contract import Output
 from ....settings import SettingError
 from ....shard.reader import Columns, Shards
 from ....train.runs import Run
+from ....train.transfer import Pool, send
 from ...interface import Batch, Judgement
 from ..settings import Train, split_variant
 from . import variants
@@ -35,9 +36,11 @@ class MosaicTask:
         side = math.isqrt(self.segments)
         self.has_images = "pools" in shards.info
         self.grid = (side, side) if self.has_images and side**2 == self.segments else None
+        self.stackable = not self.has_images
         self._loss = variants.choose_loss(self.method, run.hyper)
         self._mean = torch.tensor(shards.info["mean"], device=device)
         self._std = torch.tensor(shards.info["std"], device=device)
+        self._images = cache(lambda split: Pool(self._pool(split)["image"], device))
         for name in _FOR_IMAGES:
             if getattr(self.settings, name) and not self.has_images:
                 raise SettingError((name,), "applies to images only, and this data is points.")
@@ -89,7 +92,7 @@ class MosaicTask:
                 layout, rows["place"], self._backgrounds, settings.shared_backgrounds, random
             )
         ids, layout = np.unique(layout, return_inverse=True)
-        images = self._tensor(self._pool(split)["image"][ids])
+        images = self._images(split).take(ids)
         if random and (settings.flip or settings.shift):
             images = augment(images, ids, settings.flip, settings.shift, random)
         images = self._standardise(images / 255).permute(0, 3, 1, 2)  # stays channels-last
@@ -106,4 +109,4 @@ class MosaicTask:
         return (values - self._mean) / self._std if self.settings.standardise else values
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.device)
+        return send(array, self.device)

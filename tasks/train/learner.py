@@ -1,0 +1,50 @@
+"""All that belongs to one run while it trains: weights, Adam's moments and its place."""
+
+import math
+from contextlib import suppress
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
+
+from ..studies.interface import Task
+from .checkpoint import Position, dump_checkpoint, load_checkpoint
+from .runs import Run
+
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # PyTorch's defaults
+
+
+class Learner:
+    def __init__(self, run: Run, task: Task, device: torch.device) -> None:
+        self.run, self.task, self.position = run, task, Position()
+        torch.manual_seed(run.seed)
+        self.model = task.build_model().to(device)
+        self.parameters = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
+        # The parameters become views of one vector, which is cheap to stack, send and update.
+        self.weights = parameters_to_vector(self.parameters.values()).detach()
+        vector_to_parameters(self.weights, self.parameters.values())
+        self.optimiser = {
+            "mean": torch.zeros_like(self.weights),
+            "square": torch.zeros_like(self.weights),
+            "steps": self.weights.new_zeros(()),
+        }
+
+    def update(self, gradient: Tensor, share_done: float) -> None:
+        """One step of fused Adam. `optim.Adam` would cost a small model a tenth of its time."""
+        mean, square, steps = ([x] for x in self.optimiser.values())
+        options = {"lr": self._rate(share_done), "amsgrad": False, "maximize": False, **ADAM}
+        adam([self.weights], [gradient], mean, square, [], steps, fused=True, **options)
+
+    def checkpoint(self) -> bytes:
+        return dump_checkpoint(self.model, self.optimiser, self.position)
+
+    def resume(self, checkpoint: bytes) -> None:
+        with suppress(SafetensorError):  # a damaged one costs its progress, not the run
+            self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
+
+    def _rate(self, share_done: float) -> float:
+        if self.run.settings.schedule == "constant":
+            return self.run.hyper["lr"]
+        return self.run.hyper["lr"] * (1 + math.cos(math.pi * share_done)) / 2
