@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test test-cluster lint
+.PHONY: install run test test-cluster lint bench bench-pipeline
 
 install: $(INSTALLED)
 
@@ -24,3 +24,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+
+bench: install
+	$(BIN)/python benchmarks/grid.py
+	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
+
+bench-pipeline: install
+	for name in overhead growth scaling streaming; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -1,6 +1,5 @@
 """Time the train stage on a grid of 40 small runs, pinned to one core and then to two (Linux)."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -8,6 +7,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from common import publish
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.workspace import Workspace
@@ -52,4 +53,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         grid = create_workspace(Path(folder))
         one, two = (seconds_on(grid, available[:count]) for count in (1, 2))
-    print(json.dumps({"one_core_seconds": one, "two_core_seconds": two, "speed_up": one / two}))
+    publish("scaling", {"one_core_seconds": one, "two_core_seconds": two, "speed_up": one / two})

@@ -1,0 +1,55 @@
+"""The time that shared backgrounds need to reach the accuracy at which independent mosaics end.
+
+Usage: backgrounds.py CIFAR10_FOLDER. Every run is whole, with its own cosine schedule, and is judged
+by its last validation accuracy. The shared runs get longer until their mean is as good.
+"""
+
+import multiprocessing
+import sys
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+from common import DEVICE, make_shards, open_site, preset, publish, seconds, spread
+
+from sdc.tasks.train.loop import train
+from sdc.tasks.train.runs import plan_runs
+
+SEEDS = (0, 1, 2)
+INDEPENDENT_EPOCHS = 8
+SHARED_EPOCHS = (5, 8, 10, 13, 16, 24)
+
+
+def train_one(root: Path, seed: int, changes: dict[str, int]) -> tuple[float, float]:
+    experiment = preset("cifar", variants=["SM-4"], seeds=[seed], **changes)
+    site, runs, records = open_site(root, experiment), plan_runs(experiment, "any"), []
+    cost = seconds(lambda: records.extend(train(runs, site)))
+    return cost, records[0].curve[-1]["validation_accuracy"]
+
+
+def train_seeds(root: Path, **changes: int) -> dict:
+    with multiprocessing.get_context("spawn").Pool(1 if DEVICE.type == "cuda" else None) as pool:
+        results = pool.starmap(train_one, [(root, seed, changes) for seed in SEEDS])
+    costs, accuracies = zip(*results, strict=True)
+    print(changes, results, file=sys.stderr)
+    return {**changes, "seconds": costs, "accuracy": accuracies}
+
+
+def measure(root: Path) -> dict:
+    independent = train_seeds(root, epochs=INDEPENDENT_EPOCHS, shared_backgrounds=0)
+    shared, ratio = [], None
+    for epochs in SHARED_EPOCHS:
+        shared.append(train_seeds(root, epochs=epochs))
+        if mean(shared[-1]["accuracy"]) >= mean(independent["accuracy"]):
+            pairs = zip(independent["seconds"], shared[-1]["seconds"], strict=True)
+            ratio = spread([slow / fast for slow, fast in pairs])
+            break
+    return {"independent": independent, "shared": shared, "independent_over_shared": ratio}
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        make_shards(Path(folder), preset("cifar", {"path": str(Path(sys.argv[1]).resolve())}))
+        publish("backgrounds", measure(Path(folder)))

@@ -1,0 +1,86 @@
+"""What the benchmarks share: a preset's data without the pipeline, and how figures are given."""
+
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sdc.tasks.download.sources import SourceSettings
+from sdc.tasks.download.stage import download
+from sdc.tasks.params.presets import load_presets
+from sdc.tasks.params.schema import parse_params, source_at
+from sdc.tasks.settings import Experiment
+from sdc.tasks.shard.reader import Shards
+from sdc.tasks.shard.stage import shard
+from sdc.tasks.storage import LocalFolder
+from sdc.tasks.train.loop import Site
+from sdc.tasks.train.store import RunStore
+from sdc.tasks.workspace import Workspace
+
+RESULTS = Path(__file__).parent / "results"
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Silent:
+    def note(self, text: str) -> None: ...
+
+    def progress(self, label: str, done: float, total: float) -> None: ...
+
+
+def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Experiment:
+    block = load_presets()[name].experiment
+    block = {
+        **block,
+        "data": {**block["data"], **(data or {})},
+        "train": {**block["train"], **train},
+    }
+    return parse_params({"sources": {}, "experiments": {name: block}}).experiments[name]
+
+
+def make_shards(root: Path, experiment: Experiment) -> None:
+    if source := source_at(experiment.data.path):
+        download(Workspace(root), source, SourceSettings(), Silent())
+    shard(Workspace(root), experiment, Silent())
+
+
+def open_site(root: Path, experiment: Experiment) -> Site:
+    torch.set_num_threads(1)
+    shards = Shards(Workspace(root).shards(experiment.name), root / "scratch")
+    return Site(shards=shards, store=RunStore(LocalFolder(root / "store")), device=DEVICE)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """CPU time, a compiler's included. On a GPU, time by the clock."""
+
+    def now() -> float:
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
+            return time.perf_counter()
+        return time.process_time() + sum(os.times()[2:4])
+
+    started = now()
+    work()
+    return now() - started
+
+
+def memory_mb(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def spread(values: Sequence[float]) -> dict[str, float]:
+    figures = {"median": statistics.median(values), "least": min(values), "most": max(values)}
+    return {name: round(value, 3) for name, value in figures.items()}
+
+
+def publish(name: str, figures: dict[str, Any]) -> None:
+    device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "cpu"
+    text = json.dumps({"device": device, "torch": torch.__version__, **figures}, indent=2)
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(text + "\n")
+    print(text)

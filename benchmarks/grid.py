@@ -1,0 +1,144 @@
+"""The cost of the `gaussians-paper` grid: by our trainer, by a plain loop, and its products alone.
+
+Each side has its own process, so the plain loop runs as it would for a researcher. They take turns,
+a few epochs at a time, so a busy machine slows all of them alike.
+"""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import DEVICE, make_shards, open_site, preset, publish, seconds, spread
+from plain_loop import Model, train_epoch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from sdc.tasks.train.loop import Trainer, open_learner
+from sdc.tasks.train.process import prepare_process
+from sdc.tasks.train.runs import plan_runs
+
+ROUNDS, EPOCHS_PER_ROUND = 7, 3
+
+# The mix of work: how many epochs a variant's runs take in all before they stop.
+RUN_EPOCHS = {
+    "SM-0": 12500,
+    "ER-0": 37500,
+    "SpMax-0": 12500,
+    "SSM-0": 12500,
+    "HA-0": 12500,
+    "SM-2": 3000,
+    "ER-2": 9000,
+    "SpMax-2": 3000,
+    "SSM-2": 3000,
+    "HA-2": 12500,
+}
+
+GRID = preset("gaussians-paper")
+SEEDS = len(GRID.train.seeds)
+Epoch = Callable[[], object]  # takes every seed of a variant through one epoch
+
+
+@cache
+def plain(root: Path, variant: str) -> Epoch:
+    table = open_site(root, GRID).shards.columns("train")
+    segments, label = (torch.tensor(table[name], device=DEVICE) for name in ("segments", "label"))
+    method, layer = variant.split("-")
+    model = Model(method, int(layer), GRID.train.entropy_weight[0]).to(DEVICE)
+    optimiser = torch.optim.Adam(model.parameters(), lr=GRID.train.lr[0])
+    arguments = (model, optimiser, segments, label, GRID.train.batch_size)
+    return lambda: [train_epoch(*arguments) for _ in range(SEEDS)]
+
+
+@cache
+def ours(root: Path, variant: str) -> Epoch:
+    return open_trainer(root, variant).train_epoch
+
+
+@cache
+def floor(root: Path, variant: str) -> Epoch:
+    trainer = open_trainer(root, variant, compile=False, seeds=[0])
+    step = next(trainer.feed.batches([0], epoch=0))
+    trainer.train_step(step)
+    with Products() as products:
+        trainer.train_step(step)
+    replay = products.seen * trainer.feed.steps * SEEDS
+    return lambda: [torch.bmm(left, right, out=out) for left, right, out in replay]
+
+
+def open_trainer(root: Path, variant: str, **changes: Any) -> Trainer:
+    prepare_process()
+    experiment = preset(GRID.name, variants=[variant], **changes)
+    site, runs = open_site(root, experiment), plan_runs(experiment, "any")
+    return Trainer([open_learner(x, site) for x in runs if x.shape == runs[0].shape], site)
+
+
+class Products(TorchDispatchMode):
+    """Notes the operands and the result of every matrix product."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is torch.ops.aten.bmm.default:
+            self.seen.append((*args, result))
+        return result
+
+
+def time_epochs(side: Callable[..., Epoch], root: Path, variant: str, epochs: int) -> float:
+    epoch = side(root, variant)
+    return seconds(lambda: [epoch() for _ in range(epochs)])
+
+
+def measure(root: Path) -> dict[str, Any]:
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = {side: stack.enter_context(context.Pool(1)) for side in (plain, ours, floor)}
+
+        def one_round(epochs: int) -> dict[tuple[str, str], float]:
+            return {
+                (side.__name__, variant): pool.apply(time_epochs, (side, root, variant, epochs))
+                / (epochs * SEEDS)
+                for variant in RUN_EPOCHS
+                for side, pool in pools.items()
+            }
+
+        first = one_round(epochs=1)
+        rounds = [one_round(EPOCHS_PER_ROUND) for _ in range(ROUNDS)]
+
+    # Each λ of ER is compiled on its own.
+    shapes = {run.shape: run.variant for run in plan_runs(GRID, "any")}
+    compiling = sum(first["ours", variant] * SEEDS for variant in shapes.values())
+
+    def whole_grid(costs: dict[tuple[str, str], float], side: str) -> float:
+        training = sum(costs[side, variant] * epochs for variant, epochs in RUN_EPOCHS.items())
+        return training + compiling * (side == "ours")
+
+    return {
+        "ms_per_run_epoch": {
+            variant: {
+                side.__name__: spread([1000 * x[side.__name__, variant] for x in rounds])["median"]
+                for side in pools
+            }
+            for variant in RUN_EPOCHS
+        },
+        "compiling_seconds": round(compiling),
+        "grid_seconds": {
+            side.__name__: spread([whole_grid(x, side.__name__) for x in rounds]) for side in pools
+        },
+        "plain_over_ours": spread([whole_grid(x, "plain") / whole_grid(x, "ours") for x in rounds]),
+        "ours_over_floor": spread([whole_grid(x, "ours") / whole_grid(x, "floor") for x in rounds]),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/compiled"  # as on a first run
+        make_shards(Path(folder), GRID)
+        publish("grid", measure(Path(folder)))

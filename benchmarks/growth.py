@@ -1,0 +1,50 @@
+"""Time and peak memory of sharding, training and scoring, as mosaics or segments grow (Linux)."""
+
+import multiprocessing
+import tempfile
+from pathlib import Path
+
+from common import Silent, make_shards, memory_mb, open_site, preset, publish, seconds
+
+from sdc.tasks.compute import ComputeSettings
+from sdc.tasks.score.stage import score
+from sdc.tasks.train.loop import train
+from sdc.tasks.train.output import write_runs
+from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.workspace import Workspace
+
+MOSAICS, SEGMENTS = 20_000, 9
+
+
+def pipeline(root: Path, name: str, mosaics: int, segments: int) -> dict[str, float]:
+    sizes = {"train": mosaics, "validation": mosaics // 4, "test": mosaics, "segments": segments}
+    experiment = preset(name, sizes, variants=["SM-0"], seeds=[0], epochs=3, compile=False)
+
+    def work() -> None:
+        make_shards(root, experiment)
+        site = open_site(root, experiment)
+        records = train(plan_runs(experiment, site.shards.digest), site)
+        write_runs(Workspace(root).runs(name), (site.store.read_run(x.key) for x in records))
+        score(Workspace(root), experiment, ComputeSettings(cpus=1), Silent())
+
+    return {"seconds": round(seconds(work), 1), "peak_mb": round(memory_mb("VmHWM"))}
+
+
+def in_fresh_process(*arguments: object) -> dict[str, float]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        multiprocessing.get_context("spawn").Pool(1) as fresh,
+    ):
+        return fresh.apply(pipeline, (Path(folder), *arguments))
+
+
+if __name__ == "__main__":
+    figures = {
+        name: {
+            "base": in_fresh_process(name, MOSAICS, SEGMENTS),
+            "ten_times_the_mosaics": in_fresh_process(name, 10 * MOSAICS, SEGMENTS),
+            "ten_times_the_segments": in_fresh_process(name, MOSAICS, 10 * SEGMENTS),
+        }
+        for name in ("gaussians", "digits")
+    }
+    publish("growth", figures)
