@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, _inductor, nn
 from torch._dynamo.exc import BackendCompilerFailed
+from torch._inductor.inductor_prims import force_stride_order
 from torch.func import functional_call, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -104,7 +105,19 @@ def _compile(graph: torch.fx.GraphModule, inputs: Sequence[Tensor]) -> Graph:
     """`torch.compile` would add its guards to every step."""
     options = {"compile_threads": 1, "cpp.use_decompose_tanh": True}
     try:
-        return _inductor.compile(graph, list(inputs), options)  # pyright: ignore
+        return _inductor.compile(_pin_layouts(graph), list(inputs), options)  # pyright: ignore
     except BackendCompilerFailed as error:
         logging.getLogger(__name__).warning("training without compiling: %s", error)
         return graph
+
+
+def _pin_layouts(graph: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """Hold the compiler to each `contiguous()`. Its own layouts make a step a third slower."""
+    for copy in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
+        with graph.graph.inserting_after(copy):
+            pinned = graph.graph.call_function(
+                force_stride_order, (copy, copy.meta["val"].stride())
+            )
+        copy.replace_all_uses_with(pinned, lambda user, pinned=pinned: user is not pinned)
+    graph.recompile()
+    return graph
