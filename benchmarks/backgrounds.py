@@ -1,16 +1,16 @@
 """The time that shared backgrounds need to reach the accuracy at which independent mosaics end.
 
-Usage: backgrounds.py CIFAR10_FOLDER. Every run is whole, with its own cosine schedule, and is judged
+Usage: backgrounds.py CIFAR10_FOLDER. Every run has its own whole cosine schedule, and is judged
 by its last validation accuracy. The shared runs get longer until their mean is as good.
 """
 
-import multiprocessing
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from common import DEVICE, make_shards, open_site, preset, publish, seconds, spread
+from common import DEVICE, fresh_processes, make_shards, open_site, preset, publish, seconds, spread
 
 from sdc.tasks.train.loop import train
 from sdc.tasks.train.runs import plan_runs
@@ -20,7 +20,7 @@ INDEPENDENT_EPOCHS = 8
 SHARED_EPOCHS = (5, 8, 10, 13, 16, 24)
 
 
-def train_one(root: Path, seed: int, changes: dict[str, int]) -> tuple[float, float]:
+def train_one(root: Path, changes: dict[str, int], seed: int) -> tuple[float, float]:
     experiment = preset("cifar", variants=["SM-4"], seeds=[seed], **changes)
     site, runs, records = open_site(root, experiment), plan_runs(experiment, "any"), []
     cost = seconds(lambda: records.extend(train(runs, site)))
@@ -28,8 +28,8 @@ def train_one(root: Path, seed: int, changes: dict[str, int]) -> tuple[float, fl
 
 
 def train_seeds(root: Path, **changes: int) -> dict:
-    with multiprocessing.get_context("spawn").Pool(1 if DEVICE.type == "cuda" else None) as pool:
-        results = pool.starmap(train_one, [(root, seed, changes) for seed in SEEDS])
+    with fresh_processes(1 if DEVICE.type == "cuda" else None) as pool:
+        results = list(pool.map(partial(train_one, root, changes), SEEDS))
     costs, accuracies = zip(*results, strict=True)
     print(changes, results, file=sys.stderr)
     return {**changes, "seconds": costs, "accuracy": accuracies}

@@ -1,10 +1,12 @@
 """What the benchmarks share: a preset's data without the pipeline, and how figures are given."""
 
 import json
+import multiprocessing
 import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,10 @@ def open_site(root: Path, experiment: Experiment) -> Site:
     torch.set_num_threads(1)
     shards = Shards(Workspace(root).shards(experiment.name), root / "scratch")
     return Site(shards=shards, store=RunStore(LocalFolder(root / "store")), device=DEVICE)
+
+
+def fresh_processes(count: int | None) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
 def seconds(work: Callable[[], object]) -> float:

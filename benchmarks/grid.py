@@ -4,7 +4,6 @@ Each side has its own process, so the plain loop runs as it would for a research
 a few epochs at a time, so a busy machine slows all of them alike.
 """
 
-import multiprocessing
 import os
 import tempfile
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import DEVICE, make_shards, open_site, preset, publish, seconds, spread
+from common import DEVICE, fresh_processes, make_shards, open_site, preset, publish, seconds, spread
 from plain_loop import Model, train_epoch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -98,12 +97,13 @@ def time_epochs(side: Callable[..., Epoch], root: Path, variant: str, epochs: in
 
 def measure(root: Path) -> dict[str, Any]:
     with ExitStack() as stack:
-        context = multiprocessing.get_context("spawn")
-        pools = {side: stack.enter_context(context.Pool(1)) for side in (plain, ours, floor)}
+        pools = {side: stack.enter_context(fresh_processes(1)) for side in (plain, ours, floor)}
 
         def one_round(epochs: int) -> dict[tuple[str, str], float]:
             return {
-                (side.__name__, variant): pool.apply(time_epochs, (side, root, variant, epochs))
+                (side.__name__, variant): pool.submit(
+                    time_epochs, side, root, variant, epochs
+                ).result()
                 / (epochs * SEEDS)
                 for variant in RUN_EPOCHS
                 for side, pool in pools.items()

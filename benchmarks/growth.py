@@ -1,10 +1,18 @@
 """Time and peak memory of sharding, training and scoring, as mosaics or segments grow (Linux)."""
 
-import multiprocessing
 import tempfile
 from pathlib import Path
 
-from common import Silent, make_shards, memory_mb, open_site, preset, publish, seconds
+from common import (
+    Silent,
+    fresh_processes,
+    make_shards,
+    memory_mb,
+    open_site,
+    preset,
+    publish,
+    seconds,
+)
 
 from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.score.stage import score
@@ -31,11 +39,8 @@ def pipeline(root: Path, name: str, mosaics: int, segments: int) -> dict[str, fl
 
 
 def in_fresh_process(*arguments: object) -> dict[str, float]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        multiprocessing.get_context("spawn").Pool(1) as fresh,
-    ):
-        return fresh.apply(pipeline, (Path(folder), *arguments))
+    with tempfile.TemporaryDirectory() as folder, fresh_processes(1) as fresh:
+        return fresh.submit(pipeline, Path(folder), *arguments).result()
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Peak memory of one streamed epoch, over a table and over one ten times its size (Linux)."""
 
-import multiprocessing
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from common import memory_mb, publish
+from common import fresh_processes, memory_mb, publish
 
 from sdc.tasks.settings import TrainSettings
 from sdc.tasks.shard.reader import Shards
@@ -40,10 +39,7 @@ def stream(folder: Path) -> dict[str, float]:
 if __name__ == "__main__":
     tables = []
     for count in (400_000, 4_000_000):
-        with (
-            tempfile.TemporaryDirectory() as name,
-            multiprocessing.get_context("spawn").Pool(1) as fresh,
-        ):
+        with tempfile.TemporaryDirectory() as name, fresh_processes(1) as fresh:
             write(Path(name), count)
-            tables.append(fresh.apply(stream, (Path(name),)))
+            tables.append(fresh.submit(stream, Path(name)).result())
     publish("streaming", {"tables": tables})
