@@ -27,6 +27,7 @@ TRAINING_CODE = (
     "tasks/train/gradients.py",
     "tasks/train/learner.py",
     "tasks/train/loop.py",
+    "tasks/train/process.py",
     "tasks/train/team.py",
     "tasks/train/transfer.py",
 )
