@@ -23,17 +23,17 @@ from sdc.tasks.train.runs import plan_runs
 
 ROUNDS, EPOCHS_PER_ROUND = 7, 3
 
-# The mix of work: how many epochs a variant's runs take in all before they stop.
+# The mix of work: how many epochs each variant's runs took in all, in a run of the preset.
 RUN_EPOCHS = {
     "SM-0": 12500,
     "ER-0": 37500,
     "SpMax-0": 12500,
     "SSM-0": 12500,
     "HA-0": 12500,
-    "SM-2": 3000,
-    "ER-2": 9000,
-    "SpMax-2": 3000,
-    "SSM-2": 3000,
+    "SM-2": 2114,
+    "ER-2": 6856,
+    "SpMax-2": 2845,
+    "SSM-2": 4904,
     "HA-2": 12500,
 }
 
