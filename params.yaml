@@ -12,7 +12,7 @@ experiments:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      focus_bias: false  # bias-free, after the paper; with biases the accuracy-FT gap mostly closes
+      focus_bias: false  # as in the paper; biases and standardised inputs close the gap to FT
       classifier_bias: false
       standardise: false
     score: {examples: 1000}

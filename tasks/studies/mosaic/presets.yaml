@@ -1,6 +1,6 @@
 gaussians:
   about: Points in the plane, with the paper's networks and a short training
-  cost: 1 min on 2 cores
+  cost: 2 min on 2 cores
   source: gaussians
   default: true
   experiment:
@@ -11,14 +11,14 @@ gaussians:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      focus_bias: false  # bias-free, after the paper; with biases the accuracy-FT gap mostly closes
+      focus_bias: false  # as in the paper; biases and standardised inputs close the gap to FT
       classifier_bias: false
       standardise: false
     score: {examples: 1000}
 
 gaussians-paper:
   about: Table 1 of the paper's supplement
-  cost: 45 min on 2 cores
+  cost: 20 min on 2 cores
   source: gaussians
   experiment:
     study: mosaic
@@ -79,7 +79,7 @@ digits:
 
 mnist:
   about: MNIST; 0, 1 and 2 are the foreground
-  cost: 5 min on 2 cores
+  cost: 3 min on 2 cores
   source: mnist
   experiment:
     study: mosaic
@@ -166,7 +166,7 @@ cifar100:
 
 cifar-paper:
   about: The paper's CIFAR-SDC, with its networks and its whole search
-  cost: days on a GPU
+  cost: 3,500 core-hours
   source: cifar10
   experiment:
     study: mosaic
