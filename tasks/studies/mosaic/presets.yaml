@@ -130,6 +130,7 @@ cifar:
       focus_widths: []
       classifier_widths: [64]
       shared_backgrounds: 64  # a batch reuses this many background images; 0 turns it off
+      refills: 8  # and then shows each foreground among this many draws of them
       flip: true
       shift: 2
     score: {examples: 1000}
@@ -160,6 +161,7 @@ cifar100:
       focus_widths: []
       classifier_widths: [64]
       shared_backgrounds: 64  # a batch reuses this many background images; 0 turns it off
+      refills: 8  # and then shows each foreground among this many draws of them
       flip: true
       shift: 2
     score: {examples: 1000}

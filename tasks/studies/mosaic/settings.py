@@ -66,6 +66,7 @@ class Train(TrainSettings):
     classifier_bias: Switch = True
     standardise: Switch = True
     shared_backgrounds: Natural = 0
+    refills: Annotated[int, Limits(ge=1, le=64)] = 1  # of each mosaic, from the shared backgrounds
     flip: Switch = False
     shift: Annotated[int, Limits(ge=0, le=64)] = 0
 

@@ -17,7 +17,7 @@ def block(source, **train):
 BLOCKS = {
     "points": block("gaussians", variants="ER-2"),
     "streamed": block("gaussians", variants="HA-0", stream=True),
-    "images": block("digits", variants="SpMax-1", shared_backgrounds=20, shift=1),
+    "images": block("digits", variants="SpMax-1", shared_backgrounds=20, refills=3, shift=1),
     "normalised": block("digits", variants="SM-1", focus_channels=[4]),
 }
 

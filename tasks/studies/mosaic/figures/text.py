@@ -58,4 +58,6 @@ def _models(about: dict[str, Any]) -> str:
     if train["shared_backgrounds"]:
         count = train["shared_backgrounds"]
         text += f" In training, the mosaics of a batch share {count} background images."
+        if train["refills"] > 1:
+            text += f" Each foreground is shown among {train['refills']} draws of them."
     return text

@@ -6,19 +6,26 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ....shard.reader import Columns
 from ....train.transfer import send
 
 MOVES = 4096  # drawn for each step; an image takes the one at its index modulo this
 
 
 def share_backgrounds(
-    layout: np.ndarray, place: np.ndarray, backgrounds: np.ndarray, count: int, random: Generator
+    rows: Columns, backgrounds: np.ndarray, count: int, refills: int, random: Generator
 ) -> np.ndarray:
-    """Keep each foreground, and refill the other places from `count` images drawn for this step."""
+    """Keep each foreground, and refill the other places from `count` images drawn for this step.
+
+    Gives the layouts of one refill after another, [refills × batch, segments].
+    """
+    layout = rows["layout"]
     drawn = random.choice(backgrounds, size=min(count, len(backgrounds)), replace=False)
+    orders = random.permuted(np.tile(drawn, (refills, 1)), axis=1)
     # The stored backgrounds are random, so they can serve as the picks.
     picks = np.searchsorted(backgrounds, layout) % len(drawn)
-    return np.where(np.arange(layout.shape[1]) == place[:, None], layout, drawn[picks])
+    is_foreground = np.arange(layout.shape[1]) == rows["place"][:, None]
+    return np.concatenate(np.where(is_foreground, layout, orders[:, picks]))
 
 
 def augment(images: Tensor, ids: np.ndarray, flip: bool, shift: int, random: Generator) -> Tensor:

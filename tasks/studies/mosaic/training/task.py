@@ -73,6 +73,9 @@ class MosaicTask:
         return Batch(mosaics, self._tensor(rows["label"]), self._tensor(rows["place"]))
 
     def loss(self, model: FocusClassify, batch: Batch) -> Tensor:
+        if self.has_images and (refills := len(batch.inputs.layout) // len(batch.label)) > 1:
+            losses = self._loss(model, batch.inputs, batch.label.repeat(refills))
+            return losses.view(refills, -1).mean(0)
         return self._loss(model, batch.inputs, batch.label)
 
     def judge(self, batch: Batch, output: Output) -> Judgement:
@@ -89,7 +92,7 @@ class MosaicTask:
         settings, layout = self.settings, rows["layout"]
         if random and settings.shared_backgrounds:
             layout = share_backgrounds(
-                layout, rows["place"], self._backgrounds, settings.shared_backgrounds, random
+                rows, self._backgrounds, settings.shared_backgrounds, settings.refills, random
             )
         ids, layout = np.unique(layout, return_inverse=True)
         images = self._images(split).take(ids)

@@ -105,6 +105,31 @@ def test_shared_backgrounds_keep_each_foreground_and_apply_only_in_training(tmp_
     assert drawn <= {image.tobytes() for image in pool["image"][pool["label"] < 0]}
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_refills_vary_the_backgrounds_and_average_the_loss(tmp_path, method):
+    experiment = make_experiment(
+        "digits", variants=[f"{method}-1"], shared_backgrounds=12, refills=3
+    )
+    task = task_for(tmp_path, experiment)
+    model = task.build_model()
+    batch = task.collate("train", task.shards.columns("train"), np.random.default_rng(0))
+    layouts = batch.inputs.layout.view(3, len(batch.label), 9)
+    is_foreground = torch.arange(9) == batch.evidence[:, None]
+    assert (layouts == layouts[0])[:, is_foreground].all()
+    assert (layouts[1] != layouts[0])[~is_foreground].float().mean() > 0.5
+
+    alone = [batch._replace(inputs=batch.inputs._replace(layout=layout)) for layout in layouts]
+    expected = sum(task.loss(model, refill) for refill in alone) / 3
+    torch.testing.assert_close(task.loss(model, batch), expected)
+
+
+def test_refills_need_shared_backgrounds(tmp_path):
+    task = task_for(tmp_path, make_experiment("digits", refills=3))
+    rows = task.shards.columns("train")
+    trained, stored = (task.collate("train", rows, x) for x in (np.random.default_rng(0), None))
+    assert torch.equal(trained.inputs.layout, stored.inputs.layout)
+
+
 def test_a_slice_of_a_batch_is_augmented_as_the_whole_is(tmp_path):
     experiment = make_experiment("digits", shared_backgrounds=12, flip=True, shift=1)
     task = task_for(tmp_path, experiment)
