@@ -30,6 +30,13 @@ class Mosaics(NamedTuple):
             return values.unflatten(0, (-1, len(self.segments))).transpose(0, 1)
         return values.index_select(0, self.layout.flatten()).unflatten(0, self.layout.shape)
 
+    def average(self, features: Tensor, weights: Tensor) -> Tensor:
+        """Σ α φ, of features [distinct, n] and weights [batch, segments]: [batch, n]."""
+        arranged = self.arrange(features)
+        if self.layout is None:  # along the batch, which varies fastest in memory
+            return (arranged.permute(2, 1, 0) * weights.T.contiguous()).sum(1).T
+        return (weights.unsqueeze(1) @ arranged).squeeze(1)
+
 
 class Focused(NamedTuple):
     mosaics: Mosaics
@@ -66,8 +73,7 @@ class FocusClassify(AttentionModel[Mosaics, Focused]):
         valid = torch.ones_like(own, dtype=torch.bool) if mosaics.valid is None else mosaics.valid
         valid = valid.unsqueeze(1)
         attention = attention.masked_fill(~valid, 0)
-        weights = self.averaging_weights(attention).squeeze(1).T.contiguous()  # [segments, batch]
-        average = (mosaics.arrange(features.flatten(1)).permute(2, 1, 0) * weights).sum(1).T
+        average = mosaics.average(features.flatten(1), self.averaging_weights(attention).squeeze(1))
         logits = self.classifier(average.reshape(-1, *features.shape[1:]))
         return Output(logits, attention, valid)
 
