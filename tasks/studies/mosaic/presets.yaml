@@ -120,7 +120,7 @@ cifar:
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, SpMax-4, SSM-4]
+      variants: [SM-4, SpMax-4]
       seeds: [0, 1, 2]
       epochs: 13
       batch_size: 50
@@ -151,7 +151,7 @@ cifar100:
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, SpMax-4, SSM-4]
+      variants: [SM-4, SpMax-4]
       seeds: [0, 1, 2]
       epochs: 13
       batch_size: 50
