@@ -1,5 +1,7 @@
 """What an experiment found, in a plain sentence."""
 
+from collections.abc import Collection
+
 from ..score.results import Results
 
 NOTABLE_GAP = 0.05
@@ -28,7 +30,11 @@ def headline(results: Results) -> str:
     if len(variants) == 1:
         return sentence
     return (
-        f"{sentence} Across the {len(variants)} variants, accuracy runs from "
-        f"{min(accuracy.values()):.1%} to {max(accuracy.values()):.1%}, and FT from "
-        f"{min(ft.values()):.1%} to {max(ft.values()):.1%}."
+        f"{sentence} Across the {len(variants)} variants, accuracy runs "
+        f"{span(accuracy.values())}, and FT {span(ft.values())}."
     )
+
+
+def span(shares: Collection[float]) -> str:
+    least, most = f"{min(shares):.1%}", f"{max(shares):.1%}"
+    return f"level at {least}" if least == most else f"from {least} to {most}"

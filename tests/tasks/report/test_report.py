@@ -107,6 +107,12 @@ def test_the_headline_leads_with_the_widest_gap():
     assert "examples, and its" in headline(made_up(SM_0=(0.99, 0.98)))
 
 
+def test_the_headline_gives_no_range_between_figures_that_print_alike():
+    assert headline(made_up(SM_0=(0.7201, 0.643), SM_2=(0.7203, 0.626))).endswith(
+        "accuracy runs level at 72.0%, and FT from 62.6% to 64.3%."
+    )
+
+
 def test_published_figures_stand_only_beside_the_same_protocol():
     info = {"source": "Gaussians", "classes": ["fg1", "fg2", "fg3"], "deviation": 0.1}
     about = about_preset("gaussians-paper", info)
