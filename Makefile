@@ -15,7 +15,7 @@ run: install
 	$(BIN)/sdc run
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: install
 	$(BIN)/pytest -m cluster
