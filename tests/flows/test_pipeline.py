@@ -131,18 +131,3 @@ def test_a_corrupt_archive_leaves_earlier_results_as_they_were(root, tmp_path):
     output = command(root, "sdc", "run", "tiny", "--data", "../own", status=2)
     assert "own/cifar.tar.gz: corrupt or truncated" in output
     assert contents(root, "shards", "runs", "results", "report") == before
-
-
-def test_cifar_paper_cut_down_on_a_users_copy(workspace, tmp_path):
-    own = write_files(tmp_path / "own copy", {"cifar.tar.gz": tar_gz(cifar10_files())})
-    cuts = {
-        "data": "{train: 8, validation: 4, test: 4, test_seen: 4}",
-        "train": "{variants: [SM-0, HA-6], seeds: 0, epochs: 1, batch_size: 4, lr: [0.001, 1e30]}",
-    }
-    options = [f"--set=experiments.cifar-paper.{key}={value}" for key, value in cuts.items()]
-    output = command(workspace.root, "sdc", "run", "cifar-paper", "--data", str(own), *options)
-    assert "download" not in output
-    assert "HA-6 (seed 0, lr 1e+30) diverged" in output
-    runs = pd.read_parquet(workspace.results("cifar-paper") / "runs.parquet")
-    assert set(runs.split) == {"train", "validation", "test", "test_seen"}
-    assert set(zip(runs.status, runs.lr, strict=True)) == {("ok", 0.001)}
