@@ -5,7 +5,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ..score.results import Results
 from .parts import Panel
@@ -38,7 +38,7 @@ def line_style(results: Results, variant: str) -> dict[str, Any]:
 
 def in_percent(axes: Axes, which: str) -> None:
     for name in which:
-        getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1, decimals=0))
+        getattr(axes, f"{name}axis").set_major_formatter(lambda x, _: f"{100 * x:g}%")
         getattr(axes, f"{name}axis").set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 

@@ -4,12 +4,14 @@ import json
 import shutil
 
 import pytest
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.report.findings import headline
+from sdc.tasks.report.plots import in_percent
 from sdc.tasks.report.stage import report
 from sdc.tasks.report.tables import results_table
 from sdc.tasks.score.results import Results
@@ -148,3 +150,13 @@ def test_a_sample_of_cifar_is_never_set_beside_the_paper():
     about["info"]["source_images"] = 10_000
     assert published(made_up(about)) is None
     assert "not comparable" in describe(made_up(about))[0]
+
+
+@pytest.mark.parametrize("limits", [(0, 1), (-0.05, 1.05), (0.974, 0.995), (0.9991, 0.9999)])
+def test_a_tick_says_where_it_is(limits):
+    axes = Figure().subplots()
+    axes.set_ylim(limits)
+    in_percent(axes, "y")
+    labels = [label.get_text().removesuffix("%") for label in axes.get_yticklabels()]
+    assert [float(text) / 100 for text in labels] == pytest.approx(axes.get_yticks())
+    assert max(map(len, labels)) <= len("99.99")
