@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..shared.contract import AttentionModel, Output
-from ..shared.mechanisms import Mechanism
+from ..shared.mechanisms import Mechanism, log_weights
 from .networks import Layers, Network, Shape
 
 VALUES_PER_CHUNK = 2**19  # in evaluation f sees this much input at a time, to bound memory
@@ -19,6 +19,11 @@ class Mosaics(NamedTuple):
     segments: Tensor  # [batch, segments, *shape], or with a layout [distinct, *shape]
     layout: Tensor | None = None  # [batch, segments], rows of `segments`
     valid: Tensor | None = None  # [batch, segments], False on padding
+    evidence: Tensor | None = None  # [batch, segments], given to a supervised variant alone
+
+    def each(self) -> Tensor:
+        """[batch, segments, *shape], however the batch is stored."""
+        return self.arrange(self.distinct())
 
     def distinct(self) -> Tensor:
         """[distinct, *shape]. The batch varies fastest, so sums over segments vectorise."""
@@ -68,14 +73,18 @@ class FocusClassify(AttentionModel[Mosaics, Focused]):
         return Focused(inputs, attention, features)
 
     def decode(self, encoded: Focused, attention: Tensor | None = None) -> Output:
-        mosaics, own, features = encoded
+        mosaics, own, _ = encoded
         attention = own.unsqueeze(1) if attention is None else attention  # [batch, 1, segments]
         valid = torch.ones_like(own, dtype=torch.bool) if mosaics.valid is None else mosaics.valid
         valid = valid.unsqueeze(1)
         attention = attention.masked_fill(~valid, 0)
+        return Output(self.classify(encoded, attention), attention, valid)
+
+    def classify(self, encoded: Focused, attention: Tensor) -> Tensor:
+        """The logits [batch, classes] under this attention [batch, 1, segments]."""
+        mosaics, _, features = encoded
         average = mosaics.average(features.flatten(1), self.averaging_weights(attention).squeeze(1))
-        logits = self.classifier(average.reshape(-1, *features.shape[1:]))
-        return Output(logits, attention, valid)
+        return self.classifier(average.reshape(-1, *features.shape[1:]))
 
     def averaging_weights(self, attention: Tensor) -> Tensor:
         return attention
@@ -100,8 +109,26 @@ class HardFocusClassify(FocusClassify):
         self.seed = seed
 
     def averaging_weights(self, attention: Tensor) -> Tensor:
+        if self.training:  # a choice has no gradient
+            return attention
         # Ties are broken at random. A fresh generator gives a batch the same answer every time.
         lots = torch.rand(attention.shape, generator=torch.Generator().manual_seed(self.seed))
         tied = attention == attention.amax(-1, keepdim=True)
         top = lots.to(attention.device).masked_fill(~tied, -1).argmax(-1, keepdim=True)
         return torch.zeros_like(attention).scatter(-1, top, 1.0)
+
+
+class MixtureFocusClassify(FocusClassify):
+    """Averages the answers, not the features: p(y) = Σ α_j p(y | x_j)."""
+
+    def classify(self, encoded: Focused, attention: Tensor) -> Tensor:
+        return (log_weights(attention).mT + self.classify_each(encoded).log_softmax(-1)).logsumexp(1)
+
+
+class OracleFocusClassify(FocusClassify):
+    """A supervised control, whose attention is the evidence."""
+
+    def encode(self, inputs: Mosaics) -> Focused:
+        if inputs.evidence is None:
+            raise ValueError("the oracle needs Mosaics.evidence")
+        return super().encode(inputs)._replace(attention=inputs.evidence)

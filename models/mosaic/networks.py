@@ -14,6 +14,7 @@ class Layers:
     widths: tuple[int, ...] = ()  # of the hidden linear layers
     pool_every: int = 1  # halve the map after every this many convolutions, down to 2×2
     bias: bool = True
+    gates: int = 0  # the width of a gated output layer; 0 gives a linear one
 
 
 class Network(nn.Module):
@@ -29,7 +30,12 @@ class Network(nn.Module):
         for width in layers.widths:
             self.hidden.append(_OnColumns(math.prod(self.shapes[-1]), width, layers.bias))
             self.shapes.append((width,))
-        self.output = _OnColumns(math.prod(self.shapes[-1]), outputs, layers.bias)
+        inputs = math.prod(self.shapes[-1])
+        self.output = (
+            _Gated(inputs, layers.gates, outputs, layers.bias)
+            if layers.gates
+            else _OnColumns(inputs, outputs, layers.bias)
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[n, *input_shape] -> [n, outputs]."""
@@ -74,3 +80,15 @@ class _OnColumns(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         product = self.weight @ input
         return product if self.bias is None else product + self.bias[:, None]
+
+
+class _Gated(nn.Module):
+    """wᵀ(tanh(V h) ⊙ sigmoid(U h)), on columns (Ilse, Tomczak and Welling, 2018)."""
+
+    def __init__(self, inputs: int, width: int, outputs: int, bias: bool) -> None:
+        super().__init__()
+        self.value, self.gate = _OnColumns(inputs, width, bias), _OnColumns(inputs, width, bias)
+        self.score = _OnColumns(width, outputs, bias)
+
+    def forward(self, columns: Tensor) -> Tensor:
+        return self.score(self.value(columns).tanh() * self.gate(columns).sigmoid())

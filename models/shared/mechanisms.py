@@ -30,6 +30,23 @@ def sparsemax(scores: Tensor, valid: Tensor | None = None) -> Tensor:
     return _drop_padding((scores - threshold).clamp(min=0), valid)
 
 
+def entmax15(scores: Tensor, valid: Tensor | None = None) -> Tensor:
+    """α = max(z/2 − τ, 0)², between softmax and sparsemax (Peters, Niculae and Martins, 2019)."""
+    halves = _sink_padding(scores, valid) / 2
+    halves = (halves - halves.detach().amax(-1, keepdim=True)).clamp(min=-2)
+    with torch.no_grad():
+        ranked = halves.sort(-1, descending=True).values
+        rank = torch.arange(1, halves.shape[-1] + 1, device=halves.device)
+        # What the weights would sum to with τ at each score. Those above the true τ give under 1.
+        totals = ranked.square().cumsum(-1) - 2 * ranked * ranked.cumsum(-1) + rank * ranked**2
+        support = halves >= ranked.masked_fill(totals >= 1, 0).amin(-1, keepdim=True)
+    size = support.sum(-1, keepdim=True)
+    mean = (halves * support).sum(-1, keepdim=True) / size
+    scatter = ((halves - mean) * support).square().sum(-1, keepdim=True)
+    threshold = mean - ((1 - scatter) / size).sqrt()
+    return _drop_padding((halves - threshold).clamp(min=0).square(), valid)
+
+
 def spherical_softmax(scores: Tensor, valid: Tensor | None = None) -> Tensor:
     """α = z² / Σ z², and flat where every score is zero."""
     scores = _drop_padding(_widen(scores), valid)
@@ -40,9 +57,19 @@ def spherical_softmax(scores: Tensor, valid: Tensor | None = None) -> Tensor:
     return squares / squares.sum(-1, keepdim=True).clamp(min=0.5)  # below 1 only if all padding
 
 
+def uniform(scores: Tensor, valid: Tensor | None = None) -> Tensor:
+    """Flat, whatever the scores."""
+    return softmax(torch.zeros_like(scores), valid)
+
+
 def entropy(attention: Tensor) -> Tensor:
     """Entropy over the last axis in nats, with a finite gradient at zero weight."""
-    return -(attention * attention.clamp(min=torch.finfo(attention.dtype).tiny).log()).sum(-1)
+    return -(attention * log_weights(attention)).sum(-1)
+
+
+def log_weights(attention: Tensor) -> Tensor:
+    """log α, kept finite at zero weight."""
+    return attention.clamp(min=torch.finfo(attention.dtype).tiny).log()
 
 
 def _widen(scores: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from pathlib import Path
 from ..datasets.formats import DIGITS_FILE, POINTS_FILE
 from ..files import dump_json
 
+Place = Sequence[float | tuple[float, float]]  # for each dimension, a mean or a range
+
 
 def write_gaussians(folder: Path) -> None:
     """The synthetic data of Pandey et al. (2022), appendix D."""
@@ -17,6 +19,17 @@ def write_gaussians(folder: Path) -> None:
 def write_line(folder: Path) -> None:
     """After figure 1 of the same supplement, which gives no numbers: the means are ours."""
     _write_points(folder, "points on a line", [(1,), (3,)], [(-1,)], deviation=0.25)
+
+
+def write_error_mode(number: int, folder: Path) -> None:
+    """Boxes on which the same paper's model answers well without looking at one class."""
+    upper, lower = [(5, 6), (2, 4)], [(5, 6), (-5, -3)]
+    foreground, background = {
+        1: ([upper, lower, [(8, 9), (-2, 0)]], [(1, 2), (-1, 5)]),
+        2: ([upper, lower, [(-3, -2), (-2, 0)]], [(1, 2), (-8, 5)]),
+        3: ([[(1.5, 1.6), (y, y + 0.1)] for y in (7, 5, 3, 1, -1, -3)], [(2.1, 2.2), (2, 2.1)]),
+    }[number]
+    _write_points(folder, f"error mode {number}", foreground, [background], deviation=0)
 
 
 def write_digits(folder: Path) -> None:
@@ -31,8 +44,8 @@ def write_digits(folder: Path) -> None:
 def _write_points(
     folder: Path,
     name: str,
-    foreground: Sequence[Sequence[float]],
-    background: Sequence[Sequence[float]],
+    foreground: Sequence[Place],
+    background: Sequence[Place],
     deviation: float,
 ) -> None:
     document = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -40,6 +41,10 @@ _TORONTO = "https://www.cs.toronto.edu/~kriz/"
 SOURCES = {
     "gaussians": Source(generate=generated.write_gaussians),
     "line": Source(generate=generated.write_line),
+    **{
+        f"error-mode-{number}": Source(generate=partial(generated.write_error_mode, number))
+        for number in (1, 2, 3)
+    },
     "digits": Source(generate=generated.write_digits),
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from ..shard.reader import Columns, Shards
     from ..shard.writer import ShardWriter
     from ..train.runs import Run
+
+
+Role = Literal["control", "supervised"]  # of a variant that is a yardstick, and no contender
 
 
 class Batch(NamedTuple):
@@ -49,6 +52,7 @@ class Task(Protocol):
     # Whether runs can train as one computation: every tensor of a batch has a row for each example,
     # nothing is augmented, and the model has no buffers, dropout or branches on values.
     stackable: bool
+    phase_starts: tuple[float, ...]  # the shares of the training at which the loss changes
 
     def build_model(self) -> AttentionModel[Any, Any]: ...
 
@@ -56,7 +60,7 @@ class Task(Protocol):
         """Turn stored rows into a batch. `random` is given in training, for augmentation."""
         ...
 
-    def loss(self, model: Any, batch: Batch) -> Tensor:
+    def loss(self, model: Any, batch: Batch, phase: int = 0) -> Tensor:
         """The training loss of each example, [batch]."""
         ...
 

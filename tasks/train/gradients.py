@@ -23,7 +23,7 @@ from .learner import Learner
 Graph = Callable[..., Any]
 
 
-def by_autograd(learners: Sequence[Learner], step: Step) -> Tensor:
+def by_autograd(learners: Sequence[Learner], step: Step, phase: int = 0) -> Tensor:
     """For one run of any model."""
     [learner] = learners
     device, half = learner.weights.device, learner.run.settings.bfloat16
@@ -33,7 +33,7 @@ def by_autograd(learners: Sequence[Learner], step: Step) -> Tensor:
         half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     batch = learner.task.collate("train", step.rows, step.random())
     with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
-        loss = learner.task.loss(learner.model, batch).sum() / step.size
+        loss = learner.task.loss(learner.model, batch, phase).sum() / step.size
     parts = torch.autograd.grad(loss, [*learner.parameters.values()], materialize_grads=True)
     return torch.cat([part.flatten() for part in (*parts, loss.detach())])[None]
 
@@ -48,9 +48,9 @@ class Stacked:
     def __init__(self, template: Learner, compiled: bool) -> None:
         self.task, self.objective, self.compiled = template.task, _Objective(template), compiled
         self.shapes = {f"model.{name}": x.shape for name, x in template.parameters.items()}
-        self.graphs: dict[tuple[int, int], Graph] = {}  # by runs and batch size
+        self.graphs: dict[tuple[int, ...], Graph] = {}  # by phase, runs and batch size
 
-    def __call__(self, learners: Sequence[Learner], step: Step) -> Tensor:
+    def __call__(self, learners: Sequence[Learner], step: Step, phase: int = 0) -> Tensor:
         assert step.rows is not None  # only a team leaves a worker without rows
         batch = self.task.collate("train", step.rows)
         weights = torch.stack([x.weights for x in learners])
@@ -60,23 +60,23 @@ class Stacked:
             # The compiler orders its sums by the size of the stack. Taking the runs one at a time
             # keeps a run's result the same in any company, and needs only one compilation.
             each = zip(*(x.split(1) for x in inputs), strict=True)
-            return torch.cat([self._apply(batch, own) for own in each])
-        return self._apply(batch, inputs)
+            return torch.cat([self._apply(batch, own, phase) for own in each])
+        return self._apply(batch, inputs, phase)
 
-    def _apply(self, batch: Batch, inputs: Sequence[Tensor]) -> Tensor:
-        runs, size = inputs[1].shape[:2]
-        if (runs, size) not in self.graphs:
-            graph = self._record(batch, inputs)
-            self.graphs[runs, size] = _compile(graph, inputs) if self.compiled else graph
-        return self.graphs[runs, size](*inputs)[0]
+    def _apply(self, batch: Batch, inputs: Sequence[Tensor], phase: int) -> Tensor:
+        key = (phase, *inputs[1].shape[:2])
+        if key not in self.graphs:
+            graph = self._record(batch, inputs, phase)
+            self.graphs[key] = _compile(graph, inputs) if self.compiled else graph
+        return self.graphs[key](*inputs)[0]
 
-    def _record(self, example: Batch, inputs: Sequence[Tensor]) -> torch.fx.GraphModule:
+    def _record(self, example: Batch, inputs: Sequence[Tensor], phase: int) -> torch.fx.GraphModule:
         def mean_loss(weights: Tensor, *tensors: Tensor) -> Tensor:
             parts = iter(weights.split([shape.numel() for shape in self.shapes.values()]))
             parameters = {name: next(parts).view(shape) for name, shape in self.shapes.items()}
             own = iter(tensors)
             batch = tree_map_only(Tensor, lambda _: next(own), example)
-            return functional_call(self.objective, parameters, (batch,)).mean()
+            return functional_call(self.objective, parameters, (batch, phase)).mean()
 
         def step(weights: Tensor, *tensors: Tensor) -> tuple[Tensor]:
             weights = weights.detach().requires_grad_()
@@ -97,8 +97,8 @@ class _Objective(nn.Module):
         super().__init__()
         self.model, self.loss = learner.model, learner.task.loss
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.loss(self.model, batch)
+    def forward(self, batch: Batch, phase: int) -> Tensor:
+        return self.loss(self.model, batch, phase)
 
 
 def _compile(graph: torch.fx.GraphModule, inputs: Sequence[Tensor]) -> Graph:

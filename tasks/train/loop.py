@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -117,7 +118,8 @@ class Trainer:
         if team.size > 1:  # dropout must differ between workers, and be the same after a resume
             seed = self.learners[0].run.seed
             torch.manual_seed(hash((seed, position.epoch, position.step, team.rank)))
-        gradients = team.sum(self.gradients(self.learners, step))
+        phase = bisect(self.learners[0].task.phase_starts, self._share_done())
+        gradients = team.sum(self.gradients(self.learners, step, phase))
         for learner, gradient in zip(self.learners, gradients[:, :-1].unbind(), strict=True):
             learner.update(gradient, self._share_done())
         return gradients[:, -1]
@@ -136,7 +138,8 @@ class Trainer:
         epoch, settings = learner.position.epoch, self.settings
         if not math.isfinite(loss):
             return self._finish(learner, diverged="training loss")
-        fitted = settings.stop_loss is not None and loss <= settings.stop_loss
+        in_last_phase = (epoch - 1) / settings.epochs >= max(learner.task.phase_starts, default=0)
+        fitted = in_last_phase and settings.stop_loss is not None and loss <= settings.stop_loss
         last = fitted or epoch == settings.epochs
         if last or epoch == 1 or epoch % math.ceil(settings.epochs / CURVE_POINTS) == 0:
             validation = validate(learner.model, learner.task, self.site.shards, self.site.team)

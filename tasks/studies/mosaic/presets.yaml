@@ -53,6 +53,48 @@ line:
       focus_widths: []  # a linear focus
     score: {examples: 1000}
 
+error-mode-1:
+  about: Three boxes beside the background; softmax overlooks a class
+  cost: 2 min on 2 cores
+  source: error-mode-1
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-1, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
+    train:
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 60
+      lr: [0.003]
+    score: {examples: 1000}
+
+error-mode-2:
+  about: Boxes on both sides of the background; softmax overlooks a class
+  cost: 2 min on 2 cores
+  source: error-mode-2
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-2, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
+    train:
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 60
+      lr: [0.003]
+    score: {examples: 1000}
+
+error-mode-3:
+  about: Six small boxes in a column; softmax overlooks a class
+  cost: 2 min on 2 cores
+  source: error-mode-3
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-3, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
+    train:
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 60
+      lr: [0.003]
+    score: {examples: 1000}
+
 digits:
   about: scikit-learn's 8×8 digits; 0, 1 and 2 are the foreground
   cost: 1 min on 2 cores

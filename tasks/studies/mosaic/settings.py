@@ -18,7 +18,10 @@ from ...settings import (
     TrainSettings,
 )
 
-METHODS = ("SM", "ER", "SpMax", "SSM", "HA")
+METHODS = (
+    *("SM", "ER", "SpMax", "SSM", "HA"),  # the paper's
+    *("Ent15", "LVML", "Hybrid", "Gated", "Warm", "Uniform", "Oracle"),
+)
 MAX_SEGMENTS_PER_SPLIT = 100_000_000
 
 MosaicCount = Annotated[int, Limits(ge=1, le=10_000_000)]

@@ -88,7 +88,10 @@ def _write_points(
 
     def draw(count: int, random: Generator) -> Iterator[Columns]:
         for chunk in compose(foregrounds, backgrounds, count, settings.segments, random):
-            points = random.normal(base.means[chunk.pop("layout")], deviation)
+            layout = chunk.pop("layout")
+            points = random.normal(base.means[layout], deviation)
+            if base.widths.any():
+                points += base.widths[layout] * random.uniform(-0.5, 0.5, points.shape)
             yield {**chunk, "segments": points.astype(np.float32)}
 
     for split, count in settings.counts().items():
@@ -99,6 +102,8 @@ def _write_points(
         "deviation": deviation,
         "foreground_means": base.means[foreground].tolist(),
         "background_means": base.means[backgrounds].tolist(),
+        "foreground_widths": base.widths[foreground].tolist(),
+        "background_widths": base.widths[backgrounds].tolist(),
         **_moments(sample),
     }
 

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache, cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,17 +10,17 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from .....models.mosaic.focus_classify import Architecture, FocusClassify, Mosaics
+from .....models.mosaic.focus_classify import Architecture, Mosaics
 from .....models.mosaic.networks import Layers
-from .....models.shared.contract import Output
+from .....models.shared.contract import AttentionModel, Output
 from ....settings import SettingError
 from ....shard.reader import Columns, Shards
 from ....train.runs import Run
 from ....train.transfer import Pool, send
 from ...interface import Batch, Judgement
 from ..settings import Train, split_variant
-from . import variants
 from .images import augment, share_backgrounds
+from .variants import METHODS
 
 SEGMENTS_PER_EVALUATION = 9000
 _FOR_IMAGES = ("focus_channels", "classifier_channels", "shared_backgrounds", "flip", "shift")
@@ -30,14 +30,15 @@ class MosaicTask:
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.shards, self.device = run, shards, device
         self.settings = cast(Train, run.settings)
-        self.method, self.layer = split_variant(run.variant)
+        name, self.layer = split_variant(run.variant)
+        self.method = METHODS[name]
+        self.phase_starts = self.method.phase_starts
         self.segments: int = shards.info["segments"]
         self.evaluation_batch_size = SEGMENTS_PER_EVALUATION // self.segments
         side = math.isqrt(self.segments)
         self.has_images = "pools" in shards.info
         self.grid = (side, side) if self.has_images and side**2 == self.segments else None
         self.stackable = not self.has_images
-        self._loss = variants.choose_loss(self.method, run.hyper)
         self._mean = torch.tensor(shards.info["mean"], device=device)
         self._std = torch.tensor(shards.info["std"], device=device)
         self._images = cache(lambda split: Pool(self._pool(split)["image"], device))
@@ -45,7 +46,7 @@ class MosaicTask:
             if getattr(self.settings, name) and not self.has_images:
                 raise SettingError((name,), "applies to images only, and this data is points.")
 
-    def build_model(self) -> FocusClassify:
+    def build_model(self) -> AttentionModel[Any, Any]:
         settings, info = self.settings, self.shards.info
         layers = partial(Layers, pool_every=settings.pool_every)
         architecture = Architecture(
@@ -63,20 +64,24 @@ class MosaicTask:
             ),
             layer=self.layer,
         )
-        return variants.build_model(self.method, architecture, self.run.seed)
+        return self.method.build(architecture, self.run.seed)
 
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         if self.has_images:
             mosaics = self._image_mosaics(split, rows, random)
         else:
             mosaics = Mosaics(self._standardise(self._tensor(rows["segments"])))
-        return Batch(mosaics, self._tensor(rows["label"]), self._tensor(rows["place"]))
+        label, place = self._tensor(rows["label"]), self._tensor(rows["place"])
+        if self.method.role == "supervised":
+            evidence = one_hot(place, self.segments).float()
+            mosaics = mosaics._replace(evidence=evidence.repeat(_refills(mosaics, label), 1))
+        return Batch(mosaics, label, place)
 
-    def loss(self, model: FocusClassify, batch: Batch) -> Tensor:
-        if self.has_images and (refills := len(batch.inputs.layout) // len(batch.label)) > 1:
-            losses = self._loss(model, batch.inputs, batch.label.repeat(refills))
-            return losses.view(refills, -1).mean(0)
-        return self._loss(model, batch.inputs, batch.label)
+    def loss(self, model: AttentionModel[Any, Any], batch: Batch, phase: int = 0) -> Tensor:
+        loss = self.method.loss(phase, self.run.hyper)
+        if (refills := _refills(batch.inputs, batch.label)) > 1:
+            return loss(model, batch.inputs, batch.label.repeat(refills)).view(refills, -1).mean(0)
+        return loss(model, batch.inputs, batch.label)
 
     def judge(self, batch: Batch, output: Output) -> Judgement:
         prediction = output.prediction.argmax(-1)
@@ -113,3 +118,7 @@ class MosaicTask:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return send(array, self.device)
+
+
+def _refills(mosaics: Mosaics, label: Tensor) -> int:
+    return 1 if mosaics.layout is None else len(mosaics.layout) // len(label)

@@ -1,7 +1,9 @@
 """What each method is made of."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from torch import Tensor
 
@@ -9,29 +11,85 @@ from .....models.mosaic.focus_classify import (
     Architecture,
     FocusClassify,
     HardFocusClassify,
-    Mosaics,
+    MixtureFocusClassify,
+    OracleFocusClassify,
 )
-from .....models.mosaic.losses import entropy_loss, hard_loss, soft_loss
-from .....models.shared.mechanisms import softmax, sparsemax, spherical_softmax
+from .....models.mosaic.losses import entropy_loss, hard_loss, soft_loss, warm_loss
+from .....models.shared.contract import AttentionModel
+from .....models.shared.mechanisms import (
+    Mechanism,
+    entmax15,
+    softmax,
+    sparsemax,
+    spherical_softmax,
+    uniform,
+)
+from ...interface import Role
 
-Loss = Callable[[FocusClassify, Mosaics, Tensor], Tensor]
+Loss = Callable[..., Tensor]  # (model, mosaics, label, **hyper) -> [batch]
+Builder = Callable[[Architecture, int], AttentionModel[Any, Any]]  # the second is the seed
 
-MECHANISMS = {
-    "SM": softmax,
-    "ER": softmax,
-    "SpMax": sparsemax,
-    "SSM": spherical_softmax,
-    "HA": softmax,
+GATES = 64
+
+
+def _plain(mechanism: Mechanism, kind: type[FocusClassify] = FocusClassify) -> Builder:
+    return lambda architecture, seed: kind(architecture, mechanism)
+
+
+def _hard(architecture: Architecture, seed: int) -> FocusClassify:
+    return HardFocusClassify(architecture, softmax, seed)
+
+
+def _gated(architecture: Architecture, seed: int) -> FocusClassify:
+    focus = replace(architecture.focus, gates=GATES)
+    return FocusClassify(replace(architecture, focus=focus), softmax)
+
+
+_soft = _plain(softmax)
+
+
+@dataclass(frozen=True)
+class Method:
+    about: str
+    build: Builder = _soft
+    losses: tuple[Loss, ...] = (soft_loss,)  # one for each phase
+    phase_starts: tuple[float, ...] = ()  # of those after the first, as shares of the training
+    role: Role | None = None
+
+    def loss(self, phase: int, hyper: dict[str, float]) -> Loss:
+        return partial(self.losses[phase], **{k: v for k, v in hyper.items() if k != "lr"})
+
+
+METHODS = {
+    "SM": Method("softmax"),
+    "ER": Method("softmax with an entropy penalty", losses=(entropy_loss,)),
+    "SpMax": Method("sparsemax", _plain(sparsemax)),
+    "SSM": Method("spherical softmax", _plain(spherical_softmax)),
+    "HA": Method(
+        "hard attention, which predicts from the top segment alone and is measured by its softmax "
+        "weights",
+        _hard,
+        losses=(hard_loss,),
+    ),
+    "Ent15": Method("1.5-entmax", _plain(entmax15)),
+    "LVML": Method(
+        "a mixture of the segments' own answers, trained on its likelihood",
+        _plain(softmax, MixtureFocusClassify),
+    ),
+    "Hybrid": Method(
+        "soft attention for half the training, then hard attention",
+        _hard,
+        losses=(soft_loss, hard_loss),
+        phase_starts=(1 / 2,),
+    ),
+    "Gated": Method("gated attention, as in multiple-instance learning", _gated),
+    "Warm": Method(
+        "softmax, after a third of the training spent on each segment alone, without the evidence",
+        losses=(warm_loss, soft_loss),
+        phase_starts=(1 / 3,),
+    ),
+    "Uniform": Method("flat attention", _plain(uniform), role="control"),
+    "Oracle": Method(
+        "attention put on the evidence", _plain(softmax, OracleFocusClassify), role="supervised"
+    ),
 }
-
-
-def build_model(method: str, architecture: Architecture, seed: int) -> FocusClassify:
-    if method == "HA":
-        return HardFocusClassify(architecture, MECHANISMS[method], seed)
-    return FocusClassify(architecture, MECHANISMS[method])
-
-
-def choose_loss(method: str, hyper: dict[str, float]) -> Loss:
-    if method == "ER":
-        return partial(entropy_loss, entropy_weight=hyper["entropy_weight"])
-    return hard_loss if method == "HA" else soft_loss
