@@ -37,8 +37,10 @@ stages:
       cmd: sdc stage train ${key}
       deps:
         - shards/${key}
+        - plugins  # after an edit, the run store spares the variants that do not use the file
         - ${code}/models/shared
         - ${code}/models/${item.study}
+        - ${code}/tasks/plugins
         - ${code}/tasks/score/focus.py
         - ${code}/tasks/settings.py
         - ${code}/tasks/shard/reader.py
@@ -77,4 +79,4 @@ stages:
     params:
       - experiments
     outs:
-      - report/index.html
+      - report

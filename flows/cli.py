@@ -36,7 +36,7 @@ def every_command(
     ] = False,
 ) -> None:
     with suppress(SdcError, OSError):  # outside a workspace, or in a read-only one
-        Workspace.find().link_code()
+        Workspace.find().repair()
 
 
 @app.command()
@@ -89,6 +89,34 @@ def run(
     except KeyboardInterrupt:
         print("\nStopped. Run again to resume.", file=sys.stderr)
         raise
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Parquet, JSON Lines, NPZ or CSV.")],
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also score each group of rows. It may be repeated."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score attention that any other code produced, against its evidence."""
+    from .score_file import score_file
+
+    score_file(file, by or [], as_json)
+
+
+@app.command()
+def inspect(
+    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT")],
+    at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open a page to edit a trained model's attention and see its answer change."""
+    from ..tasks.inspect.server import serve
+
+    serve(Workspace.find(), experiment, at, port, browser)
 
 
 @app.command()

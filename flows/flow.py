@@ -13,7 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from ..tasks.errors import InputError
 from ..tasks.params.load import prepare_params
 from ..tasks.report.findings import headline
-from ..tasks.report.tables import BRIEF_METRICS, results_table
+from ..tasks.report.tables import overview_table
 from ..tasks.score.results import Results
 from ..tasks.shard.reader import MANIFEST, Shards
 from ..tasks.storage import LocalFolder
@@ -91,7 +91,7 @@ def push_outputs(workspace: Workspace, stages: list[Stage]) -> None:
 
 
 def _publish_table(results: Results) -> None:
-    header, rows = results_table(results, "test", BRIEF_METRICS)
+    header, rows = overview_table(results)
     create_table_artifact(
         [dict(zip(header, row, strict=True)) for row in rows],
         key=f"results-{results.name.lower().replace('_', '-')}",
@@ -116,9 +116,8 @@ class _Logged:
 
 def _mention_damage(workspace: Workspace, experiment: str, display: _Logged) -> None:
     """DVC replaces a damaged shard without a word, but the user should know of it."""
-    folder = workspace.shards(experiment)
-    if (folder / MANIFEST).exists():
+    for manifest in workspace.shards(experiment).rglob(MANIFEST):
         try:
-            Shards(folder, workspace.private).verify()
+            Shards(manifest.parent, workspace.private).verify()
         except InputError as error:
             display.note(f"warning: {error}")

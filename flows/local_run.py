@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..tasks.params.load import prepare_params
 from ..tasks.params.schema import Params
-from ..tasks.report.findings import headline
-from ..tasks.report.tables import BRIEF_METRICS, results_table
+from ..tasks.report.findings import headline, verdict
+from ..tasks.report.tables import overview_table
 from ..tasks.score.results import Results
 from ..tasks.train.output import count_failed
 from ..tasks.workspace import Workspace
@@ -53,5 +53,5 @@ def _has_work(workspace: Workspace, params: Params, names: list[str], terminal: 
 
 def _show_results(results: Results, terminal: Terminal) -> None:
     terminal.say(f"\n{results.name}: test set, in %, mean ± 95% interval over seeds", style="bold")
-    terminal.show_table(*results_table(results, "test", BRIEF_METRICS))
-    terminal.say_wrapped(headline(results))
+    terminal.show_table(*overview_table(results))
+    terminal.say_wrapped(headline(results) + ("" if results.cases else f" {verdict(results)}"))

@@ -46,7 +46,7 @@ def create_workspace(folder: Path) -> Workspace:
     pipeline = (PACKAGE / "dvc.yaml").read_text("utf-8").replace("code: .", f"code: {CODE_LINK}", 1)
     write_whole(root / "dvc.yaml", pipeline.encode())
     write_whole(workspace.params, default_params().encode())
-    workspace.link_code()
+    workspace.repair()
     return workspace
 
 

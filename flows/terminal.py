@@ -79,7 +79,7 @@ class Terminal:
 
         rows = []
         for name, preset in presets.items():
-            size = sum(file.size for file in SOURCES[preset.source].files)
+            size = sum(file.size for file in SOURCES[preset.source].files) if preset.source else 0
             study, variants = preset.experiment["study"], preset.experiment["train"]["variants"]
             download = f"{size / 1e6:.0f} MB" if size else "none"
             rows.append(

@@ -16,7 +16,7 @@ class InputError(SdcError):
     exit_status = 2
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error) if isinstance(error, SdcError) else f"{type(error).__name__}: {error}"

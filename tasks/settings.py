@@ -67,6 +67,8 @@ class SettingError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
+    SWEPT: ClassVar[tuple[str, ...]] = ("seed",)  # settings whose list of values is a sweep
+
     path: Text
     seed: Seed = 0
 
@@ -74,8 +76,10 @@ class DataSettings:
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     SEARCHED: ClassVar[tuple[str, ...]] = ("lr",)  # settings whose list of values is a search
+    METHODS: ClassVar[tuple[str, ...]] = ()  # those built in
 
     variants: Several[Text]
+    plugins: Several[Text] | None = None  # files that register more methods
     seeds: Several[Seed] = (0,)
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 100
     batch_size: Count = 250
@@ -91,9 +95,32 @@ class TrainSettings:
         return self.SEARCHED
 
 
+def method_of(variant: str) -> str:
+    """A variant is a method's name, and after a dash whatever else its study needs."""
+    return variant.partition("-")[0]
+
+
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings:
     examples: Natural | None = 1000  # test examples per run in attention.parquet; null keeps all
+    baseline: Text | None = None  # what the other variants are compared with; by default the first
+
+
+@dataclass(frozen=True)
+class Case:
+    """An experiment's data at one value of its sweep. Without a sweep there is one case."""
+
+    data: DataSettings
+    swept: str | None = None
+
+    @property
+    def value(self) -> float | None:
+        return getattr(self.data, self.swept) if self.swept else None
+
+    @property
+    def name(self) -> str:
+        """Such as "noise=0.5", or "". It is also the case's folder in shards/<experiment>."""
+        return f"{self.swept}={self.value}" if self.swept else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,3 +130,8 @@ class Experiment:
     data: DataSettings
     train: TrainSettings
     score: ScoreSettings
+    sweep: tuple[Case, ...] = ()  # `data` is then that of the first
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return self.sweep or (Case(self.data),)

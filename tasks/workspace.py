@@ -10,6 +10,7 @@ from .errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent.parent
 CODE_LINK = ".sdc/code"  # ${code} in the dvc.yaml of a workspace that is not the checkout
+PLUGINS = "plugins"  # the folder of users' code, on which dvc.yaml makes training depend
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class Workspace:
     root: Path
 
     @classmethod
-    def find(cls) -> "Workspace":
-        """The workspace that holds the current folder."""
-        here = Path.cwd()
+    def find(cls, start: str | Path = ".") -> "Workspace":
+        """The workspace that holds this folder."""
+        here = Path(start).expanduser().resolve()
         for folder in (here, *here.parents):
             if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
                 return cls(folder)
@@ -61,7 +62,12 @@ class Workspace:
     def results(self, experiment: str) -> Path:
         return self.root / "results" / experiment
 
-    def link_code(self) -> None:
+    def repair(self) -> None:
+        """Restore what dvc.yaml needs and git does not keep."""
+        (self.root / PLUGINS).mkdir(exist_ok=True)
+        self._link_code()
+
+    def _link_code(self) -> None:
         """Point the link at the package that is running, so that DVC sees edits to it."""
         link = self.root / CODE_LINK
         if (

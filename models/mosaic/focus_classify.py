@@ -122,7 +122,9 @@ class MixtureFocusClassify(FocusClassify):
     """Averages the answers, not the features: p(y) = Σ α_j p(y | x_j)."""
 
     def classify(self, encoded: Focused, attention: Tensor) -> Tensor:
-        return (log_weights(attention).mT + self.classify_each(encoded).log_softmax(-1)).logsumexp(1)
+        return (log_weights(attention).mT + self.classify_each(encoded).log_softmax(-1)).logsumexp(
+            1
+        )
 
 
 class OracleFocusClassify(FocusClassify):

@@ -13,6 +13,8 @@ class Images:
     pixels: np.ndarray  # [images, height, width, channels], uint8
     labels: np.ndarray  # [images], indices into `classes`
     is_test: np.ndarray  # [images], True in the official test set, if there is one
+    is_validation: np.ndarray | None = None  # likewise
+    notes: tuple[str, ...] = ()  # what the user should know of how they were read
 
 
 def join_splits(
@@ -32,13 +34,28 @@ def join_splits(
 def split_images(
     images: Images, validation_share: float, test_share: float, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Indices for train, validation and test. `test_share` applies if there is no test set."""
+    """Indices for train, validation and test. The shares apply to a class that a split lacks."""
     kept = _without_repeats(images)
-    train, test = kept[~images.is_test[kept]], kept[images.is_test[kept]]
-    if not images.is_test.any():
-        train, test = _hold_out(train, images.labels, test_share, random)
-    train, validation = _hold_out(train, images.labels, validation_share, random)
-    return {"train": train, "validation": validation, "test": test}
+    given = {"test": images.is_test, "validation": images.is_validation}
+    splits = {name: kept[:0] if x is None else kept[x[kept]] for name, x in given.items()}
+    train = np.setdiff1d(kept, np.concatenate(list(splits.values())))
+    for name, share in (("test", test_share), ("validation", validation_share)):
+        lacking = train[~np.isin(images.labels[train], images.labels[splits[name]])]
+        held = _hold_out(lacking, images.labels, share, random)
+        train, splits[name] = np.setdiff1d(train, held), np.union1d(splits[name], held)
+    return {"train": train, "validation": splits["validation"], "test": splits["test"]}
+
+
+def describe_split(images: Images, splits: dict[str, np.ndarray]) -> list[str]:
+    """Where `split_images` departed from what the user gave."""
+    notes = []
+    if repeats := len(images.labels) - sum(map(len, splits.values())):
+        notes.append(f"Left out {repeats:,} image(s) that repeat another, pixel for pixel.")
+    moved = np.unique(images.labels[splits["test"]][~images.is_test[splits["test"]]])
+    if len(moved) and images.is_test.any():
+        names = ", ".join(images.classes[label] for label in moved)
+        notes.append(f"The test set lacks {names}, so some training images were moved there.")
+    return notes
 
 
 def _without_repeats(images: Images) -> np.ndarray:
@@ -51,10 +68,10 @@ def _without_repeats(images: Images) -> np.ndarray:
 
 def _hold_out(
     indices: np.ndarray, labels: np.ndarray, share: float, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """Set aside that share of each class, and at least one image of it."""
     held = np.zeros(len(indices), dtype=bool)
     for label in np.unique(labels[indices]):
         members = np.flatnonzero(labels[indices] == label)
         held[random.permutation(members)[: max(1, round(share * len(members)))]] = True
-    return indices[~held], indices[held]
+    return indices[held]

@@ -8,6 +8,7 @@ from ..errors import InputError
 from . import cifar
 from .collect import File, loose_files, packed_files
 from .digits import read_digits
+from .folder import DEFAULT_SIZE, read_folder
 from .formats import DIGITS_FILE, POINTS_FILE, Format
 from .images import Images
 from .mnist import read_mnist
@@ -39,10 +40,14 @@ LAYOUTS = (
 )
 
 
-def read_dataset(path: Path, format: Format | None = None) -> Images | Points:
+def read_dataset(
+    path: Path, format: Format | None = None, image_size: int | None = None
+) -> Images | Points:
     """Read the folder or archive at `path`. Archives are opened if the loose files fall short."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
+    if format == "folder":
+        return read_folder(path, image_size or DEFAULT_SIZE)
     layouts = [layout for layout in LAYOUTS if format in (None, layout.format)]
     names = {name for layout in layouts for name in layout.files}
     found: dict[str, File] = {}
@@ -72,4 +77,7 @@ def _explain_shortfall(layouts: list[Layout], found: dict[str, File]) -> str:
         missing = ", ".join(name for name in nearest.files if name not in found)
         return f"an incomplete copy of {nearest.format}: it lacks {missing}."
     expected = "; ".join(f"{layout.files[0]} ({layout.format})" for layout in layouts)
-    return f"no data set here, loose or in an archive. Looked for {expected}."
+    return (
+        f"no data set here, loose or in an archive. Looked for {expected}. For images in a folder "
+        "for each class, set data.format to folder."
+    )

@@ -22,8 +22,9 @@ def add_preset(document: CommentedMap, name: str) -> None:
     experiments[name] = presets[name].experiment
     experiments.fa.set_block_style()
     sources = _section(document, "sources")
-    sources.setdefault(presets[name].source, CommentedMap())
-    sources.fa.set_block_style()
+    if presets[name].source:
+        sources.setdefault(presets[name].source, CommentedMap())
+        sources.fa.set_block_style()
 
 
 def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from ruamel.yaml import CommentedMap
 from ..download.sources import SOURCES, holds_own_copy
 from ..errors import InputError, near_miss
 from ..files import write_whole
-from ..settings import SettingError
+from ..plugins.find import match_plugins
+from ..settings import Experiment, SettingError
 from ..workspace import Workspace
 from . import edit
 from .document import dump_yaml, line_of, read_document
@@ -51,6 +52,7 @@ def prepare_params(
             raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
         for name in names or params.experiments:
             _check_data_path(workspace, params, name)
+            _check_plugins(workspace, params.experiments[name])
     except SettingError as error:
         raise _locate(error, read_document(workspace.params), origins) from error
     if (after := dump_yaml(document)) != before:
@@ -90,10 +92,18 @@ def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
         raise SettingError(keys, "DVC would read ${ as a variable. Rename the folder.")
 
 
+def _check_plugins(workspace: Workspace, experiment: Experiment) -> None:
+    for variant, plugin in match_plugins(workspace, experiment).items():
+        from ..plugins.checks import check_mechanism  # it imports torch
+
+        check_mechanism(plugin, variant)
+
+
 def _path_hint(path: Path, source: str | None) -> str:
     if source in SOURCES:
         return f"To download it, add `{source}: {{}}` under sources."
-    return near_miss(path.name, (neighbour.name for neighbour in path.parent.glob("*")))
+    neighbours = (neighbour.name for neighbour in path.parent.glob("*"))
+    return near_miss(path.name, neighbours) or "Give your data with --data FOLDER."
 
 
 def _locate(error: SettingError, document: CommentedMap, origins: Mapping[Keys, str]) -> InputError:

@@ -12,7 +12,7 @@ from .document import parse_yaml
 class Preset:
     about: str
     cost: str  # a rough time
-    source: str
+    source: str | None = None  # none if the data is the user's own
     default: bool = False  # whether a new workspace starts with it
     experiment: CommentedMap  # the block that goes into params.yaml, comments included
 

@@ -13,11 +13,13 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from ..compute import ComputeSettings
 from ..download.sources import SOURCES, SourceSettings
 from ..errors import unknown
-from ..settings import Experiment, ScoreSettings, SettingError
+from ..settings import Case, DataSettings, Experiment, ScoreSettings, SettingError
 from ..studies import STUDIES
 
 Keys = tuple[str | int, ...]
 Section = TypeVar("Section")
+
+MAX_CASES = 20  # of a sweep
 
 # A name goes into paths, shell commands and DVC's dotted keys.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -85,13 +87,38 @@ def _parse_experiment(name: Any, block: Any) -> Experiment:
     if not isinstance(study, str) or study not in STUDIES:
         raise SettingError((*keys, "study"), unknown("study", study, STUDIES))
     settings = STUDIES[study].settings
+    cases = _parse_cases(settings.Data, block["data"], (*keys, "data"))
+    train = parse_section(settings.Train, block["train"], (*keys, "train"))
+    score = parse_section(ScoreSettings, block["score"], (*keys, "score"))
+    if score.baseline and score.baseline not in train.variants:
+        cause = f"must be in train.variants: {unknown('variant', score.baseline, train.variants)}"
+        raise SettingError((*keys, "score", "baseline"), cause)
     return Experiment(
         name=str(name),
         study=str(study),
-        data=parse_section(settings.Data, block["data"], (*keys, "data")),
-        train=parse_section(settings.Train, block["train"], (*keys, "train")),
-        score=parse_section(ScoreSettings, block["score"], (*keys, "score")),
+        data=cases[0].data,
+        train=train,
+        score=score,
+        sweep=cases if cases[0].swept else (),
     )
+
+
+def _parse_cases(settings: type[DataSettings], block: Any, keys: Keys) -> tuple[Case, ...]:
+    _check_mapping(block, keys)
+    lists = [name for name in settings.SWEPT if isinstance(block.get(name), list)]
+    if not lists:
+        return (Case(parse_section(settings, block, keys)),)
+    swept, values = lists[0], block[lists[0]]
+    if len(lists) > 1:
+        cause = f"an experiment sweeps one setting, and {swept} is a list already."
+        raise SettingError((*keys, lists[1]), cause)
+    if not 1 <= len(values) <= MAX_CASES or any(x is None or isinstance(x, list) for x in values):
+        raise SettingError((*keys, swept), f"a sweep is a list of 1 to {MAX_CASES} numbers.")
+    cases = [Case(parse_section(settings, {**block, swept: x}, keys), swept) for x in values]
+    for index, case in enumerate(cases):
+        if case in cases[:index]:
+            raise SettingError((*keys, swept), f"{case.value} is listed twice.")
+    return tuple(sorted(cases, key=lambda case: case.value or 0))
 
 
 def _check_mapping(block: Any, keys: Keys) -> None:

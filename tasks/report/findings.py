@@ -8,15 +8,17 @@ NOTABLE_GAP = 0.05
 
 
 def by_gap(results: Results) -> list[str]:
-    """The variants, starting with the one whose accuracy most outruns its FT."""
+    """The contenders, starting with the one whose accuracy most outruns its FT."""
     return sorted(
-        results.scored_variants, key=lambda x: results.mean(x, "ft") - results.mean(x, "accuracy")
+        results.contenders, key=lambda x: results.mean(x, "ft") - results.mean(x, "accuracy")
     )
 
 
 def headline(results: Results) -> str:
     """Lead with the widest gap. The sentence describes, and names no winner."""
-    variants = results.scored_variants
+    if results.cases:
+        return _sweep_headline(results)
+    variants = results.contenders
     if not variants:
         return "No run finished, so there is nothing to measure."
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
@@ -29,10 +31,43 @@ def headline(results: Results) -> str:
     )
     if len(variants) == 1:
         return sentence
+    aside = ", controls aside" if variants != results.scored_variants else ""
     return (
-        f"{sentence} Across the {len(variants)} variants, accuracy runs "
+        f"{sentence} Across the {len(variants)} variants{aside}, accuracy runs "
         f"{span(accuracy.values())}, and FT {span(ft.values())}."
     )
+
+
+def verdict(results: Results) -> str:
+    """Which contenders differ from the baseline in FT, as far as the seeds can tell."""
+    found = {
+        x: results.differences[x]["ft"] for x in results.contenders if x in results.differences
+    }
+    if not any(entry["p"] is not None for entry in found.values()):
+        return ""
+    clauses = [
+        f"{direction} for {', '.join(names)}"
+        for direction in ("higher", "lower")
+        if (names := [x for x, entry in found.items() if entry["verdict"] == direction])
+    ]
+    against = f"Against {results.about['baseline']}"
+    if not clauses:
+        return f"{against}, these seeds settle no difference in FT."
+    rest = (
+        "" if all(x["verdict"] for x in found.values()) else " The other differences are unsettled."
+    )
+    return f"{against}, FT is {' and '.join(clauses)}.{rest}"
+
+
+def _sweep_headline(results: Results) -> str:
+    sentences = []
+    for value in sorted({min(results.cases), max(results.cases)}):
+        case, found = results.cases[value], "no run finished"
+        if variants := case.contenders:
+            ft, chance = [case.mean(x, "ft") for x in variants], case.mean(variants[0], "ft_chance")
+            found = f"the variants' FT runs {span(ft)} (chance is {chance:.1%})"
+        sentences.append(f"With {results.about['swept']} at {value}, {found}.")
+    return " ".join(sentences)
 
 
 def span(shares: Collection[float]) -> str:

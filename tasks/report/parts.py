@@ -11,11 +11,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Panel:
-    title: str
+    title: str  # it also names the figure's files
     caption: str
     figure: Figure
-    layout: Literal["half", "wide", "folded"] = "half"  # a folded one is wide once opened
-    format: Literal["svg", "png"] = "svg"
+    layout: Literal["half", "wide"] = "half"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,60 +1,25 @@
-"""The figures that every study gets, and the look that they share."""
+"""The figures that every study gets."""
 
-from typing import Any
-
-import matplotlib
-from matplotlib.axes import Axes
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..score.results import Results
+from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style
 from .parts import Panel
-
-INK, GREY = "#1f2430", "#6b7280"
-COLOURS = matplotlib.color_sequences["petroff10"]  # apart under colour blindness too
-MARKERS = "osD^vP*X<>h"
-DASHES = ("-", "--", ":")
-HALF, WIDE = 5.4, 11.0  # widths in inches
-
-STYLE: dict[Any, Any] = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.titlesize": 10,
-    "figure.constrained_layout.use": True,
-    "font.size": 9,
-    "legend.frameon": False,
-    "svg.hashsalt": "sdc",  # the same figure gives the same bytes
-    "text.color": INK,
-    "text.parse_math": False,  # a class name with $ stays text
-}
-
-
-def line_style(results: Results, variant: str) -> dict[str, Any]:
-    index = list(results.summary).index(variant)
-    dashes = DASHES[index // 5 % len(DASHES)]
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes, "label": variant}
-
-
-def in_percent(axes: Axes, which: str) -> None:
-    for name in which:
-        getattr(axes, f"{name}axis").set_major_formatter(lambda x, _: f"{100 * x:g}%")
-        getattr(axes, f"{name}axis").set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+from .tables import TITLES
 
 
 def accuracy_against_ft(results: Results) -> Panel:
     figure = Figure((HALF, 3.9))
     axes = figure.subplots()
     runs = results.runs.query("split == 'test' and status == 'ok'")
-    for index, variant in enumerate(results.scored_variants):
-        look = {
-            "color": line_style(results, variant)["color"],
-            "marker": MARKERS[index % len(MARKERS)],
-        }
+    for variant in results.scored_variants:
+        look, label = mark_style(results, variant), results.label(variant)
         seeds = runs.loc[runs["variant"] == variant]
         axes.scatter(seeds["ft"], seeds["accuracy"], s=14, alpha=0.55, linewidths=0, **look)
         mean = results.mean(variant, "ft"), results.mean(variant, "accuracy")
-        axes.scatter(*mean, s=70, edgecolors=INK, linewidths=0.6, label=variant, zorder=3, **look)
+        axes.scatter(*mean, s=70, edgecolors=INK, linewidths=0.6, label=label, zorder=3, **look)
     axes.axline((1, 1), slope=1, color=GREY, linewidth=0.8, linestyle="--")
     axes.axvline(runs["ft_chance"].mean(), color=GREY, linewidth=0.8, linestyle=":")
     lowest = max(0, min(0.9, runs["accuracy"].min() - 0.05))
@@ -92,6 +57,30 @@ def learning_curves(results: Results) -> Panel:
         title="Learning curves",
         caption="Means over seeds; a run that stopped early keeps its last value. FT is only "
         "watched here: it plays no part in training or in the search.",
+        figure=figure,
+        layout="wide",
+    )
+
+
+def paired_differences(results: Results) -> Panel:
+    variants, baseline = list(results.differences), results.about["baseline"]
+    figure = Figure((WIDE, 1.0 + 0.26 * len(variants)))
+    metrics = results.differences[variants[0]]
+    for axes, metric in zip(figure.subplots(1, len(metrics), sharey=True), metrics, strict=True):
+        for row, variant in enumerate(variants):
+            found = results.differences[variant][metric]
+            mean, low, high = 100 * np.array([found[x] for x in ("mean", "low", "high")], float)
+            axes.plot([low, high], [row, row], color=INK, linewidth=1.2)
+            fill = INK if found["verdict"] else "white"
+            axes.plot(mean, row, "o", color=INK, markerfacecolor=fill)
+        axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
+        axes.set(title=TITLES.get(metric, metric), xlabel=f"points above {baseline}")
+    figure.axes[0].set_yticks(range(len(variants)), map(results.label, variants))
+    figure.axes[0].set_ylim(len(variants) - 0.5, -0.5)
+    return Panel(
+        title="Paired differences",
+        caption=f"Each variant less {baseline}, seed by seed, with 95% intervals. A mark is filled "
+        "only if the difference stands after Holm's correction.",
         figure=figure,
         layout="wide",
     )

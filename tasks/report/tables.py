@@ -1,12 +1,12 @@
 """Results as rows of text, for the page and the terminal alike."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..score.results import Results
 from .parts import Published
 
-ABSENT = "–"
+ABSENT, MARGIN = "–", " ± "
 TITLES = {
     "ft": "FT",
     "ft_chance": "chance",
@@ -18,6 +18,7 @@ TITLES = {
 }
 BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
 MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
+CEILING = "Bayes rule (ceiling)"
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss")
 
 
@@ -31,7 +32,7 @@ def results_table(
 ) -> Table:
     """A row for each variant, with a column from the paper after each metric that it gives."""
     paper = published.values if published and published.split == split else {}
-    columns = {"variant": list(results.summary), "seeds": _seed_counts(results)}
+    columns = {"variant": list(map(results.label, results.summary)), "seeds": _seed_counts(results)}
     titles = list(columns)
     for metric in metrics:
         columns[metric] = _estimates(results, split, metric)
@@ -40,31 +41,59 @@ def results_table(
         if any(value is not None for value in values):
             columns[f"published {metric}"] = [format_value(metric, value) for value in values]
             titles.append("paper")
-    return Table(titles, [list(row) for row in zip(*columns.values(), strict=True)])
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    ceiling = results.about.get("ceiling") if split == "test" else None
+    if ceiling and "ft" in metrics:
+        rows.append([CEILING, *(format_value(x, ceiling.get(x)) for x in list(columns)[1:])])
+    return Table(titles, rows)
+
+
+def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> Table:
+    """The test results, of every case if the experiment is a sweep."""
+    if not results.cases:
+        return results_table(results, "test", metrics)
+    tables = {value: results_table(case, "test", metrics) for value, case in results.cases.items()}
+    rows = [[x[0], str(value), *x[1:]] for value, table in tables.items() for x in table.rows]
+    first, *others = next(iter(tables.values())).header
+    return Table([first, f"data.{results.about['swept']}", *others], rows)
+
+
+def differences_table(results: Results) -> Table:
+    header, rows = ["variant", "pairs"], []
+    for metric in next(iter(results.differences.values())):
+        title = TITLES.get(metric, metric)
+        header += [title, f"{title} p", f"{title} is"]
+    for variant, metrics in results.differences.items():
+        row = [results.label(variant), str(metrics["accuracy"]["pairs"])]
+        for metric, found in metrics.items():
+            p = ABSENT if found["p"] is None else f"{found['p']:.3f}"
+            row += [format_estimate(metric, found), p, found["verdict"] or "unsettled"]
+        rows.append(row)
+    return Table(header, rows)
 
 
 def splits_table(results: Results) -> Table:
     pairs = [(split, x) for x in ("accuracy", "ft") for split in ("train", "validation", "test")]
     header = ["variant", *(f"{split} {TITLES.get(metric, metric)}" for split, metric in pairs)]
-    columns = [results.summary, *(_estimates(results, split, metric) for split, metric in pairs)]
+    columns = [map(results.label, results.summary), *(_estimates(results, *x) for x in pairs)]
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
 def format_value(metric: str, value: float | None) -> str:
     if value is None:
         return ABSENT
-    return f"{value:.2f}" if metric in NOT_PERCENTAGES else f"{100 * value:.1f}"
+    return f"{value:z.2f}" if metric in NOT_PERCENTAGES else f"{100 * value:z.1f}"
+
+
+def format_estimate(metric: str, estimate: Mapping[str, Any]) -> str:
+    mean, high = estimate["mean"], estimate["high"]
+    if high is None or metric.endswith("_chance"):
+        return format_value(metric, mean)
+    return f"{format_value(metric, mean)}{MARGIN}{format_value(metric, high - mean)}"
 
 
 def _estimates(results: Results, split: str, metric: str) -> list[str]:
-    cells = []
-    for entry in results.summary.values():
-        mean, high = entry[split][metric]["mean"], entry[split][metric]["high"]
-        cell = format_value(metric, mean)
-        if high is not None and not metric.endswith("_chance"):
-            cell += f" ± {format_value(metric, high - mean)}"
-        cells.append(cell)
-    return cells
+    return [format_estimate(metric, entry[split][metric]) for entry in results.summary.values()]
 
 
 def _seed_counts(results: Results) -> list[str]:

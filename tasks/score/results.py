@@ -72,8 +72,22 @@ class Results:
         return read_json(self.folder / SUMMARY)["variants"]
 
     @cached_property
+    def differences(self) -> dict[str, Any]:
+        """variant -> metric -> its difference from `about["baseline"]`."""
+        return read_json(self.folder / SUMMARY).get("differences", {})
+
+    @cached_property
+    def cases(self) -> dict[float, "Results"]:
+        """A sweep's results at each value. It has no `summary` or details of its own."""
+        cases = [Results(self.folder / DETAILS / name) for name in self.about.get("cases", ())]
+        return {case.about["data"][self.about["swept"]]: case for case in cases}
+
+    @cached_property
     def runs(self) -> pd.DataFrame:
         return read_table(self.folder / RUNS)
+
+    def has(self, detail: str) -> bool:
+        return (self.folder / DETAILS / f"{detail}.parquet").exists()
 
     def detail(self, name: str) -> pd.DataFrame:
         return read_table(self.folder / DETAILS / f"{name}.parquet")
@@ -81,6 +95,18 @@ class Results:
     def mean(self, variant: str, metric: str, split: str = "test") -> float:
         mean = self.summary[variant][split][metric]["mean"]
         return float("nan") if mean is None else mean
+
+    def role(self, variant: str) -> str | None:
+        return self.about.get("variants", {}).get(variant, {}).get("role")
+
+    def label(self, variant: str) -> str:
+        """Such as "SM-2", or "Oracle-2 (supervised)"."""
+        return f"{variant} ({role})" if (role := self.role(variant)) else variant
+
+    @property
+    def contenders(self) -> list[str]:
+        """The scored variants but for the yardsticks, unless there are only those."""
+        return [x for x in self.scored_variants if not self.role(x)] or self.scored_variants
 
     @property
     def scored_variants(self) -> list[str]:

@@ -21,7 +21,7 @@ class NotFinite(Exception):
 
 
 class Scored(NamedTuple):
-    queries: pd.DataFrame  # id, query and the shared metrics, for every query
+    queries: pd.DataFrame  # id, query, label and the shared metrics, for every query
     maps: pd.DataFrame  # id, query, attention, evidence and so on, for the examples kept
 
 
@@ -60,6 +60,7 @@ def _score_batch(
         scores[name] = _array(task.judge(batch, edited).correct)[real]
     example, query = np.nonzero(real)
     queries = pd.DataFrame({"id": first_id + example, "query": query})
+    queries["label"] = _array(judged.label)[real]
     queries = queries.assign(**{name: values.astype(float) for name, values in scores.items()})
 
     kept = first_id + example < keep

@@ -14,7 +14,9 @@ from filelock import FileLock
 
 from ..errors import InputError
 from ..files import load_json, whole_folder
+from ..settings import Case, Experiment
 from ..storage import Folder, LocalFolder
+from ..workspace import Workspace
 
 Columns = dict[str, np.ndarray]  # equally long arrays, by name
 
@@ -118,3 +120,8 @@ class Shards:
         if not _NAME.fullmatch(name):  # it becomes a file name
             raise InputError(f"{self.folder}: {name!r} cannot name a table or column. {REMEDY}")
         return name
+
+
+def open_cases(workspace: Workspace, experiment: Experiment, scratch: Path) -> dict[Case, Shards]:
+    folder = workspace.shards(experiment.name)
+    return {case: Shards(folder / case.name, scratch) for case in experiment.cases}

@@ -11,13 +11,18 @@ from .writer import ShardWriter
 def shard(workspace: Workspace, experiment: Experiment, display: Display) -> None:
     study = STUDIES[experiment.study]
     path = workspace.root / experiment.data.path
+    info = {}
     with whole_folder(workspace.shards(experiment.name)) as folder:
-        writer = ShardWriter(folder)
-        try:
-            info = study.data.write_shards(experiment.data, path, writer)
-        except SettingError as error:  # a setting that only the data could prove wrong
-            section = ("experiments", experiment.name, "data")
-            raise error.as_input_error("params.yaml", section) from error
-        writer.write_manifest(info)
-    counts = (f"{sum(s['rows'] for s in writer.tables[x]):,} {x}" for x in writer.splits)
-    display.note(f"examples: {', '.join(counts)}")
+        for case in experiment.cases:
+            (folder / case.name).mkdir(exist_ok=True)
+            writer = ShardWriter(folder / case.name)
+            try:
+                info = study.data.write_shards(case.data, path, writer)
+            except SettingError as error:  # a setting that only the data could prove wrong
+                section = ("experiments", experiment.name, "data")
+                raise error.as_input_error("params.yaml", section) from error
+            writer.write_manifest(info)
+            counts = (f"{sum(s['rows'] for s in writer.tables[x]):,} {x}" for x in writer.splits)
+            display.note(f"{case.name} examples: {', '.join(counts)}".strip())
+    for note in info.get("notes", ()):
+        display.note(note)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from ...models.shared.contract import AttentionModel, Output
     from ..report.parts import Panel, Published
+    from ..score.drawing import Drawing
     from ..score.results import Results
     from ..settings import DataSettings, TrainSettings
     from ..shard.reader import Columns, Shards
@@ -47,6 +48,8 @@ class Judgement(NamedTuple):
 class Task(Protocol):
     """What one run learns, and from what."""
 
+    about: str  # the variant's method, to follow "SM is"
+    role: Role | None
     evaluation_batch_size: int
     grid: tuple[int, int] | None  # rows and columns of the segments, if they lie on a grid
     # Whether runs can train as one computation: every tensor of a batch has a row for each example,
@@ -74,7 +77,10 @@ class SettingsPart(Protocol):
 
 class DataPart(Protocol):
     def write_shards(self, settings: Any, path: Path, writer: ShardWriter) -> dict[str, Any]:
-        """Write the splits from the data at `path`. What it returns becomes `Shards.info`."""
+        """Write the splits from the data at `path`. What it returns becomes `Shards.info`.
+
+        There, `classes` names the labels, and any `notes` are shown to the user.
+        """
         ...
 
 
@@ -93,6 +99,18 @@ class ScoringPart(Protocol):
         """Tables that the study's figures need, from one run's test scores and attention."""
         ...
 
+    def probe(self, model: Any, task: Task, shards: Shards) -> dict[str, DataFrame]:
+        """Tables that take the model itself to make. Each variant's first seed gives them."""
+        ...
+
+    def ceiling(self, shards: Shards) -> dict[str, float] | None:
+        """The Bayes rule's `accuracy` and `ft` on the test split, if the distribution is known."""
+        ...
+
+    def draw(self, shards: Shards, example: int) -> Drawing:
+        """A test example, for the gallery and for `sdc inspect`."""
+        ...
+
 
 class FiguresPart(Protocol):
     SPARSITY_METRICS: tuple[str, ...]  # those that mean something for its number of segments
@@ -107,6 +125,10 @@ class FiguresPart(Protocol):
         ...
 
     def panels(self, results: Results) -> list[Panel]: ...
+
+    def drawing_key(self, info: dict[str, Any]) -> str:
+        """How to read what `draw` makes of these shards."""
+        ...
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ... import __version__
 from ..errors import InputError
 from ..files import dump_json, load_json
+from ..plugins.registry import Plugin
 from ..settings import TrainSettings
 from .runs import Run, group_by
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import torch
 
 RECORD, WEIGHTS = "run.json", "weights.safetensors"
+AGAIN = "`sdc run` brings the experiment up to date."
 
 Status = Literal["ok", "diverged", "failed"]
 
@@ -45,10 +47,21 @@ class Record:
         """Its place in runs/<experiment>."""
         return f"{self.variant}_seed{self.seed}_{self.key[:8]}"
 
-    def as_run(self, settings: TrainSettings) -> Run:
-        """The run behind this record, given its experiment's `train` settings."""
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Run)}
-        return Run(**{**fields, "settings": settings})
+    def as_run(self, settings: TrainSettings, plugin: Plugin | None = None) -> Run:
+        """The run behind this record. Its own settings replace those that have changed since."""
+        if self.code_digest.partition("+")[2] != (plugin.digest if plugin else ""):
+            raise InputError(f"{self.variant}'s plug-in has changed since it was trained. {AGAIN}")
+        own = {k: tuple(x) if isinstance(x, list) else x for k, x in self.settings.items()}
+        return Run(
+            study=self.study,
+            variant=self.variant,
+            seed=self.seed,
+            hyper=self.hyper,
+            settings=dataclasses.replace(settings, variants=(self.variant,), **own),
+            shards_digest=self.shards_digest,
+            code_digest=self.code_digest,
+            plugin=plugin,
+        )
 
     def dump(self) -> bytes:
         return dump_json(dataclasses.asdict(self))
@@ -92,7 +105,7 @@ def make_record(
 
 def choose_on_validation(records: Iterable[Record]) -> list[Record]:
     """For each variant and seed, the best final validation accuracy; ties go to the lower loss."""
-    searches = group_by(records, lambda record: (record.variant, record.seed))
+    searches = group_by(records, lambda x: (x.shards_digest, x.variant, x.seed))
     return [min(candidates, key=_rank) for candidates in searches]
 
 

@@ -4,12 +4,13 @@ import dataclasses
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..plugins.registry import Plugin
 from ..settings import Experiment, TrainSettings
 from ..workspace import PACKAGE
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 TRAINING_CODE = (
     "models/shared",
     "models/{study}",
+    "tasks/plugins/mechanism.py",
+    "tasks/plugins/registry.py",
     "tasks/score/focus.py",
     "tasks/shard/reader.py",
     "tasks/studies/{study}/training",
@@ -41,12 +44,14 @@ class Run:
     hyper: dict[str, float]  # the searched settings, at this run's values
     settings: TrainSettings
     shards_digest: str
-    code_digest: str
+    code_digest: str  # ours, and after a + the plug-in's
+    plugin: Plugin | None = None
 
     def describe(self) -> dict[str, Any]:
         """All that decides the result. Other variants, seeds and rates do not."""
         description = dataclasses.asdict(self)
-        for name in ("variants", "seeds", *self.settings.SEARCHED):
+        del description["plugin"]
+        for name in ("variants", "plugins", "seeds", *self.settings.SEARCHED):
             del description["settings"][name]
         return description
 
@@ -64,11 +69,14 @@ class Run:
         return f"{self.variant} (seed {self.seed}{choices})"
 
 
-def plan_runs(experiment: Experiment, shards_digest: str) -> list[Run]:
+def plan_runs(
+    experiment: Experiment, shards_digest: str, plugins: Mapping[str, Plugin] | None = None
+) -> list[Run]:
+    """`plugins` gives the one behind each variant that is not built in."""
     settings, code = experiment.train, code_digest(experiment.study)
     runs = []
     for variant, seed in itertools.product(settings.variants, settings.seeds):
-        names = settings.searched_by(variant)
+        names, plugin = settings.searched_by(variant), (plugins or {}).get(variant)
         for values in itertools.product(*(getattr(settings, name) for name in names)):
             run = Run(
                 study=experiment.study,
@@ -77,7 +85,8 @@ def plan_runs(experiment: Experiment, shards_digest: str) -> list[Run]:
                 hyper=dict(zip(names, values, strict=True)),
                 settings=settings,
                 shards_digest=shards_digest,
-                code_digest=code,
+                code_digest=f"{code}+{plugin.digest}" if plugin else code,
+                plugin=plugin,
             )
             runs.append(run)
     return runs

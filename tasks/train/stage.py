@@ -7,14 +7,15 @@ from pathlib import Path
 from ..compute import ComputeSettings
 from ..display import Display
 from ..errors import SdcError
+from ..plugins.find import find_plugins
 from ..remote import store_folder
 from ..settings import Experiment, SettingError
-from ..shard.reader import Shards
+from ..shard.reader import Shards, open_cases
 from ..storage import LocalFolder
 from ..workspace import Workspace
 from .output import write_runs
 from .records import Record, make_record
-from .runs import Run, plan_runs
+from .runs import Run, group_by, plan_runs
 from .store import RunStore
 
 
@@ -36,10 +37,13 @@ def train(
         local=RunStore(LocalFolder(workspace.store)),
         shared=RunStore(store_folder(workspace, compute)),
     )
+    plugins = find_plugins(workspace, experiment)
     with workspace.scratch(f"train-{experiment.name}") as scratch:
-        shards = Shards(workspace.shards(experiment.name), scratch)
-        shards.verify()
-        runs = plan_runs(experiment, shards.digest)
+        cases = open_cases(workspace, experiment, scratch)
+        shards = {x.digest: x for x in cases.values()}  # two cases may come to the same data
+        for each in shards.values():
+            each.verify()
+        runs = [run for digest in shards for run in plan_runs(experiment, digest, plugins)]
         pending = [run for run in runs if stores.read_run(run.key) is None]
         display.note(f"runs: {len(pending)} to train, {len(runs) - len(pending)} in the run store")
         errors = {}
@@ -49,12 +53,19 @@ def train(
     write_runs(workspace.runs(experiment.name), _collect(runs, stores, errors, display))
 
 
-def _group_for_stacking(experiment: Experiment, runs: list[Run], shards: Shards) -> list[list[Run]]:
-    """It opens each task, so a setting that does not suit the data is caught before Ray starts."""
+def _group_for_stacking(
+    experiment: Experiment, runs: list[Run], shards: dict[str, Shards]
+) -> list[list[Run]]:
+    """It opens each task, so a bad plug-in or setting is caught before Ray starts."""
+    from ..plugins.checks import rehearse
     from .loop import group_alike
 
     try:
-        return group_alike(runs, shards)
+        for first, *_ in group_by(runs, lambda run: (run.shards_digest, run.variant)):
+            if first.plugin:
+                rehearse(first, first.plugin, shards[first.shards_digest])
+        cases = group_by(runs, lambda run: run.shards_digest)
+        return [group for x in cases for group in group_alike(x, shards[x[0].shards_digest])]
     except SettingError as error:
         section = ("experiments", experiment.name, "train")
         raise error.as_input_error("params.yaml", section) from error
@@ -62,7 +73,7 @@ def _group_for_stacking(experiment: Experiment, runs: list[Run], shards: Shards)
 
 def _fan_out(
     groups: list[list[Run]],
-    shards: Shards,
+    shards: dict[str, Shards],
     store: RunStore,
     scratch: Path,
     compute: ComputeSettings,
@@ -71,8 +82,8 @@ def _fan_out(
     from .cluster import run_on_ray
     from .worker import Job
 
-    folder = store.share_shards(shards) if compute.address else shards.folder
-    job = Job(groups=groups, shards=folder, store=store, compute=compute)
+    folders = {k: store.share_shards(x) if compute.address else x.folder for k, x in shards.items()}
+    job = Job(groups=groups, shards=folders, store=store, compute=compute)
     return run_on_ray(job, scratch, display)
 
 

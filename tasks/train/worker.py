@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ REPORT_SECONDS = 2.0
 @dataclass(frozen=True, kw_only=True)
 class Job:
     groups: Sequence[Sequence[Run]]  # the runs of a group could train as one stack
-    shards: Folder
+    shards: Mapping[str, Folder]  # by digest; a sweep has several
     store: RunStore
     compute: ComputeSettings
 
@@ -76,7 +76,7 @@ class Worker:
         # A worker may have died after it finished some.
         if left := [run for run in stack if job.store.read_run(run.key) is None]:
             site = Site(
-                shards=Shards(job.shards, self.scratch),
+                shards=Shards(job.shards[left[0].shards_digest], self.scratch),
                 store=job.store,
                 device=self.device,
                 team=self.team,

@@ -208,6 +208,38 @@ cifar100:
       shift: 2
     score: {examples: 1000}
 
+images:
+  about: Your own images, in a folder for each class; give it with --data
+  cost: 10 min on 2 cores
+  experiment:
+    study: mosaic
+    data:
+      path: data/images
+      format: folder
+      image_size: 32
+      foreground: null  # such as [cat, dog]; by default the first three classes
+      segments: 9
+      train: 5000
+      validation: 1000
+      test: 2000
+      validation_share: 0.15
+      seed: 0
+    train:
+      variants: [SM-4, Warm-4]
+      seeds: [0, 1, 2]
+      epochs: 10
+      batch_size: 50
+      lr: [0.003]
+      schedule: cosine
+      focus_channels: [16, 32, 64, 64]
+      focus_widths: []
+      classifier_widths: [64]
+      shared_backgrounds: 64  # a batch reuses this many background images; 0 turns it off
+      refills: 8  # and then shows each foreground among this many draws of them
+      flip: false  # true if a mirror image keeps its class
+      shift: 2
+    score: {examples: 1000}
+
 cifar-paper:
   about: The paper's CIFAR-SDC, with its networks and its whole search
   cost: 3,500 core-hours

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from ...datasets.formats import Format
 from ...errors import unknown
+from ...plugins.registry import NAME
 from ...settings import (
     Count,
     DataSettings,
@@ -16,6 +17,7 @@ from ...settings import (
     Share,
     Switch,
     TrainSettings,
+    method_of,
 )
 
 METHODS = (
@@ -30,6 +32,11 @@ Sizes = tuple[Annotated[int, Limits(ge=1, le=8192)], ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Data(DataSettings):
+    SWEPT: ClassVar[tuple[str, ...]] = (
+        *("segments", "noise", "image_size", "seed"),
+        *("train", "validation", "test", "validation_share", "test_share"),
+    )
+
     format: Format | None = None
     foreground: Several[Natural | str] | None = None
     segments: Annotated[int, Limits(ge=2, le=256)] = 9
@@ -40,8 +47,11 @@ class Data(DataSettings):
     validation_share: Share = 0.1  # of the training images
     test_share: Share = 0.25  # of all images, where the source has no test set
     noise: NonNegative | None = None  # replaces the deviation of points
+    image_size: Annotated[int, Limits(ge=4, le=512)] | None = None  # for a folder of images
 
     def __post_init__(self) -> None:
+        if self.image_size and self.format != "folder":
+            raise SettingError(("image_size",), "applies only where data.format is folder.")
         if self.foreground and len(set(map(str, self.foreground))) < max(2, len(self.foreground)):
             raise SettingError(("foreground",), "name two or more classes, each once.")
         for split, count in self.counts().items():
@@ -58,6 +68,7 @@ class Data(DataSettings):
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainSettings):
     SEARCHED: ClassVar[tuple[str, ...]] = ("lr", "entropy_weight")
+    METHODS: ClassVar[tuple[str, ...]] = METHODS
 
     entropy_weight: Several[NonNegative] = (0.003,)  # λ
     focus_channels: Sizes = ()
@@ -76,9 +87,15 @@ class Train(TrainSettings):
     def __post_init__(self) -> None:
         depth = len(self.focus_channels) + len(self.focus_widths)
         known = [f"{method}-{layer}" for method in METHODS for layer in range(depth + 1)]
+        if self.plugins:  # which names they register is settled when they are loaded
+            own = {x for x in map(method_of, self.variants) if NAME.fullmatch(x)} - set(METHODS)
+            known += [*own, *(f"{method}-{layer}" for method in own for layer in range(depth + 1))]
         for index, variant in enumerate(self.variants):
             if variant not in known:
-                rule = f"A variant is one of {', '.join(METHODS)}, then a layer from 0 to {depth}."
+                rule = (
+                    f"A variant is one of {', '.join(METHODS)} or a method from train.plugins, "
+                    f"then a layer from 0 to {depth}."
+                )
                 cause = f"{unknown('variant', variant, known)} {rule}"
                 raise SettingError(("variants", index), cause)
 
@@ -87,6 +104,6 @@ class Train(TrainSettings):
 
 
 def split_variant(variant: str) -> tuple[str, int]:
-    """'SM-2' -> ('SM', 2): the method, and the layer at which it averages."""
-    method, _, layer = variant.rpartition("-")
-    return method, int(layer)
+    """'SM-2' -> ('SM', 2): the method, and the layer at which it averages, by default 0."""
+    method, _, layer = variant.partition("-")
+    return method, int(layer or 0)

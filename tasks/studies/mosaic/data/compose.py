@@ -4,6 +4,7 @@ Each split is a table with the columns `label` and `place`. A mosaic of points h
 `segments`. A mosaic of images holds a `layout`: rows of a pool table, which has each image once.
 """
 
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ....datasets.images import Images, split_images
+from ....datasets.images import Images, describe_split, split_images
 from ....datasets.points import Points
 from ....datasets.read import read_dataset
 from ....errors import unknown
@@ -25,7 +26,7 @@ BACKGROUND = -1  # the label of a background image in a pool
 
 
 def write_shards(settings: Data, path: Path, writer: ShardWriter) -> dict[str, Any]:
-    base = read_dataset(path, settings.format)
+    base = read_dataset(path, settings.format, settings.image_size)
     foreground = _choose_foreground(base, settings)
     if isinstance(base, Points):
         particulars = _write_points(base, foreground, settings, writer)
@@ -62,7 +63,8 @@ def compose(
 def _choose_foreground(base: Images | Points, settings: Data) -> list[int]:
     classes = base.classes
     default = base.foreground if isinstance(base, Points) else classes[: min(3, len(classes) - 1)]
-    names = list(map(str, settings.foreground or default))
+    names = [str(name) for name in settings.foreground or default]
+    names = [x if x in classes else unicodedata.normalize("NFC", x) for x in names]
     for name in names:
         if name not in classes:
             raise SettingError(("foreground",), unknown("class", name, classes))
@@ -144,6 +146,7 @@ def _write_images(
         "pools": pools,
         "images": {split: len(indices) for split, indices in members.items()},
         "source_images": len(base.labels),
+        **({"notes": notes} if (notes := [*base.notes, *describe_split(base, members)]) else {}),
         **_moments(base.pixels[random.permutation(members["train"])[:CHUNK]] / 255),
     }
 

@@ -2,12 +2,12 @@
 
 from ....report.parts import Panel
 from ....score.results import Results
-from .gallery import galleries
+from .plane import plane_maps
 from .plots import outcome_shares, threshold_curve
 from .published import published
-from .text import describe
+from .text import describe, drawing_key
 
-__all__ = ["SPARSITY_METRICS", "TEST_SPLITS", "describe", "panels", "published"]
+__all__ = ["SPARSITY_METRICS", "TEST_SPLITS", "describe", "drawing_key", "panels", "published"]
 
 SPARSITY_METRICS = ("nnz", "dist", "entropy", "spread")
 TEST_SPLITS = {
@@ -17,4 +17,4 @@ TEST_SPLITS = {
 
 
 def panels(results: Results) -> list[Panel]:
-    return [threshold_curve(results), outcome_shares(results), *galleries(results)]
+    return [threshold_curve(results), outcome_shares(results), *plane_maps(results)]

@@ -3,16 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from ....report.look import HALF, INK, WIDE, in_percent, line_style
 from ....report.parts import Panel
-from ....report.plots import HALF, INK, WIDE, in_percent, line_style
+from ....score.breakdown import OUTCOMES
 from ....score.results import Results
 
-OUTCOMES = {
-    "ftpt": "FTPT: looked, and right",
-    "ffpt": "FFPT: right for the wrong reason",
-    "ftpf": "FTPF: looked, but wrong",
-    "ffpf": "FFPF: missed, and wrong",
-}
 _FILLS = {"ftpt": "#8fc1ee", "ffpt": "#ffa90e", "ftpf": "#c9b3e0", "ffpf": "#c4c8cf"}
 
 
@@ -20,10 +15,12 @@ def outcome_shares(results: Results) -> Panel:
     variants = results.scored_variants
     figure = Figure((WIDE, 0.9 + 0.28 * len(variants)))
     axes = figure.subplots()
-    start = np.zeros(len(variants))
+    start, names = np.zeros(len(variants)), list(map(results.label, variants))
     for outcome, meaning in OUTCOMES.items():
         shares = np.array([results.mean(variant, outcome) for variant in variants])
-        bars = axes.barh(variants, shares, left=start, color=_FILLS[outcome], label=meaning)
+        # The two wrong outcomes are alike to a colour-blind eye, so one is hatched.
+        hatch = {"hatch": "//" * (outcome == "ftpf"), "edgecolor": "white", "linewidth": 0}
+        bars = axes.barh(names, shares, left=start, color=_FILLS[outcome], label=meaning, **hatch)
         labels = [f"{100 * share:.1f}" if share >= 0.03 else "" for share in shares]
         axes.bar_label(bars, labels, label_type="center", color=INK)
         start += shares

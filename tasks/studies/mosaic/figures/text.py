@@ -3,21 +3,19 @@
 from typing import Any
 
 from ....score.results import Results
-from ..settings import split_variant
+from ....settings import method_of
 
 FULL_SIZES = {"CIFAR-10": 60_000, "CIFAR-100": 60_000, "MNIST": 70_000}
-METHODS = {
-    "SM": "softmax",
-    "ER": "softmax with an entropy penalty",
-    "SpMax": "sparsemax",
-    "SSM": "spherical softmax",
-    "HA": "hard attention, which predicts from the top segment alone and is measured by its "
-    "softmax weights",
-}
 
 
 def describe(results: Results) -> list[str]:
     return [_data(results.about), _models(results.about)]
+
+
+def drawing_key(info: dict[str, Any]) -> str:
+    if "pools" in info:
+        return ""
+    return "Each segment is a black dot, on a map of the classes: foreground blue, background grey."
 
 
 def _data(about: dict[str, Any]) -> str:
@@ -36,16 +34,14 @@ def _data(about: dict[str, Any]) -> str:
                 f" This copy has {info['source_images']:,} images and the official set "
                 f"{full_size:,}, so these results are not comparable with published ones."
             )
-    return text
+    return " ".join([text, *info.get("notes", ())])
 
 
 def _models(about: dict[str, Any]) -> str:
     train = about["train"]
-    methods = dict.fromkeys(split_variant(variant)[0] for variant in train["variants"])
-    text = (
-        "; ".join(f"{method} is {METHODS[method]}" for method in methods)
-        + ". The number is the layer of the focus network whose output is averaged; 0 is the input."
-    )
+    methods = {method_of(name): x["about"] for name, x in about.get("variants", {}).items()}
+    text = "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
+    text += "The number is the layer of the focus network whose output is averaged; 0 is the input."
     if not train["focus_channels"] and not train["focus_widths"]:
         text += " The focus network is linear here, which makes the evidence harder to single out."
     if bias_free := [name for name in ("focus", "classifier") if not train[f"{name}_bias"]]:

@@ -17,10 +17,10 @@ from ....settings import SettingError
 from ....shard.reader import Columns, Shards
 from ....train.runs import Run
 from ....train.transfer import Pool, send
-from ...interface import Batch, Judgement
+from ...interface import Batch, Judgement, Role
 from ..settings import Train, split_variant
 from .images import augment, share_backgrounds
-from .variants import METHODS
+from .variants import choose_method
 
 SEGMENTS_PER_EVALUATION = 9000
 _FOR_IMAGES = ("focus_channels", "classifier_channels", "shared_backgrounds", "flip", "shift")
@@ -30,15 +30,15 @@ class MosaicTask:
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.shards, self.device = run, shards, device
         self.settings = cast(Train, run.settings)
-        name, self.layer = split_variant(run.variant)
-        self.method = METHODS[name]
-        self.phase_starts = self.method.phase_starts
+        self.method, self.layer = choose_method(run), split_variant(run.variant)[1]
+        self.about, self.phase_starts = self.method.about, self.method.phase_starts
+        self.role: Role | None = self.method.role
         self.segments: int = shards.info["segments"]
         self.evaluation_batch_size = SEGMENTS_PER_EVALUATION // self.segments
         side = math.isqrt(self.segments)
         self.has_images = "pools" in shards.info
         self.grid = (side, side) if self.has_images and side**2 == self.segments else None
-        self.stackable = not self.has_images
+        self.stackable = not self.has_images and not run.plugin  # a user's code may do anything
         self._mean = torch.tensor(shards.info["mean"], device=device)
         self._std = torch.tensor(shards.info["std"], device=device)
         self._images = cache(lambda split: Pool(self._pool(split)["image"], device))
@@ -72,7 +72,7 @@ class MosaicTask:
         else:
             mosaics = Mosaics(self._standardise(self._tensor(rows["segments"])))
         label, place = self._tensor(rows["label"]), self._tensor(rows["place"])
-        if self.method.role == "supervised":
+        if self.role == "supervised":
             evidence = one_hot(place, self.segments).float()
             mosaics = mosaics._replace(evidence=evidence.repeat(_refills(mosaics, label), 1))
         return Batch(mosaics, label, place)

@@ -24,6 +24,10 @@ from .....models.shared.mechanisms import (
     spherical_softmax,
     uniform,
 )
+from ....plugins.mechanism import OwnMechanism
+from ....plugins.registry import Parts
+from ....settings import method_of
+from ....train.runs import Run
 from ...interface import Role
 
 Loss = Callable[..., Tensor]  # (model, mosaics, label, **hyper) -> [batch]
@@ -93,3 +97,22 @@ METHODS = {
         "attention put on the evidence", _plain(softmax, OracleFocusClassify), role="supervised"
     ),
 }
+
+
+def choose_method(run: Run) -> Method:
+    name = method_of(run.variant)
+    if run.plugin is None:
+        return METHODS[name]
+    parts = run.plugin.load()[name]
+    about = f"from {run.plugin.path}" + (f" (“{parts.about}”)" if parts.about else "")
+    return Method(about, partial(_build_own, parts), losses=(parts.loss or soft_loss,))
+
+
+def _build_own(parts: Parts, architecture: Architecture, seed: int) -> AttentionModel[Any, Any]:
+    if parts.model:
+        return parts.model(architecture)
+    # The mechanism comes last, so that f and g start from the same weights as in SM.
+    model = FocusClassify(architecture, softmax)
+    if parts.mechanism:
+        model.mechanism = OwnMechanism(parts.new_mechanism())
+    return model

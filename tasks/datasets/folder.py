@@ -1,0 +1,132 @@
+"""A user's images, in a folder for each class, with or without folders for the splits."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from .images import Images
+from .picture import SUFFIXES, read_picture
+
+DEFAULT_SIZE = 32
+MAX_BYTES = 2**32  # of all the images, once resized
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+Classes = dict[str, list[Path]]
+
+
+def read_folder(root: Path, size: int = DEFAULT_SIZE) -> Images:
+    if not root.is_dir():
+        raise InputError(f"{root}: should be a folder. Unpack an archive of images first.")
+    files = list(_visible_files(root))
+    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
+    splits = _find_splits(root, pictures)
+    notes = []
+    if "validation" in splits and "test" not in splits:
+        splits["test"] = splits.pop("validation")
+        notes.append("There is no test folder, so the validation folder serves as one.")
+    trained = list(splits["train"])
+    rows = [
+        (file, _as_in_training(name, trained, classes), split)
+        for split, classes in splits.items()
+        for name, members in classes.items()
+        for file in members
+    ]
+    if left_out := sorted(set(files) - {file for file, _, _ in rows}):
+        example = _text(str(left_out[0].relative_to(root)))
+        notes.append(f"Left out {len(left_out):,} file(s) that are no class's images: {example}.")
+    if len(rows) * size * size * 3 > MAX_BYTES:
+        raise InputError(
+            f"{root}: {len(rows):,} images of {size}×{size} pixels are over the limit of "
+            f"{MAX_BYTES:,} bytes. Lower data.image_size."
+        )
+    pixels = np.empty((len(rows), size, size, 3), np.uint8)
+    for index, (file, _, _) in enumerate(rows):
+        pixels[index] = read_picture(file, size)
+    # Classes that training lacks come last, so that they are not the default foreground.
+    labels = {x: n for n, x in enumerate(dict.fromkeys([*trained, *(row[1] for row in rows)]))}
+    return Images(
+        name=f"the folder {_text(root.resolve().name)}",
+        classes=tuple(labels),
+        pixels=pixels,
+        labels=np.array([labels[name] for _, name, _ in rows]),
+        is_test=np.array([split == "test" for _, _, split in rows]),
+        is_validation=np.array([split == "validation" for _, _, split in rows]),
+        notes=tuple(notes),
+    )
+
+
+def _visible_files(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}.")
+
+    for name, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(name)
+        if any(folder.samefile(parent) for parent in folder.parents if parent.is_relative_to(root)):
+            raise InputError(f"{folder}: links to a folder that holds it.")
+        subfolders[:] = sorted(filter(_is_visible, subfolders))
+        yield from (folder / file for file in sorted(filter(_is_visible, files)))
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir", "Thumbs.db")
+
+
+def _by_subfolder(folder: Path, pictures: list[Path]) -> Classes:
+    groups: Classes = {}
+    for file in pictures:
+        if len(file.parts) > len(folder.parts) + 1:
+            groups.setdefault(file.parts[len(folder.parts)], []).append(file)
+    return groups
+
+
+def _find_splits(root: Path, pictures: list[Path]) -> dict[str, Classes]:
+    groups = _by_subfolder(root, pictures)
+    if len(groups) == 1:  # as an archive unpacks
+        [(name, members)] = groups.items()
+        return _find_splits(root / name, members)
+    if not groups:
+        raise InputError(f"{root}: expected a folder of images for each class, and found none.")
+    nested = {name: _by_subfolder(root / name, members) for name, members in groups.items()}
+    # A class may be called train, too. A split has classes inside.
+    if not any(name.lower() in SPLITS and classes for name, classes in nested.items()):
+        return {"train": _named(groups)}
+    splits = {}
+    for name, classes in nested.items():
+        split = SPLITS.get(name.lower())
+        if not split or split in splits or not classes:
+            raise InputError(
+                f"{root / name}: beside the folders of splits there can be only one each of train, "
+                "validation and test, with a folder for each class inside."
+            )
+        splits[split] = _named(classes)
+    if "train" not in splits:
+        raise InputError(f"{root}: has {' and '.join(nested)}, but no train folder.")
+    return splits
+
+
+def _named(groups: Classes) -> Classes:
+    classes: Classes = {}
+    for name, members in groups.items():
+        classes.setdefault(_text(name), []).extend(members)
+    return dict(sorted(classes.items()))
+
+
+def _text(name: str) -> str:
+    """macOS stores an accent apart from its letter, and a name need not be UTF-8 at all."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def _as_in_training(name: str, trained: list[str], siblings: Classes) -> str:
+    """test/Cat is train/cat, unless the letter case tells two classes apart."""
+    if name in trained:
+        return name
+    alike = [x for x in trained if x.casefold() == name.casefold() and x not in siblings]
+    return alike[0] if len(alike) == 1 else name

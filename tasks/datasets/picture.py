@@ -1,0 +1,48 @@
+"""One image file, as cameras and editors save it, to RGB pixels of one size."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ..errors import InputError
+
+MAX_PIXELS = 100_000_000
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".avif", ".jp2"),
+    *(".heic", ".heif", ".dng", ".cr2", ".nef", ".dcm", ".svg"),  # refused by name, not passed over
+)
+_TOO_LARGE = f"has more pixels than the limit of {MAX_PIXELS:,}."
+
+
+def read_picture(path: Path, size: int) -> np.ndarray:
+    """Upright, on white where it is transparent, and stretched to [size, size, 3] in uint8."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
+            with Image.open(path, formats=FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise InputError(f"{path}: {_TOO_LARGE}")
+                image.draft(None, (4 * size, 4 * size))  # a JPEG then decodes at a smaller scale
+                upright = ImageOps.exif_transpose(image)
+        return np.asarray(_as_rgb(upright, path).resize((size, size), Image.Resampling.BICUBIC))
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: {_TOO_LARGE}") from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{path}: damaged, or not one of {', '.join(FORMATS)}.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{path}: cannot be read as an image ({error}).") from error
+
+
+def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
+        if not 0 <= values.min() <= values.max() <= white:
+            raise InputError(f"{path}: has values outside 0 to {white}. Save it with 8 or 16 bits.")
+        image = Image.fromarray(np.round(values * np.float32(255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,1 @@
+"""`sdc inspect`: edit a trained model's attention, and see its answer change."""

@@ -1,0 +1,99 @@
+const byId = (id) => document.getElementById(id);
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const LABELLED_SEGMENTS = 64;
+
+let shown = null; // the server's last reply
+let picked = new Set(); // the segments that were clicked
+let asked = 0;
+
+async function ask(attention = null) {
+  if (!byId("choice").reportValidity()) return;
+  const turn = ++asked;
+  const question = { run: +byId("run").value, example: +byId("example").value, attention };
+  document.querySelector("main").ariaBusy = "true";
+  try {
+    const headers = { "Content-Type": "application/json" };
+    const response = await fetch("ask", { method: "POST", headers, body: JSON.stringify(question) });
+    const reply = await response.json();
+    if (turn !== asked) return; // a later question has overtaken this one
+    byId("problem").textContent = response.ok ? "" : reply.detail;
+    if (response.ok) show(reply, attention !== null);
+  } catch {
+    byId("problem").textContent = "No answer came. Is `sdc inspect` still running?";
+  }
+  document.querySelector("main").ariaBusy = "false";
+}
+
+function show(reply, edited) {
+  shown = reply;
+  const { now, own, label } = reply;
+  byId("picture").src = reply.image;
+  showSegments(reply);
+  byId("answer").textContent =
+    `With ${edited ? "your" : "its own"} attention it answers ${now.answer}, which is ` +
+    `${now.correct ? "right" : `wrong: the label is ${label}`}. ` +
+    `${percent(now.mass)} of the weight is on the evidence.`;
+  const before = new Map(own.shares);
+  byId("shares").replaceChildren();
+  for (const [name, share] of now.shares) {
+    const row = byId("shares").insertRow();
+    row.append(element("th", { scope: "row", textContent: name }));
+    row.insertCell().append(element("meter", { value: share, ariaHidden: "true" }), percent(share));
+    row.insertCell().append(before.has(name) ? percent(before.get(name)) : "–");
+  }
+}
+
+function showSegments({ regions, evidence, now }) {
+  const holder = byId("segments");
+  // The buttons stay, so that the keyboard's focus does.
+  if (holder.children.length !== regions.length) {
+    holder.replaceChildren(...regions.map((_, x) => element("button", { onclick: () => pick(x) })));
+  }
+  holder.className = regions.length > LABELLED_SEGMENTS ? "crowded" : "";
+  const top = Math.max(...now.attention);
+  [...holder.children].forEach((button, index) => {
+    const [x, y, w, h] = regions[index];
+    const weight = now.attention[index];
+    const veil = document.body.dataset.deepestVeil * (1 - weight / top);
+    button.style.cssText = `--x:${x};--y:${y};--w:${w};--h:${h};--veil:${veil}`;
+    button.className = `segment ${weight === top ? "top" : ""} ${evidence[index] ? "evidence" : ""}`;
+    button.ariaPressed = picked.has(index);
+    button.ariaLabel = `Segment ${index}, weight ${weight.toFixed(2)}${evidence[index] ? ", evidence" : ""}`;
+    button.replaceChildren(element("b", { textContent: weight.toFixed(2) }));
+  });
+}
+
+function element(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+function pick(index) {
+  if (!picked.delete(index)) picked.add(index);
+  ask(picked.size ? shown.regions.map((_, x) => +picked.has(x)) : null);
+}
+
+function replace(attention = null) {
+  picked = new Set();
+  ask(attention);
+}
+
+function offEvidence() {
+  const elsewhere = shown.evidence.map((share) => 1 - share);
+  const masked = elsewhere.map((share, x) => share * shown.own.attention[x]);
+  return masked.some(Boolean) ? masked : elsewhere;
+}
+
+function step(by) {
+  byId("example").stepUp(by);
+  replace();
+}
+
+byId("choice").onchange = () => replace();
+byId("choice").onsubmit = (event) => event.preventDefault();
+byId("previous").onclick = () => step(-1);
+byId("next").onclick = () => step(1);
+byId("own").onclick = () => replace();
+byId("oracle").onclick = () => replace(shown.evidence);
+byId("masked").onclick = () => replace(offEvidence());
+byId("flat").onclick = () => replace(shown.evidence.map(() => 1));
+ask();

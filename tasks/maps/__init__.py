@@ -1,0 +1,1 @@
+"""Score attention that any other code produced."""

@@ -1,0 +1,129 @@
+"""CSV, with the columns attention_0, attention_1, ... and evidence_0, evidence_1, ..."""
+
+import csv
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from ..errors import InputError
+from .columns import find_numbered, find_scalars, numbered, scalar
+from .rows import MAX_VALUES, TOO_MANY, Maps, Ragged
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 100  # lines
+_WORDS = {"true": 1.0, "false": 0.0}
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more
+
+
+def read_csv(path: Path, by: Sequence[str]) -> Maps:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header_line, separator, header = _find_header(file, path)
+        place = f"{path}, line {header_line}"
+        positions = find_numbered(header, place)
+        scalars = {k: header.index(x) for k, x in find_scalars(header, by, place).items()}
+        arrays = {name: (array("d"), array("q")) for name in positions}
+        columns: dict[str, list[object]] = {name: [] for name in scalars}
+        lines, numbers = array("q"), _Numbers(separator)
+        for line, cells in _records(file, separator, header, header_line, path):
+            lines.append(line)
+            for name, (values, lengths) in arrays.items():
+                texts = [cells[position] for position in positions[name]]
+                while texts and not texts[-1]:  # a shorter row
+                    texts.pop()
+                for text, position in zip(texts, positions[name], strict=False):
+                    values.append(numbers.parse(text, (path, line, header[position])))
+                lengths.append(len(texts))
+            for name, position in scalars.items():
+                columns[name].append(scalar(cells[position]))
+            if len(arrays["attention"][0]) > MAX_VALUES:
+                raise InputError(f"{path}: {TOO_MANY}")
+    if not lines:
+        raise InputError(f"{path}: has a header, but no rows.")
+    numbers.settle()
+    ragged = {name: Ragged(*map(np.asarray, pair)) for name, pair in arrays.items()}
+    return Maps(
+        attention=ragged["attention"],
+        evidence=ragged["evidence"],
+        valid=ragged.get("valid"),
+        columns=columns,
+        name_row=lambda row: f"{path}, line {lines[row]}",
+        name_cell=lambda name, segment: header[positions[name][segment]],
+    )
+
+
+def _find_header(file: TextIO, path: Path) -> tuple[int, str, list[str]]:
+    """The first line that names two such columns, which also shows the separator."""
+    for number, line in enumerate(islice(file, HEADER_WITHIN), start=1):
+        for separator in SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if sum(bool(numbered(cell)) for cell in cells) > 1:
+                return number, separator, [cell.strip() for cell in cells]
+    raise InputError(
+        f"{path}: no line among the first {HEADER_WITHIN} is a header with attention_0, "
+        "attention_1, ... and evidence_0, evidence_1, ..., between commas, semicolons or tabs."
+    )
+
+
+def _records(
+    file: TextIO, separator: str, header: list[str], header_line: int, path: Path
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    named = max(position for position, name in enumerate(header) if name) + 1
+    try:
+        for cells in reader:
+            line, cells = header_line + reader.line_num, [cell.strip() for cell in cells]
+            if any(cells[named:]):
+                cause = "has more cells than the header has names. Is a decimal comma unquoted?"
+                raise InputError(f"{path}, line {line}: {cause}")
+            if any(cells) and cells[:named] != header[:named]:  # joined files repeat the header
+                yield line, cells + [""] * (named - len(cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from error
+
+
+Cell = tuple[Path, int, str]  # a line and a column
+
+
+class _Numbers:
+    """Reads a decimal point or a decimal comma, as long as the whole file shows which it uses."""
+
+    def __init__(self, separator: str) -> None:
+        self.mark: str | None = None
+        self.doubt: tuple[str, Cell] | None = None
+        self.sure_of_points = separator != ";"  # where commas are decimal, points group thousands
+        self.sure = False
+
+    def parse(self, text: str, cell: Cell) -> float:
+        mark = "," if "," in text else "." if "." in text else None
+        try:
+            digits = text.replace(",", ".")
+            value = float(digits[:-1]) / 100 if text.endswith("%") else float(digits)
+        except ValueError:
+            if text.lower() in _WORDS:
+                return _WORDS[text.lower()]
+            cause = f"{text!r:.40} is not a number" if text else "is empty, but a later one is not"
+            raise _fault(cell, cause) from None
+        if mark and not (self.sure and mark == self.mark):
+            self._learn(mark, text, cell)
+        return value
+
+    def settle(self) -> None:
+        if self.doubt and not self.sure:
+            text, cell = self.doubt
+            raise _fault(cell, f"{text} may have decimals or thousands. Save it without grouping")
+
+    def _learn(self, mark: str, text: str, cell: Cell) -> None:
+        if mark != (self.mark or mark):
+            raise _fault(cell, f"{text} has a {mark!r}, and earlier numbers have a {self.mark!r}")
+        self.mark, self.doubt = mark, self.doubt or (text, cell)
+        self.sure = (mark == "." and self.sure_of_points) or not _GROUPED.fullmatch(text)
+
+
+def _fault(cell: Cell, cause: str) -> InputError:
+    path, line, column = cell
+    return InputError(f"{path}, line {line}: {column}: {cause}.")

@@ -1,0 +1,1 @@
+"""A user's own mechanisms, losses and models, from Python files in the workspace."""

@@ -1,0 +1,60 @@
+"""FT by class, which shows a class that a model names by elimination and never looks at."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..score.results import Results
+from ..score.summary import estimate
+from .look import HALF, INK, WIDE, in_percent, shorten
+from .parts import Panel
+from .tables import Table, format_estimate
+
+WORST = "worst class of each seed"
+ANNOTATED, NAMED = 20, 60  # with more classes, a figure has no room for values, or for names
+
+
+def class_table(results: Results) -> Table:
+    by_seed, names = _by_seed(results)
+    columns = [
+        [format_estimate("ft", estimate(values)) for _, values in by_seed.loc[[variant]].items()]
+        for variant in results.scored_variants
+    ]
+    header = ["class", *map(results.label, results.scored_variants)]
+    return Table(header, [list(row) for row in zip(names, *columns, strict=True)])
+
+
+def class_figure(results: Results) -> Panel:
+    (by_seed, names), variants = _by_seed(results), results.scored_variants
+    means = by_seed.groupby("variant").mean().loc[variants].to_numpy(float)
+    narrow = len(names) <= 7
+    figure = Figure((HALF if narrow else WIDE, max(3.9 * narrow, 1.6 + 0.25 * len(variants))))
+    axes = figure.subplots()
+    cells = axes.pcolormesh(means, cmap="cividis", vmin=0, vmax=1)
+    labels = [*map(shorten, names[:-1]), "worst"]
+    shown = range(len(names)) if len(names) <= NAMED else [len(names) - 1]
+    tilt = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 32 else {}
+    axes.set_xticks(np.add(shown, 0.5), [labels[x] for x in shown], rotation_mode="anchor", **tilt)
+    axes.set_yticks(np.arange(len(variants)) + 0.5, map(results.label, variants))
+    axes.axvline(len(names) - 1, color="white", linewidth=4)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    for (row, column), mean in np.ndenumerate(means):
+        if len(names) <= ANNOTATED and np.isfinite(mean):
+            ink = INK if mean > 0.55 else "white"
+            axes.text(column + 0.5, row + 0.5, f"{100 * mean:.0f}", ha="center", va="center", color=ink)
+    in_percent(figure.colorbar(cells).ax, "y")
+    return Panel(
+        title="FT by class",
+        caption="Means over seeds, in %. Seeds may overlook different classes, so the last column "
+        "takes each seed's worst. A class near zero can still be named, by elimination.",
+        figure=figure,
+        layout="half" if narrow else "wide",
+    )
+
+
+def _by_seed(results: Results) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each run, a column for each class and one for the worst, and their names."""
+    ft = results.detail("classes").pivot(index=["variant", "seed"], columns="label", values="ft")
+    names = [results.about["info"]["classes"][label] for label in ft.columns]
+    return ft.assign(worst=ft.min(axis=1)).droplevel("seed"), [*names, WORST]

@@ -1,0 +1,89 @@
+"""The files beside the page: each figure as SVG and PDF, and each table as CSV and LaTeX."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field
+
+from pylatexenc.latexencode import unicode_to_latex
+
+from .parts import Panel
+from .tables import ABSENT, MARGIN, Table
+
+Links = dict[str, str]  # a format's name -> its path from the page
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Collects files, by their path from the page."""
+
+    path: str
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(f"{self.path}{name}/", self.files)
+
+    def add_figure(self, panel: Panel) -> Links:
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        panel.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        panel.figure.set_layout_engine("none")  # the layout is settled, and is half the work
+        panel.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return {
+            "SVG": self._add(panel.title, "svg", svg.getvalue()),
+            "PDF": self._add(panel.title, "pdf", pdf.getvalue()),
+        }
+
+    def add_table(self, name: str, table: Table) -> Links:
+        return {
+            # Without the byte order mark, Excel misreads accents.
+            "CSV": self._add(name, "csv", as_csv(table).encode("utf-8-sig")),
+            "LaTeX": self._add(name, "tex", as_latex(table).encode()),
+        }
+
+    def _add(self, title: str, suffix: str, content: bytes) -> str:
+        path = f"{self.path}{re.sub(r'[^a-z0-9]+', '-', title.lower())}.{suffix}"
+        self.files[path] = content
+        return path
+
+
+def as_csv(table: Table) -> str:
+    """A margin gets a column of its own, so that every cell is a number."""
+    columns: list[list[str]] = []
+    for index, (title, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
+        title = f"{table.header[index - 1]} (paper)" if title == "paper" else title
+        if index == 0:  # names, which may be a user's
+            columns.append([title, *cells])
+            continue
+        parts = [cell.replace(ABSENT, "").partition(MARGIN) for cell in cells]
+        columns.append([title, *(mean for mean, _, _ in parts)])
+        if any(margin for _, _, margin in parts):
+            columns.append([f"{title} ±", *(margin for _, _, margin in parts)])
+    stream = io.StringIO()
+    csv.writer(stream).writerows(zip(*(map(_inert, column) for column in columns), strict=True))
+    return stream.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    """A `tabular` that needs the booktabs package."""
+    header, *rows = (
+        " & ".join(map(_in_latex, row)) + r" \\" for row in (table.header, *table.rows)
+    )
+    start = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
+    lines = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _in_latex(cell: str) -> str:
+    mean, sign, margin = cell.partition(MARGIN)
+    if _NUMBER.fullmatch(mean) and _NUMBER.fullmatch(margin or "0"):
+        return rf"${mean} \pm {margin}$" if sign else f"${mean}$"
+    text = unicode_to_latex(" ".join(cell.split()), unknown_char_warning=False)
+    return f"{{{text}}}" if text.startswith(("[", "*")) else text  # or \\ would take it as its own

@@ -1,0 +1,83 @@
+"""What the page says of one experiment."""
+
+from typing import Any
+
+from ..score.interventions import INTERVENTIONS
+from ..score.results import Results
+from ..studies import STUDIES
+from . import classes, gallery, plots, tables
+from .export import Folder
+from .findings import by_gap, headline, verdict
+from .parts import Panel
+from .sweep import sweep_curves
+from .tables import MAIN_METRICS, Table, results_table
+
+
+def build_section(results: Results, folder: Folder) -> dict[str, Any]:
+    """The template's values. Figures and tables go into `folder` as they are made."""
+    section = {"name": results.name, "headline": headline(results)}
+    if not results.cases:
+        return section | _case(results, folder)
+    return section | {
+        "overview": _table("test", tables.overview_table(results, MAIN_METRICS), folder),
+        "curves": _panel(sweep_curves(results), folder),
+        "cases": [build_section(case, folder / case.name) for case in results.cases.values()],
+    }
+
+
+def _case(results: Results, folder: Folder) -> dict[str, Any]:
+    figures = STUDIES[results.about["study"]].figures
+    published = figures.published(results)
+    contents = {
+        "sparsity": results_table(results, "test", figures.SPARSITY_METRICS, published),
+        "interventions": results_table(results, "test", ("accuracy", *INTERVENTIONS)),
+        "splits": tables.splits_table(results),
+    }
+    panels, paired = [], None
+    if results.scored_variants:
+        panels = [plots.accuracy_against_ft(results)]
+        if results.has("classes"):
+            contents["classes"] = classes.class_table(results)
+            panels.append(classes.class_figure(results))
+        panels += [*figures.panels(results), plots.learning_curves(results)]
+        if results.differences:
+            contents["differences"] = tables.differences_table(results)
+            paired = _panel(plots.paired_differences(results), folder)
+    return {
+        "cases": [],
+        "verdict": verdict(results),
+        "paragraphs": figures.describe(results),
+        "published": published,
+        "tests": {
+            title: _table(split, results_table(results, split, MAIN_METRICS, published), folder)
+            for split, title in figures.TEST_SPLITS.items()
+            if split in results.about["examples"]
+        },
+        "tables": {name: _table(name, table, folder) for name, table in contents.items()},
+        "paired": paired,
+        # The narrow ones come first, so that they pair up.
+        "panels": [_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")],
+        "gallery": _gallery(results, folder) if results.has("gallery") else None,
+        "about": results.about,
+    }
+
+
+def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
+    cards, figures = gallery.cards(results), STUDIES[results.about["study"]].figures
+    return {
+        "cards": cards,
+        "variants": {card.variant: results.label(card.variant) for card in cards},
+        "first": by_gap(results)[0],
+        "key": f"{gallery.KEY} {figures.drawing_key(results.about['info'])}",
+        "links": folder.add_figure(gallery.gallery_figure(results, cards)),
+    }
+
+
+def _table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
+    return {**table._asdict(), "links": folder.add_table(name, table)}
+
+
+def _panel(panel: Panel, folder: Folder) -> dict[str, Any]:
+    links = folder.add_figure(panel)
+    shown = {"title": panel.title, "caption": panel.caption, "layout": panel.layout}
+    return {**shown, "svg": folder.files[links["SVG"]], "links": links}

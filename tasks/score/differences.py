@@ -1,0 +1,57 @@
+"""Each variant against a baseline, paired by seed."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from .summary import CONFIDENCE, estimate
+
+COMPARED = ("accuracy", "ft", "mass")
+ROUNDING = 1e-9  # a smaller difference is none
+
+
+def compare(runs: pd.DataFrame, baseline: str) -> dict[str, dict[str, Any]]:
+    """variant -> metric -> the test difference, its interval, Holm's p and a verdict.
+
+    The variants of one metric are one family of tests. A seed counts if both its runs are ok.
+    """
+    test = runs.loc[runs["split"] == "test"]
+    others = [variant for variant in test["variant"].unique() if variant != baseline]
+    comparisons: dict[str, dict[str, Any]] = {variant: {} for variant in others}
+    for metric in COMPARED:
+        by_seed = test.pivot(index="seed", columns="variant", values=metric)
+        differences = [(by_seed[variant] - by_seed[baseline]).dropna() for variant in others]
+        differences = [x.where(x.abs() > ROUNDING, 0) for x in differences]
+        adjusted = holm(np.array([_p_value(x) for x in differences]))
+        for variant, values, p in zip(others, differences, adjusted.tolist(), strict=True):
+            verdict = None
+            if p < 1 - CONFIDENCE:  # Holm's p is never below the plain one, so 0 is outside
+                verdict = "higher" if values.mean() > 0 else "lower"
+            comparisons[variant][metric] = {
+                **estimate(values),
+                "pairs": len(values),
+                "p": None if math.isnan(p) else p,
+                "verdict": verdict,
+            }
+    return comparisons
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's step-down adjustment. A NaN is no test, and stays."""
+    count = np.count_nonzero(~np.isnan(p_values))
+    order, adjusted = np.argsort(p_values)[:count], p_values.copy()
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(count, 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _p_value(differences: pd.Series) -> float:
+    """Of Student's two-sided paired test."""
+    if len(differences) < 2:
+        return math.nan
+    mean, error = differences.mean(), differences.std() / math.sqrt(len(differences))
+    if error == 0:
+        return float(mean == 0)
+    return float(2 * stdtr(len(differences) - 1, -abs(mean) / error))

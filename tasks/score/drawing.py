@@ -1,0 +1,33 @@
+"""An example as a picture, with a place on it for each segment. The gallery and inspect show it."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+LARGEST_TILE, LARGEST_SIDE = 96, 768  # pixels
+
+
+class Drawing(NamedTuple):
+    png: bytes
+    regions_xywh: np.ndarray  # [segments, 4], in shares of the picture's width and height
+
+
+def draw_tiles(tiles: Sequence[Image.Image]) -> Drawing:
+    """Lay equally large pictures out in rows, one for each segment."""
+    columns = math.ceil(math.sqrt(len(tiles)))
+    rows = math.ceil(len(tiles) / columns)
+    scale = min(1, min(LARGEST_TILE, LARGEST_SIDE // columns) / max(tiles[0].size))
+    width, height = (max(1, round(side * scale)) for side in tiles[0].size)
+    canvas = Image.new("RGB", (columns * width, rows * height), "white")
+    regions = []
+    for index, tile in enumerate(tiles):
+        row, column = divmod(index, columns)
+        canvas.paste(tile.resize((width, height)), (column * width, row * height))
+        regions.append((column / columns, row / rows, 1 / columns, 1 / rows))
+    stream = io.BytesIO()
+    canvas.save(stream, "PNG")
+    return Drawing(stream.getvalue(), np.array(regions))

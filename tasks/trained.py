@@ -1,0 +1,93 @@
+"""`sdc.load`: a trained model and its test data, for a notebook."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..models.shared.contract import AttentionModel
+from .errors import InputError, unknown
+from .params.load import load_params
+from .score.restore import TrainedRuns
+from .settings import Case, Experiment
+from .shard.reader import Shards
+from .train.records import Record
+from .workspace import Workspace
+
+
+class Examples(NamedTuple):
+    inputs: Any  # as the model takes them
+    label: Tensor  # [examples]
+    evidence: Tensor  # [examples, queries, segments]
+    classes: list[str]
+
+
+class Trained(NamedTuple):
+    model: AttentionModel[Any, Any]  # on the CPU, in evaluation mode
+    test: Examples
+
+
+def load(
+    experiment: str,
+    variant: str | None = None,
+    seed: int | None = None,
+    *,
+    at: float | None = None,
+    examples: int | None = None,
+    workspace: str | Path = ".",
+) -> Trained:
+    """The run that the search chose, by default of the first variant and seed.
+
+    `at` picks a value of a sweep, and `examples` keeps only the first so many.
+    """
+    with open_runs(Workspace.find(workspace), experiment, at) as runs, torch.no_grad():
+        record = choose_run(runs.records, variant, seed)
+        task = runs.open_task(record)
+        model = runs.open_model(record, task)
+        rows = {name: column[:examples] for name, column in runs.shards.columns("test").items()}
+        batch = task.collate("test", rows)
+        evidence = task.judge(batch, model(batch.inputs)).evidence
+    return Trained(
+        model, Examples(batch.inputs, batch.label, evidence, runs.shards.info["classes"])
+    )
+
+
+@contextmanager
+def open_runs(workspace: Workspace, name: str, at: float | None = None) -> Iterator[TrainedRuns]:
+    experiments = load_params(workspace).experiments
+    if name not in experiments:
+        raise InputError(f"params.yaml: {unknown('experiment', name, experiments)}")
+    if not workspace.runs(name).exists():
+        raise InputError(f"{name} has no trained runs here. `sdc run {name}` makes them.")
+    folder = workspace.shards(name) / _choose_case(experiments[name], at).name
+    with tempfile.TemporaryDirectory(prefix="sdc-") as scratch:
+        shards = Shards(folder, Path(scratch))
+        yield TrainedRuns(workspace, experiments[name], shards, torch.device("cpu"))
+
+
+def choose_run(records: list[Record], variant: str | None, seed: int | None) -> Record:
+    variants = [record.variant for record in records]
+    if variant is not None and variant not in variants:
+        raise InputError(unknown("variant", variant, variants))
+    found = [record for record in records if variant in (None, record.variant)]
+    if seed is not None and seed not in (seeds := dict.fromkeys(x.seed for x in found)):
+        raise InputError(f"no run has seed {seed!r}. Choose from: {', '.join(map(str, seeds))}.")
+    found = [record for record in found if seed in (None, record.seed)]
+    record = next((record for record in found if record.status == "ok"), found[0])
+    if record.status != "ok":
+        raise InputError(f"{record.variant} (seed {record.seed}) {record.status}: {record.reason}.")
+    return record
+
+
+def _choose_case(experiment: Experiment, at: float | None) -> Case:
+    for case in experiment.cases:
+        if case.value == at:
+            return case
+    if not experiment.sweep:
+        raise InputError(f"{experiment.name} is no sweep, so it takes no `at`.")
+    values = ", ".join(str(case.value) for case in experiment.sweep)
+    raise InputError(f"{experiment.name} sweeps {experiment.sweep[0].swept}. Give `at`: {values}.")
