@@ -29,7 +29,7 @@ def score_rows(maps: Maps) -> pd.DataFrame:
         raise maps.fault(0, "this row and every other is all padding")
     starts, parts = lengths.cumsum() - lengths, []
     for rows in rows_by_length(lengths):
-        if length := lengths[rows[0]]:
+        if length := int(lengths[rows[0]]):
             cells = (
                 slice(None) if len(rows) == len(lengths) else starts[rows, None] + np.arange(length)
             )

@@ -42,7 +42,9 @@ def class_figure(results: Results) -> Panel:
     for (row, column), mean in np.ndenumerate(means):
         if len(names) <= ANNOTATED and np.isfinite(mean):
             ink = INK if mean > 0.55 else "white"
-            axes.text(column + 0.5, row + 0.5, f"{100 * mean:.0f}", ha="center", va="center", color=ink)
+            axes.text(
+                column + 0.5, row + 0.5, f"{100 * mean:.0f}", ha="center", va="center", color=ink
+            )
     in_percent(figure.colorbar(cells).ax, "y")
     return Panel(
         title="FT by class",

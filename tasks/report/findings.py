@@ -46,7 +46,7 @@ def verdict(results: Results) -> str:
     if not any(entry["p"] is not None for entry in found.values()):
         return ""
     clauses = [
-        f"{direction} for {', '.join(names)}"
+        f"{direction} for {_listing(names)}"
         for direction in ("higher", "lower")
         if (names := [x for x, entry in found.items() if entry["verdict"] == direction])
     ]
@@ -56,7 +56,7 @@ def verdict(results: Results) -> str:
     rest = (
         "" if all(x["verdict"] for x in found.values()) else " The other differences are unsettled."
     )
-    return f"{against}, FT is {' and '.join(clauses)}.{rest}"
+    return f"{against}, FT is {', and '.join(clauses)}.{rest}"
 
 
 def _sweep_headline(results: Results) -> str:
@@ -73,3 +73,7 @@ def _sweep_headline(results: Results) -> str:
 def span(shares: Collection[float]) -> str:
     least, most = f"{min(shares):.1%}", f"{max(shares):.1%}"
     return f"level at {least}" if least == most else f"from {least} to {most}"
+
+
+def _listing(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

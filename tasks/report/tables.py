@@ -66,7 +66,8 @@ def differences_table(results: Results) -> Table:
     for variant, metrics in results.differences.items():
         row = [results.label(variant), str(metrics["accuracy"]["pairs"])]
         for metric, found in metrics.items():
-            p = ABSENT if found["p"] is None else f"{found['p']:.3f}"
+            p = found["p"]
+            p = ABSENT if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
             row += [format_estimate(metric, found), p, found["verdict"] or "unsettled"]
         rows.append(row)
     return Table(header, rows)

@@ -26,8 +26,8 @@ _CAPTIONS = {
     2: (
         "The weight that a point gets among average backgrounds. Named outlines are the foreground "
         "classes, and dashed ones the background. A dark class is one that the model overlooks.",
-        "The answer with all the attention on that point. A class whose region covers the "
-        "background is named by elimination.",
+        "The answer with all the attention on that point. An overlooked class whose region covers "
+        "the background is named by elimination.",
     ),
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ....report.look import HALF, INK, WIDE, in_percent, line_style
+from ....report.look import HALF, INK, in_percent, line_style
 from ....report.parts import Panel
 from ....score.breakdown import OUTCOMES
 from ....score.results import Results
@@ -13,7 +13,7 @@ _FILLS = {"ftpt": "#8fc1ee", "ffpt": "#ffa90e", "ftpf": "#c9b3e0", "ffpf": "#c4c
 
 def outcome_shares(results: Results) -> Panel:
     variants = results.scored_variants
-    figure = Figure((WIDE, 0.9 + 0.28 * len(variants)))
+    figure = Figure((HALF, 3.9))
     axes = figure.subplots()
     start, names = np.zeros(len(variants)), list(map(results.label, variants))
     for outcome, meaning in OUTCOMES.items():
@@ -21,18 +21,17 @@ def outcome_shares(results: Results) -> Panel:
         # The two wrong outcomes are alike to a colour-blind eye, so one is hatched.
         hatch = {"hatch": "//" * (outcome == "ftpf"), "edgecolor": "white", "linewidth": 0}
         bars = axes.barh(names, shares, left=start, color=_FILLS[outcome], label=meaning, **hatch)
-        labels = [f"{100 * share:.1f}" if share >= 0.03 else "" for share in shares]
+        labels = [f"{100 * share:.1f}" if share >= 0.07 else "" for share in shares]
         axes.bar_label(bars, labels, label_type="center", color=INK)
         start += shares
     axes.set(xlim=(0, 1), ylim=(len(variants) - 0.5, -0.5))
     in_percent(axes, "x")
-    figure.legend(loc="outside upper center", ncols=len(OUTCOMES))
+    figure.legend(loc="outside upper center", ncols=2)
     return Panel(
         title="Focus and prediction",
         caption="Test mosaics, split by whether the focus is true or false (FT, FF) and whether "
         "the prediction is (PT, PF). FFPT is the failure that accuracy hides.",
         figure=figure,
-        layout="wide",
     )
 
 

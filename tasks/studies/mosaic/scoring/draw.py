@@ -8,6 +8,7 @@ from ....shard.reader import Shards
 from .distribution import Distribution
 
 SIDE = 192  # a map is drawn at this size and then shrunk, which smooths it
+HEADROOM = 0.2  # of a tile, where its weight is written
 FOREGROUND, BACKGROUND, POINT = "#8fc1ee", "#d0d3da", "#111111"
 
 
@@ -25,7 +26,8 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
     def in_pixels(places: np.ndarray) -> np.ndarray:
         """Of the first two coordinates; a line lies at half height."""
         shares = np.pad((places - low) / (high - low), ((0, 0), (0, 1)), constant_values=0.5)
-        return SIDE * np.column_stack([shares[:, 0], 1 - shares[:, 1]]).clip(0, 1)
+        across, up = shares[:, :2].clip(0, 1).T
+        return SIDE * np.column_stack([across, 1 - (1 - HEADROOM) * up])
 
     empty = Image.new("RGB", (SIDE, SIDE), "white")
     for classes, colour in zip(distribution[::-1], (BACKGROUND, FOREGROUND), strict=True):
@@ -33,8 +35,8 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
         for first, last, widths in zip(*corners, classes.widths, strict=True):
             pen = ImageDraw.Draw(empty)
             shape = pen.rectangle if widths.any() else pen.ellipse
-            shape([*(first - 8), *(last + 8)], colour)  # so that it shows around a point
+            shape([*(first - 6), *(last + 6)], colour)  # so that it shows around a point
     tiles = [empty.copy() for _ in points]
     for tile, centre in zip(tiles, in_pixels(points), strict=True):
-        ImageDraw.Draw(tile).circle(tuple(centre), 6, POINT)
+        ImageDraw.Draw(tile).circle(tuple(centre), 9, POINT)
     return tiles
