@@ -73,9 +73,11 @@ def score_vit(vit: nn.Module, root: Path, limit: int | None = None) -> pd.DataFr
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("root", type=Path, help="the folder CUB_200_2011")
-    parser.add_argument("--model", default="vit_small_patch16_224.augreg_in21k_ft_in1k")
+    parser.add_argument("--model", default="vit_base_patch16_224.orig_in21k_ft_in1k")
+    parser.add_argument("--weights", help="a file of its weights, in place of the hub's")
     parser.add_argument("--limit", type=int, help="score only the first so many test images")
     options = parser.parse_args()
-    model = timm.create_model(options.model, pretrained=True)
+    overlay = {"file": options.weights} if options.weights else None
+    model = timm.create_model(options.model, pretrained=True, pretrained_cfg_overlay=overlay)
     scores = score_vit(model, options.root, options.limit)
     print(scores[["n", "ft", "mass", "ft_chance", "cosine", "cosine_chance"]].round(3))

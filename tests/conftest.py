@@ -1,4 +1,5 @@
 import os
+import shutil
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -34,7 +35,7 @@ def as_on_a_worker():
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("SDC_TEST_DATA"):
-        pytest.skip("set SDC_TEST_DATA to a folder with cifar10/ and mnist/ to test on real images")
+        pytest.skip("set SDC_TEST_DATA to a folder with cifar10/, mnist/ and CUB_200_2011/")
     return Path(os.environ["SDC_TEST_DATA"]).resolve()
 
 
@@ -43,3 +44,20 @@ def workspace(tmp_path):
     from sdc.flows.new_workspace import create_workspace
 
     return create_workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def page():
+    """Chromium. The test fails if the page logs anything, or asks for what lies elsewhere."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        requests, complaints = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        yield page
+    assert [url for url in requests if not url.startswith(("data:", requests[0]))] == []
+    assert complaints == []

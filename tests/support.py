@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import struct
 import subprocess
 import tarfile
@@ -9,17 +10,22 @@ import tarfile
 import numpy as np
 import torch
 
+from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.download.sources import SourceSettings
 from sdc.tasks.download.stage import download
+from sdc.tasks.params.load import load_params
 from sdc.tasks.params.schema import parse_params
-from sdc.tasks.shard.reader import Shards
+from sdc.tasks.plugins.find import find_plugins
+from sdc.tasks.score.results import Results
+from sdc.tasks.score.stage import score
+from sdc.tasks.shard.reader import open_cases
 from sdc.tasks.shard.stage import shard
 from sdc.tasks.storage import LocalFolder
 from sdc.tasks.train.loop import Site, train
 from sdc.tasks.train.output import write_runs
 from sdc.tasks.train.runs import plan_runs
 from sdc.tasks.train.store import RunStore
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.workspace import PACKAGE, Workspace
 
 CPU = torch.device("cpu")
 
@@ -70,17 +76,37 @@ def make_shards(root, experiment):
     if not (root / experiment.data.path).exists():
         download(workspace, experiment.data.path.removeprefix("data/"), SourceSettings(), Notes())
     shard(workspace, experiment, Notes())
-    return Shards(workspace.shards(experiment.name), root / "scratch")
+    return open_cases(workspace, experiment, root / "scratch")[experiment.cases[0]]
 
 
 def train_here(root, experiment, **site):
     """Shard and train in this process, leaving what the train stage would."""
-    shards, store = make_shards(root, experiment), RunStore(LocalFolder(root / "store"))
-    runs = plan_runs(experiment, shards.digest)
-    train(runs, Site(shards=shards, store=store, device=CPU, **site))
+    make_shards(root, experiment)
+    workspace, store, runs = Workspace(root), RunStore(LocalFolder(root / "store")), []
+    for shards in open_cases(workspace, experiment, root / "scratch").values():
+        own = plan_runs(experiment, shards.digest, find_plugins(workspace, experiment))
+        train(own, Site(shards=shards, store=store, device=CPU, **site))
+        runs += own
     stored = [store.read_run(run.key) for run in runs]
-    write_runs(Workspace(root).runs(experiment.name), stored)
+    write_runs(workspace.runs(experiment.name), stored)
     return [record for record, _ in stored]
+
+
+def score_here(root, experiment):
+    score(Workspace(root), experiment, ComputeSettings(gpu=False), Notes())
+    return Results(Workspace(root).results(experiment.name))
+
+
+def run_here(workspace):
+    """Train and score all that params.yaml has, in this process."""
+    for experiment in load_params(workspace).experiments.values():
+        train_here(workspace.root, experiment)
+        score_here(workspace.root, experiment)
+
+
+def code_blocks(page, language):
+    text = (PACKAGE / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, flags=re.DOTALL)
 
 
 def command(folder, *words, status=0, env=None):

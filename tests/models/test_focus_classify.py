@@ -6,10 +6,9 @@ from torch.testing import assert_close
 
 from sdc.models.mosaic import focus_classify
 from sdc.models.mosaic.focus_classify import Architecture, Mosaics
-from sdc.models.mosaic.losses import entropy_loss, hard_loss, soft_loss
+from sdc.models.mosaic.losses import entropy_loss, hard_loss, soft_loss, warm_loss
 from sdc.models.mosaic.networks import Layers
-from sdc.tasks.studies.mosaic.settings import METHODS
-from sdc.tasks.studies.mosaic.training.variants import build_model
+from sdc.tasks.studies.mosaic.training.variants import METHODS
 
 POINTS, IMAGES = (2,), (3, 9, 6)
 
@@ -23,10 +22,12 @@ def make(method, layer, shape=POINTS, seed=0, bias=True):
         classifier=Layers(channels=(4,), widths=(7,), bias=bias),
         layer=layer,
     )
-    return build_model(method, architecture, seed).eval(), torch.randn(6, 5, *shape)
+    return METHODS[method].build(architecture, seed).eval(), torch.randn(6, 5, *shape)
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(
+    params=["SM", "SpMax", "SSM", "HA", "Ent15", "LVML", "Gated", "Uniform"]
+)  # the models
 def method(request):
     return request.param
 
@@ -109,3 +110,50 @@ def test_without_biases_no_layer_has_one():
     model, _ = make("SM", layer=1, shape=IMAGES, bias=False)
     assert any(isinstance(module, nn.Conv2d) for module in model.modules())
     assert not [name for name, _ in model.named_parameters() if "bias" in name]
+
+
+def test_the_mixture_and_its_likelihood_written_out():
+    (model, x), label = make("LVML", layer=0), torch.arange(6) % 3
+    attention = model.focus(x.flatten(0, 1)).view(6, 5).softmax(1)
+    each = model.classifier(x.flatten(0, 1)).view(6, 5, 3).softmax(-1)
+    mixture = torch.einsum("bs,bsc->bc", attention, each)
+    assert_close(model(Mosaics(x)).prediction.exp(), mixture)
+    assert_close(soft_loss(model, Mosaics(x), label), -mixture[range(6), label].log())
+
+
+def test_the_warm_loss_written_out_and_its_target_teaches_f_alone():
+    (model, x), label = make("Warm", layer=0), torch.arange(6) % 3
+    log_attention = model.focus(x.flatten(0, 1)).view(6, 5).log_softmax(1)
+    s = model.classifier(x.flatten(0, 1)).view(6, 5, 3).softmax(-1)[range(6), :, label]
+    alone, target = -s.log().mean(1), s**4 / (s**4).sum(1, keepdim=True)
+    loss = warm_loss(model, Mosaics(x), label)
+    assert_close(loss, alone - (target * log_attention).sum(1))
+    weights = list(model.classifier.parameters())
+    assert_close(*(torch.autograd.grad(each.sum(), weights) for each in (loss, alone)))
+
+    padded = Mosaics(x, valid=(torch.arange(5) < 3).expand(6, 5))
+    assert_close(warm_loss(model, padded, label), warm_loss(model, Mosaics(x[:, :3]), label))
+
+
+def test_gated_attention_written_out():
+    model, x = make("Gated", layer=0, bias=False)
+    w1, w2, v, u, w = (parameter.T for parameter in model.focus.parameters())
+    h = ((x @ w1).relu() @ w2).relu()
+    assert_close(
+        model(Mosaics(x)).attention.mT, (((h @ v).tanh() * (h @ u).sigmoid()) @ w).softmax(1)
+    )
+
+
+def test_hybrid_trains_softly_at_first_and_predicts_as_hard_attention():
+    (hybrid, x), label = make("Hybrid", layer=1), torch.arange(6) % 3
+    assert_close(hybrid(Mosaics(x)).prediction, make("HA", 1)[0](Mosaics(x)).prediction)
+    first = METHODS["Hybrid"].loss(0, {})(hybrid.train(), Mosaics(x), label)
+    assert_close(first, soft_loss(make("SM", 1)[0], Mosaics(x), label))
+
+
+def test_the_oracle_attends_to_the_evidence_unless_overridden():
+    (model, x), on_third = make("Oracle", layer=0), torch.eye(5)[2].expand(6, 5)
+    output = model(Mosaics(x, evidence=on_third))
+    assert_close(output.prediction, model.classifier(x[:, 2]))
+    flat = model(Mosaics(x, evidence=on_third), torch.full((6, 1, 5), 0.2))
+    assert_close(flat.prediction, model.classifier(x.mean(1)))

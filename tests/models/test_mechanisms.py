@@ -5,9 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from sdc.models.shared.mechanisms import entropy, softmax, sparsemax, spherical_softmax
+from sdc.models.shared.mechanisms import (
+    entmax15,
+    entropy,
+    softmax,
+    sparsemax,
+    spherical_softmax,
+    uniform,
+)
 
-every_mechanism = pytest.mark.parametrize("mechanism", [softmax, sparsemax, spherical_softmax])
+every_mechanism = pytest.mark.parametrize(
+    "mechanism", [softmax, sparsemax, entmax15, spherical_softmax]
+)
 any_scores = st.lists(
     st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1, max_size=12
 )
@@ -27,6 +36,8 @@ def scores_and_padding(seed=0):
         (spherical_softmax, [1.0, -2, 2], [1 / 9, 4 / 9, 4 / 9]),
         (spherical_softmax, [0.0, 0, 0, 0], [0.25] * 4),
         (spherical_softmax, [1e-30, 2e-30], [0.2, 0.8]),
+        (entmax15, [1.6, 1.2, -1], [0.64, 0.36, 0]),  # τ = 0
+        (uniform, [1.0, -2, 2, 9], [0.25] * 4),
         (softmax, [0, 1.0986123], [0.25, 0.75]),
     ],
 )
@@ -34,9 +45,12 @@ def test_values_worked_by_hand(mechanism, scores, expected):
     assert_close(mechanism(torch.tensor(scores)), torch.tensor(expected))
 
 
-def test_sparsemax_matches_the_entmax_package():
-    scores, _ = scores_and_padding()
-    assert_close(sparsemax(scores), entmax.sparsemax(scores, dim=-1))
+@pytest.mark.parametrize("mechanism", [sparsemax, entmax15])
+@pytest.mark.parametrize("scale", [0.01, 1, 5])
+def test_it_matches_the_entmax_package(mechanism, scale):
+    scores = scale * torch.randn(50, 200, generator=torch.Generator().manual_seed(0))
+    scores[0] = scores[0].round()  # ties
+    assert_close(mechanism(scores), getattr(entmax, mechanism.__name__)(scores, dim=-1))
 
 
 @every_mechanism

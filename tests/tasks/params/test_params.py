@@ -1,6 +1,7 @@
 import pytest
 
 from sdc.flows.new_workspace import default_params
+from sdc.tasks.download.sources import SOURCES
 from sdc.tasks.errors import InputError
 from sdc.tasks.params.load import load_params, prepare_params
 from sdc.tasks.params.presets import load_presets
@@ -20,9 +21,12 @@ def tiny(tmp_path):
 
 def test_every_preset_is_sound_and_survives_being_saved(tiny):
     names = list(load_presets())
+    with pytest.raises(InputError, match="Give your data with --data FOLDER"):
+        prepare_params(tiny, ["images"])
+    tiny.source("images").mkdir(parents=True)
     params = prepare_params(tiny, names)
     assert set(names) >= {"gaussians", "gaussians-paper", "line", "digits", "mnist", "cifar"}
-    assert set(params.sources) == {"gaussians", "line", "digits", "mnist", "cifar10", "cifar100"}
+    assert set(params.sources) == set(SOURCES)
     assert load_params(tiny) == params
 
 
@@ -88,6 +92,13 @@ def test_set_does_not_reach_through_an_alias(tiny, copy, edited):
         ("experiments.tiny.data.path=data/mnist", "add `mnist: {}` under sources"),
         ("experiments.tiny.data.path=params.yml", "no such file.*Did you mean 'params.yaml'"),
         ("experiments.tiny.data.path=.", "overlaps the pipeline's outputs"),
+        ("experiments.tiny.data.segments=[3,1]", "segments: should be greater than or equal to 2"),
+        ("experiments.tiny.data.noise=[1,1.0]", "1.0 is listed twice"),
+        ("experiments.tiny.data.noise=[]", "a sweep is a list of 1 to 20 numbers"),
+        ("experiments.tiny.data.noise=[null,1]", "a sweep is a list of 1 to 20 numbers"),
+        ("experiments.tiny.data={noise: [1], seed: [1]}", "sweeps one setting, and noise is a"),
+        ("experiments.tiny.data.image_size=8", "only where data.format is folder"),
+        ("experiments.tiny.score.baseline=SM-2", "must be in train.variants.*Did you mean 'SM-0'"),
         ("sources.cifar={}", "unknown source 'cifar'. Did you mean 'cifar10'"),
         ("sources.gaussians.mirror=ftp://x", "mirror: .*should match"),
         ("compute.cpu=2", "Did you mean 'cpus'"),

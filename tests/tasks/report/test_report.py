@@ -2,25 +2,26 @@ import copy
 import dataclasses
 import json
 import shutil
+from collections import Counter
+from urllib.parse import unquote
 
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from playwright.sync_api import sync_playwright
 
-from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
-from sdc.tasks.report.findings import headline
-from sdc.tasks.report.plots import in_percent
+from sdc.tasks.report.export import as_csv, as_latex
+from sdc.tasks.report.findings import headline, verdict
+from sdc.tasks.report.look import in_percent
 from sdc.tasks.report.stage import report
-from sdc.tasks.report.tables import results_table
+from sdc.tasks.report.tables import Table, results_table
 from sdc.tasks.score.results import Results
-from sdc.tasks.score.stage import score
 from sdc.tasks.studies.mosaic.figures import describe, published
 from sdc.tasks.workspace import Workspace
-from support import Notes, make_experiment, train_here, write_files
+from support import make_experiment, score_here, train_here, write_files
 
-ODD_CLASS = "<script>$\\bad{$"
+ODD_CLASSES = ["<script>$\\bad{$", "=1+1", "a_b%"]
 
 
 def made_up(about=None, **variants):
@@ -33,7 +34,7 @@ def made_up(about=None, **variants):
         return {"runs": {"ok": 2, "diverged": 1, "failed": 0}, "test": test}
 
     summary = {name.replace("_", "-"): entry(*pair) for name, pair in variants.items()}
-    vars(results).update(summary=summary, about=about)
+    vars(results).update(summary=summary, about=about or {}, cases={})
     return results
 
 
@@ -46,58 +47,121 @@ def about_preset(name, info):
 @pytest.fixture(scope="module")
 def page_path(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("report"))
-    means = {"foreground": {ODD_CLASS: [0], "b": [1]}, "background": {"c": [2]}}
+    means = {"foreground": {x: [n] for n, x in enumerate(ODD_CLASSES)}, "background": {"c": [4]}}
     odd = json.dumps({"version": 1, "name": "odd", "deviation": 0.5, **means})
     write_files(workspace.source("odd"), {"distribution.json": odd.encode()})
     experiments = {
-        "points": make_experiment("odd", {"segments": 2}, variants=["SM-0", "HA-1"], seeds=[0, 1]),
-        "images": make_experiment("digits", {"segments": 5, "test_seen": 30}, epochs=1),
-        "bare": make_experiment(score={"examples": 0}),
-        "diverged": make_experiment(lr=1e30),
+        "points": make_experiment(
+            "odd", {"segments": 2}, variants=["SM-0", "Oracle-1"], seeds=[0, 1]
+        ),
+        "images": make_experiment("digits", {"segments": [5], "test_seen": 30}, {"examples": 0}),
+        "diverged": make_experiment(data={"noise": [0.1, 0.2]}, lr=1e30),
     }
     for name, experiment in experiments.items():
         experiment = dataclasses.replace(experiment, name=name)
         train_here(workspace.root, experiment)
-        score(workspace, experiment, ComputeSettings(gpu=False), Notes())
+        score_here(workspace.root, experiment)
     report(workspace, [*experiments, "never-run"])
     return workspace.report
 
 
-def test_the_page_in_a_browser(page_path):
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(page_path.as_uri())
+def test_the_page_in_a_browser(page_path, page):
+    page.goto(page_path.as_uri())
+    assert page.locator("h2").all_inner_texts() == ["points", "images", "diverged", "The measures"]
+    points = page.locator("#experiment-points")
+    assert all(name in points.inner_text() for name in ODD_CLASSES)
+    assert page.locator("script").count() == 1
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert {"FT by class", "Focus map", "Decision regions"} < {
+        *points.locator("h3").all_inner_texts()
+    }
+    mean = Results(page_path.parent.parent / "results/points").mean("Oracle-1", "accuracy")
+    rows = points.locator("table").first.locator("tbody tr")
+    assert rows.locator("th").all_inner_texts() == [
+        "SM-0",
+        "Oracle-1 (supervised)",
+        "Bayes rule (ceiling)",
+    ]
+    assert rows.nth(1).locator("td").nth(1).inner_text().startswith(f"{100 * mean:.1f} ± ")
+    assert "Oracle" not in points.locator(".finding").inner_text()
+    assert "0 (+1 diverged)" in page.locator("#experiment-diverged").inner_text()
 
-        titles = page.locator("h2").all_inner_texts()
-        assert titles == ["points", "images", "bare", "diverged", "The measures"]
-        points = page.locator("#experiment-points")
-        assert ODD_CLASS in points.inner_text()
-        assert page.locator("script").count() == 0
-        assert points.locator("img").count() == 6
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        mean = Results(page_path.parent.parent / "results/points").mean("HA-1", "accuracy")
-        row = points.locator("table").first.locator("tbody tr").nth(1)
-        assert row.locator("td").nth(1).inner_text().startswith(f"{100 * mean:.1f} ± ")
-        assert "The published way" in page.locator("#experiment-images").inner_text()
-        assert "0 (+1 diverged)" in page.locator("#experiment-diverged").inner_text()
-
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert [url for url in requests if not url.startswith("data:")] == [page_path.as_uri()]
-        assert complaints == []
+    images = page.locator("#experiment-images")
+    assert "FT and accuracy against segments" in images.inner_text()
+    images.get_by_text("Everything at segments=5").press("Enter")
+    assert "The published way" in images.inner_text()
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_the_same_results_give_the_same_page(page_path):
-    workspace, pages = Workspace(page_path.parent.parent / "again"), []
-    shutil.copytree(page_path.parent.parent / "results", workspace.root / "results")
-    for _ in range(2):
-        report(workspace, ["bare"])
-        pages.append(workspace.report.read_bytes())
-    assert pages[0] == pages[1]
+def test_the_gallery_filters_by_keyboard(page_path, page):
+    page.goto(page_path.as_uri())
+    examples = Results(page_path.parent.parent / "results/points").detail("gallery")
+    gallery = page.locator("#experiment-points .gallery")
+
+    def assert_shows(expected):
+        captions = gallery.locator("figure:visible figcaption").all_inner_texts()
+        wanted = [f"{x.variant}, seed 0, example {x.id}." for x in expected.itertuples()]
+        assert [text.splitlines()[-1] for text in captions] == wanted != []
+
+    assert_shows(examples.query("variant == 'SM-0'"))
+    gallery.get_by_label("Variant").press("Home")
+    assert_shows(examples)
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowDown")
+    assert_shows(examples.query("outcome == 'ftpt'"))
+
+
+def test_every_figure_and_table_has_its_files(page_path, page):
+    page.goto(page_path.as_uri())
+    links = [unquote(x.get_attribute("href")) for x in page.locator("a.file").all()]
+    suffixes = Counter(link.rpartition(".")[2] for link in set(links))
+    figures = page.locator("figure.half, figure.wide, .gallery").count()
+    tables = page.locator("table").count()
+    assert suffixes == {"svg": figures, "pdf": figures, "csv": tables, "tex": tables}
+    starts = {"svg": b"<?xml", "pdf": b"%PDF", "csv": b"\xef\xbb\xbf", "tex": b"\\begin"}
+    for link in links:
+        assert (page_path.parent / link).read_bytes().startswith(starts[link[-3:]])
+
+    classes = pd.read_csv(page_path.parent / "points/classes.csv")["class"]
+    assert classes.tolist()[:3] == [ODD_CLASSES[0], "'=1+1", "a_b%"]
+    latex = (page_path.parent / "points/classes.tex").read_text().splitlines()
+    assert latex[6].startswith(r"a\_b\% & $")
+    assert latex[4].startswith(r"\ensuremath{<}script\ensuremath{>}\${\textbackslash}bad\{\$ & ")
+
+
+def test_a_table_as_numbers():
+    rows = [["-a", "-1.5 ± 0.2", "–"], ["[b]", "2.0", "<0.001"], ["-1", "–", "3"]]
+    table = Table(["class", "FT", "paper"], rows)
+    lines = ["class,FT,FT ±,FT (paper)", "'-a,-1.5,0.2,", "[b],2.0,,<0.001", "-1,,,3"]
+    assert as_csv(table).splitlines() == lines
+    assert "\n-a & $-1.5 \\pm 0.2$ & {\\textendash} \\\\\n{[b]} & $2.0$ & " in as_latex(table)
+
+
+def test_a_section_is_drawn_again_only_if_its_results_change(page_path, tmp_path):
+    workspace = Workspace(shutil.copytree(page_path.parent.parent, tmp_path / "copy"))
+    [kept] = workspace.private.glob("report/points/*/section.html")
+    kept.write_text("as drawn before")
+    about = workspace.results("diverged") / "details/noise=0.1/details/experiment.json"
+    about.write_text(about.read_text().replace("Gaussians", "other points"))
+    report(workspace, ["points", "diverged"])
+    assert all(text in workspace.report.read_text() for text in ("as drawn before", "other points"))
+    assert not (workspace.report.parent / "images").exists()
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "sentence"),
+    [
+        (["higher", "higher"], "Against A, FT is higher for B and C."),
+        ([None, "lower"], "Against A, FT is lower for C. The other differences are unsettled."),
+        ([None, None], "Against A, these seeds settle no difference in FT."),
+    ],
+)
+def test_the_verdict_names_only_what_is_settled(verdicts, sentence):
+    results = made_up({"baseline": "A"}, A=(1, 0.5), B=(1, 0.9), C=(1, 0.1))
+    found = {name: {"ft": {"p": 0.5, "verdict": x}} for name, x in zip("BC", verdicts, strict=True)}
+    vars(results).update(differences=found)
+    assert verdict(results) == sentence
 
 
 def test_the_headline_leads_with_the_widest_gap():

@@ -1,20 +1,15 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
-from sdc.tasks.compute import ComputeSettings
+from sdc.flows.score_file import score_file
 from sdc.tasks.errors import InputError
-from sdc.tasks.score.results import Results, read_table
-from sdc.tasks.score.stage import score
+from sdc.tasks.score.results import read_table
 from sdc.tasks.shard.reader import Shards
-from sdc.tasks.workspace import Workspace
-from support import Notes, make_experiment, train_here
-
-
-def score_here(root, experiment):
-    score(Workspace(root), experiment, ComputeSettings(gpu=False), Notes())
-    return Results(root / "results/x")
+from support import make_experiment, score_here, train_here
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +91,7 @@ def test_attention_file_agrees_with_runs_and_the_threshold_curve(scored):
 
 
 def test_examples_have_the_outcome_that_they_are_filed_under(scored):
-    examples = scored[2].detail("examples")
+    examples = scored[2].detail("gallery")
     assert examples.outcome.nunique() == 4
     for row in examples.itertuples():
         focus = "t" if row.attention.argmax() == row.evidence.argmax() else "f"
@@ -118,3 +113,43 @@ def test_damaged_weights_are_named(tmp_path):
     next(tmp_path.glob("runs/x/*/weights.safetensors")).write_bytes(b"short")
     with pytest.raises(InputError, match=r"weights\.safetensors: corrupt"):
         score_here(tmp_path, experiment)
+
+
+def test_sdc_score_on_the_attention_file_gives_the_runs_file(scored, capsys):
+    results = scored[2]
+    score_file(results.folder / "attention.parquet", ["variant", "seed"], as_json=True)
+    groups = json.loads(capsys.readouterr().out)["groups"]
+    runs = results.runs.query("split == 'test'").to_dict("records")
+    assert len(groups) == len(runs) == 6
+    for group, run in zip(groups, runs, strict=True):
+        assert group.pop("by") == {"variant": run["variant"], "seed": run["seed"]}
+        assert len(group) == 13
+        assert group == pytest.approx({name: run[name] for name in group}, abs=1e-12)
+
+
+def test_ft_by_class_comes_from_that_class_alone(scored):
+    results = scored[2]
+    maps = pd.read_parquet(results.folder / "attention.parquet").query("variant == 'SM-0'")
+    hits = np.stack(maps.attention).argmax(1) == np.stack(maps.evidence).argmax(1)
+    expected = maps.assign(hit=hits).groupby(["seed", "label"]).hit.mean()
+    found = results.detail("classes").query("variant == 'SM-0'").set_index(["seed", "label"])
+    assert found.ft.to_dict() == pytest.approx(expected.to_dict())
+
+
+@pytest.mark.parametrize(
+    ("setting", "column", "values"),
+    [("segments", "segments", [2, 5]), ("seed", "data_seed", [0, 7])],
+)
+def test_each_case_of_a_sweep_equals_its_own_experiment(tmp_path, setting, column, values):
+    settings = {"lr": [0.001, 0.01], "epochs": 1}
+    sweep = make_experiment(data={setting: values[::-1]}, **settings)
+    alone = make_experiment(data={setting: values[1]}, **settings)
+    train_here(tmp_path / "sweep", sweep)
+    train_here(tmp_path / "alone", alone)
+    results, expected = score_here(tmp_path / "sweep", sweep), score_here(tmp_path / "alone", alone)
+    assert list(results.cases) == values
+    assert results.cases[values[1]].summary == expected.summary
+    last = results.runs[results.runs[column] == values[1]].drop(columns=column)
+    pd.testing.assert_frame_equal(last.reset_index(drop=True), expected.runs)
+    maps = read_table(results.folder / "attention.parquet")
+    assert maps[column].value_counts().to_dict() == dict.fromkeys(values, 120)

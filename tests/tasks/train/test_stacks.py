@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.nn.utils import parameters_to_vector
 
 from sdc.tasks.storage import LocalFolder
-from sdc.tasks.studies.mosaic.training.variants import MECHANISMS
+from sdc.tasks.studies.mosaic.training.variants import METHODS
 from sdc.tasks.train.capacity import Request, cut_stacks
 from sdc.tasks.train.loop import Site, Trainer, group_alike, open_learner
 from sdc.tasks.train.runs import plan_runs
@@ -32,9 +32,12 @@ def train_plainly(learner, feed):
     """One epoch alone, with `backward` and PyTorch's own Adam. Gives the loss and the weights."""
     model, losses = copy.deepcopy(learner.model), []
     optimiser = torch.optim.Adam(model.parameters(), lr=learner.run.hyper["lr"])
-    for step in feed.batches([learner.run.seed], epoch=0):
+    # The second phase starts after a third, or a half, of the steps.
+    share = {"Warm": 1 / 3, "Hybrid": 1 / 2}.get(learner.run.variant[:-2], 1)
+    for count, step in enumerate(feed.batches([learner.run.seed], epoch=0)):
+        phase = int(count >= share * feed.steps * learner.run.settings.epochs)
         batch = learner.task.collate("train", step.rows, step.random())
-        losses.append(learner.task.loss(model, batch))
+        losses.append(learner.task.loss(model, batch, phase))
         optimiser.zero_grad()
         losses[-1].mean().backward()
         optimiser.step()
@@ -50,11 +53,10 @@ def assert_equals_plain_training(trainer):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("layer", [0, 2])
-@pytest.mark.parametrize("method", MECHANISMS)
-def test_a_stacked_run_equals_plain_training(tmp_path, method, layer, device):
+@pytest.mark.parametrize("variant", ["SM-0", "HA-0", *(f"{method}-2" for method in METHODS)])
+def test_a_stacked_run_equals_plain_training(tmp_path, variant, device):
     experiment = make_experiment(
-        variants=[f"{method}-{layer}"], seeds=[0, 1], lr=[0.001, 0.003], batch_size=60
+        variants=[variant], seeds=[0, 1], lr=[0.001, 0.003], batch_size=60, epochs=1
     )
     assert_equals_plain_training(open_trainer(tmp_path, experiment, device))
 

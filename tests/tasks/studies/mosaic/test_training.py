@@ -7,10 +7,11 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from torch import nn
 
+from sdc.models.mosaic.focus_classify import Mosaics
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.studies.mosaic.settings import METHODS
-from sdc.tasks.studies.mosaic.training import open_task
+from sdc.tasks.studies.mosaic.training import open_task, variants
 from sdc.tasks.studies.mosaic.training.images import augment
 from sdc.tasks.train.runs import plan_runs
 from support import CPU, cifar10_files, make_experiment, make_shards, train_here, write_files
@@ -57,8 +58,8 @@ def test_the_papers_cifar_networks(tmp_path, variant, channels_into_g):
 
 def test_every_method_learns_and_none_beats_the_bayes_rule(tmp_path):
     data = {"noise": 0.5, "train": 2000, "validation": 3000}
-    variants = [f"{method}-2" for method in METHODS]
-    experiment = make_experiment(data=data, variants=variants, epochs=10, lr=0.01)
+    names = [f"{method}-2" for method in METHODS if method not in ("Uniform", "Oracle")]
+    experiment = make_experiment(data=data, variants=names, epochs=10, lr=0.01)
     records = train_here(tmp_path, experiment)
 
     shards = make_shards(tmp_path, experiment)
@@ -75,16 +76,23 @@ def test_every_method_learns_and_none_beats_the_bayes_rule(tmp_path):
         accuracy, ft = (record.curve[-1][f"validation_{x}"] for x in ("accuracy", "ft"))
         assert 0.6 < accuracy <= bayes_accuracy + 0.015, record.variant
         assert 0.3 < ft <= bayes_ft + 0.015, record.variant
+        if record.variant == "Warm-2":
+            assert ft > bayes_ft - 0.04
         if record.variant == "HA-2":
             assert accuracy <= ft + 1 / 3 + 0.015
 
 
-def test_the_model_never_sees_the_evidence(tmp_path):
-    task = task_for(tmp_path, make_experiment(variants=["HA-2"]))
+def test_the_settings_know_every_method():
+    assert tuple(variants.METHODS) == METHODS
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_a_supervised_model_sees_the_evidence(tmp_path, method):
+    task = task_for(tmp_path, make_experiment(variants=[f"{method}-2"]))
     model, rows = task.build_model(), task.shards.columns("train")
     moved = {**rows, "place": (rows["place"] + 1) % 9}
     losses = [task.loss(model, task.collate("train", x)) for x in (rows, moved)]
-    assert torch.equal(*losses)
+    assert torch.equal(*losses) == (task.role != "supervised") == (method != "Oracle")
 
 
 def test_shared_backgrounds_keep_each_foreground_and_apply_only_in_training(tmp_path):
@@ -118,7 +126,10 @@ def test_refills_vary_the_backgrounds_and_average_the_loss(tmp_path, method):
     assert (layouts == layouts[0])[:, is_foreground].all()
     assert (layouts[1] != layouts[0])[~is_foreground].float().mean() > 0.5
 
-    alone = [batch._replace(inputs=batch.inputs._replace(layout=layout)) for layout in layouts]
+    evidence = is_foreground.float()
+    alone = [
+        batch._replace(inputs=Mosaics(batch.inputs.segments, x, None, evidence)) for x in layouts
+    ]
     expected = sum(task.loss(model, refill) for refill in alone) / 3
     torch.testing.assert_close(task.loss(model, batch), expected)
 
@@ -159,3 +170,19 @@ def test_it_learns_from_real_images(tmp_path, real_data):
     train = dataclasses.replace(experiment.train, variants=("SM-4",), seeds=(0,), epochs=2)
     [record] = train_here(tmp_path, dataclasses.replace(experiment, data=data, train=train))
     assert record.curve[-1]["validation_accuracy"] > 0.9
+
+
+def test_warm_cures_the_class_that_softmax_overlooks(tmp_path):
+    data = {"train": 1500, "validation": 500}
+    experiment = make_experiment(
+        "error-mode-1", data, variants=["SM-0", "Warm-0"], epochs=9, lr=0.003
+    )
+    soft, warm = (record.curve[-1] for record in train_here(tmp_path, experiment))
+    assert soft["validation_accuracy"] > 0.99
+    assert soft["validation_ft"] == pytest.approx(2 / 3, abs=0.06)
+    assert min(warm["validation_accuracy"], warm["validation_ft"]) > 0.99
+
+
+def test_a_run_never_stops_in_its_first_phase(tmp_path):
+    experiment = make_experiment(variants=["SM-0", "Warm-0", "Hybrid-0"], epochs=6, stop_loss=100)
+    assert [record.epochs for record in train_here(tmp_path, experiment)] == [1, 3, 4]
