@@ -23,7 +23,8 @@ def read_picture(path: Path, size: int) -> np.ndarray:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
-            with Image.open(path, formats=FORMATS) as image:
+            # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
+            with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(f"{path}: {_TOO_LARGE}")
                 image.draft(None, (4 * size, 4 * size))  # a JPEG then decodes at a smaller scale

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import psutil
 import pytest
 import s3fs
@@ -15,7 +16,7 @@ from ray.autoscaler._private.fake_multi_node import node_provider as fake
 from faults import PARAMS, assert_nothing_left, checkpointed_epochs, metrics, wait_for
 from local_stack import Stack
 from sdc.tasks.workspace import PACKAGE
-from support import command
+from support import code_blocks, command
 from team_member import train_as_team
 
 pytestmark = pytest.mark.cluster
@@ -83,6 +84,21 @@ def test_a_worker_that_sees_neither_workspace_nor_checkout(
     ]
     files = [file for file in root.rglob("*") if file.is_file()]
     assert [file for file in files if any(x in file.read_bytes() for x in secrets)] == []
+
+
+def test_a_plugin_and_a_sweep_reach_such_a_worker(cluster, root, run_there, env, tmp_path):
+    if os.geteuid():
+        pytest.skip("a mount namespace needs root")
+    (root / "plugins/sharp.py").write_text(code_blocks("your-mechanism.md", "python")[0])
+    cluster.start_ray_worker(
+        "blind-too", cpus=2, wrapper=hiding(PACKAGE, root, aside=tmp_path / "aside")
+    )
+    train = "{variants: Sharp-2, plugins: plugins/sharp.py, epochs: 20}"
+    edit = f"experiments.long={{data: {{segments: [3, 4]}}, train: {train}}}"
+    command(root, *run_there, "--set", edit, env=env)
+    runs = pd.read_parquet(root / "results/long/runs.parquet").query("split == 'test'")
+    assert runs.segments.tolist() == [3, 3, 4, 4]
+    assert (runs.accuracy > 0.9).all()
 
 
 def test_a_node_is_removed(cluster, root, run_there, env, start, has_checkpoints, unbroken):

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from sdc.flows.new_workspace import create_workspace
-from sdc.tasks.workspace import PACKAGE
+from sdc.flows.server import prefect_server
+from sdc.tasks.workspace import PACKAGE, Workspace
 from support import TINY_PARAMS, cifar10_files, command, tar_gz, write_files
 
 
@@ -33,8 +34,16 @@ def first_run(tmp_path_factory):
     return workspace.root, command(workspace.root, "sdc", "run")
 
 
+@pytest.fixture(scope="module")
+def server(first_run):
+    """The first run started its own Prefect server. The others share this one."""
+    with prefect_server(Workspace(first_run[0])) as url:
+        yield url
+
+
 @pytest.fixture
-def root(first_run, tmp_path):
+def root(first_run, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", server)
     return shutil.copytree(first_run[0], tmp_path / "copy", symlinks=True)
 
 

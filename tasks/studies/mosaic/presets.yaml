@@ -38,6 +38,20 @@ gaussians-paper:
       standardise: false
     score: {examples: 1000}
 
+gaussians-noise:
+  about: A sweep of the points' deviation, against the Bayes rule
+  cost: 3 min on 2 cores
+  source: gaussians
+  experiment:
+    study: mosaic
+    data: {path: data/gaussians, noise: [0.1, 0.3, 0.5, 0.8], train: 3000, validation: 1000, test: 3000}
+    train:
+      variants: [SM-2, Warm-2]
+      seeds: [0, 1, 2, 3, 4]
+      epochs: 60
+      lr: [0.003]
+    score: {examples: 1000}
+
 line:
   about: Two segments of one number each, the smallest case
   cost: 1 min on 2 cores
@@ -65,6 +79,7 @@ error-mode-1:
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
+      standardise: false  # as in the paper; with true, softmax fails less often
     score: {examples: 1000}
 
 error-mode-2:
@@ -79,6 +94,7 @@ error-mode-2:
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
+      standardise: false  # as in the paper; with true, softmax fails less often
     score: {examples: 1000}
 
 error-mode-3:
@@ -93,6 +109,7 @@ error-mode-3:
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
+      standardise: false  # as in the paper; with true, softmax fails less often
     score: {examples: 1000}
 
 digits:

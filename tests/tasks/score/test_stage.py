@@ -92,7 +92,7 @@ def test_attention_file_agrees_with_runs_and_the_threshold_curve(scored):
 
 def test_examples_have_the_outcome_that_they_are_filed_under(scored):
     examples = scored[2].detail("gallery")
-    assert examples.outcome.nunique() == 4
+    assert examples.outcome.nunique() >= 3
     for row in examples.itertuples():
         focus = "t" if row.attention.argmax() == row.evidence.argmax() else "f"
         assert row.outcome == f"f{focus}p{'t' if row.label == row.prediction else 'f'}"

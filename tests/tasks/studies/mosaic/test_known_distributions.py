@@ -76,5 +76,5 @@ def test_the_maps_of_the_plane_are_the_networks_own(tmp_path, source):
         )
         attention = model.focus(segments)[:, 0].softmax(0)
         seen = attention @ segments if source == "line" else point
-        assert row.focus[128 * up + across] == pytest.approx(attention[0], abs=1e-5)
+        assert row.focus[128 * up + across] == pytest.approx(attention[0].item(), abs=1e-5)
         assert row.answer[128 * up + across] == model.classifier(seen[None]).argmax()
