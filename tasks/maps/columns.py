@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -69,4 +70,4 @@ def scalar(value: Any) -> Any:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return text.strip() or None
+    return unicodedata.normalize("NFC", text.strip()) or None

@@ -1,5 +1,6 @@
 """Check maps where they enter, score each row, and average."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from ..score.metrics import LOCALISATION, SPARSITY, score_queries
 from .rows import Maps, Ragged, rows_by_length
 
 Summary = dict[str, Any]
+
+ANSWERS = ("label", "prediction")
 
 
 def score_rows(maps: Maps) -> pd.DataFrame:
@@ -36,26 +39,35 @@ def score_rows(maps: Maps) -> pd.DataFrame:
             arrays = (values[cells].reshape(-1, length) for values in (attention, evidence))
             parts.append(pd.DataFrame(score_queries(*arrays), index=rows))
     scores = pd.concat(parts).sort_index()
-    if {"label", "prediction"} <= maps.columns.keys():
+    if all(any(x is not None for x in maps.columns.get(name, ())) for name in ANSWERS):
         scores["accuracy"] = _correct(maps)
     return scores
 
 
 def summarise(scores: pd.DataFrame) -> Summary:
-    """Means, with None for one that no row defines."""
-    means = {x: scores[x].mean() for x in ("accuracy", *LOCALISATION, *SPARSITY) if x in scores}
-    counts = {"n": len(scores), "excluded": int(scores["ft"].isna().sum())}
-    return counts | {name: None if np.isnan(x) else float(x) for name, x in means.items()}
+    return _summarise_each(scores, np.zeros(len(scores), dtype=int))[0]
 
 
 def summarise_groups(maps: Maps, scores: pd.DataFrame, by: Sequence[str]) -> list[Summary]:
     """In the order in which the groups first appear."""
-    groups: dict[tuple[Any, ...], list[int]] = {}
-    for position, row in enumerate(scores.index):
-        groups.setdefault(tuple(maps.columns[name][row] for name in by), []).append(position)
+    numbers: dict[tuple[Any, ...], int] = {}
+    keys = (tuple(maps.columns[name][row] for name in by) for row in scores.index)
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
     return [
-        {"by": dict(zip(by, key, strict=True)), **summarise(scores.iloc[positions])}
-        for key, positions in groups.items()
+        {"by": dict(zip(by, key, strict=True)), **summary}
+        for key, summary in zip(numbers, _summarise_each(scores, groups), strict=True)
+    ]
+
+
+def _summarise_each(scores: pd.DataFrame, groups: np.ndarray) -> list[Summary]:
+    """Counts and means, with None for a mean that no row defines."""
+    names = [name for name in ("accuracy", *LOCALISATION, *SPARSITY) if name in scores]
+    means = scores[names].groupby(groups).mean().to_numpy().tolist()
+    counts = np.bincount(groups), np.bincount(groups, scores["ft"].isna())
+    return [
+        {"n": int(count), "excluded": int(excluded)}
+        | {name: None if np.isnan(x) else x for name, x in zip(names, row, strict=True)}
+        for count, excluded, row in zip(*counts, means, strict=True)
     ]
 
 
@@ -99,17 +111,24 @@ def _require(maps: Maps, name: str, ragged: Ragged, sound: np.ndarray, rule: str
 
 
 def _correct(maps: Maps) -> pd.Series:
-    labels, predictions = (_answers(maps, name) for name in ("label", "prediction"))
-    if len({isinstance(x[0], str) for x in (labels, predictions)}) > 1 and set(labels).isdisjoint(
-        predictions
-    ):
+    """Refuses where two spellings of one answer would silently count as a miss."""
+    labels, predictions = (_answers(maps, name) for name in ANSWERS)
+    in_both = set(labels) & set(predictions)
+    if not in_both and isinstance(labels[0], str) != isinstance(predictions[0], str):
         cause = f"the label {labels[0]!r} and the prediction {predictions[0]!r} are not of one kind"
         raise maps.fault(0, f"{cause}. Give both as names, or both as numbers")
-    known = set(labels)
-    for row, (label, prediction) in enumerate(zip(labels, predictions, strict=True)):
-        if prediction not in known and str(label).casefold() == str(prediction).casefold():
-            raise maps.fault(row, f"{label!r} and {prediction!r} differ only in letter case")
-    return pd.Series(labels, dtype=object).eq(pd.Series(predictions, dtype=object)).astype(float)
+    pairs = list(zip(labels, predictions, strict=True))
+    for label, prediction in dict.fromkeys(pairs):
+        is_doubtful = label != prediction and not {label, prediction} <= in_both
+        if is_doubtful and _loosely(label) == _loosely(prediction):
+            cause = f"{label!r} and {prediction!r} differ only in letter case or form"
+            row = pairs.index((label, prediction))
+            raise maps.fault(row, f"{cause}. Spell them alike, or number the classes")
+    return pd.Series([float(label == prediction) for label, prediction in pairs])
+
+
+def _loosely(answer: Any) -> str:
+    return unicodedata.normalize("NFKC", str(answer)).casefold().rstrip(".")
 
 
 def _answers(maps: Maps, name: str) -> list[Any]:

@@ -17,6 +17,8 @@ from .rows import MAX_VALUES, TOO_MANY, Maps, Ragged
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # lines
 _WORDS = {"true": 1.0, "false": 0.0}
+_TOTALS = {"total", "totals", "sum", "mean", "average", "avg"}
+_THOUSANDS = re.compile(r"\d{1,3}([\s.,']\d{3})+([.,]\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more
 
 
@@ -28,9 +30,10 @@ def read_csv(path: Path, by: Sequence[str]) -> Maps:
         scalars = {k: header.index(x) for k, x in find_scalars(header, by, place).items()}
         arrays = {name: (array("d"), array("q")) for name in positions}
         columns: dict[str, list[object]] = {name: [] for name in scalars}
-        lines, numbers = array("q"), _Numbers(separator)
+        lines, numbers, last_cells = array("q"), _Numbers(separator), []
         for line, cells in _records(file, separator, header, header_line, path):
             lines.append(line)
+            last_cells = cells
             for name, (values, lengths) in arrays.items():
                 texts = [cells[position] for position in positions[name]]
                 while texts and not texts[-1]:  # a shorter row
@@ -46,6 +49,8 @@ def read_csv(path: Path, by: Sequence[str]) -> Maps:
         raise InputError(f"{path}: has a header, but no rows.")
     numbers.settle()
     ragged = {name: Ragged(*map(np.asarray, pair)) for name, pair in arrays.items()}
+    if _is_a_total(last_cells, ragged["attention"]):
+        raise InputError(f"{path}, line {lines[-1]}: is a total of the rows above. Delete it.")
     return Maps(
         attention=ragged["attention"],
         evidence=ragged["evidence"],
@@ -86,6 +91,19 @@ def _records(
         raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from error
 
 
+def _is_a_total(cells: list[str], attention: Ragged) -> bool:
+    """By its name and by its first weight, since a model too may be called "mean"."""
+    values, lengths = attention
+    if (
+        len(lengths) < 3
+        or not lengths.all()
+        or not _TOTALS & {x.lower().rstrip(":") for x in cells}
+    ):
+        return False
+    *above, last = values[lengths.cumsum() - lengths]
+    return bool(np.isclose(last, [np.sum(above), np.mean(above)], rtol=0.01, atol=0.005).any())
+
+
 Cell = tuple[Path, int, str]  # a line and a column
 
 
@@ -107,6 +125,8 @@ class _Numbers:
             if text.lower() in _WORDS:
                 return _WORDS[text.lower()]
             cause = f"{text!r:.40} is not a number" if text else "is empty, but a later one is not"
+            if _THOUSANDS.fullmatch(text):
+                cause = f"{text} has a thousands separator. Save it without grouping"
             raise _fault(cell, cause) from None
         if mark and not (self.sure and mark == self.mark):
             self._learn(mark, text, cell)

@@ -58,6 +58,7 @@ def assert_right(found):
         CSV.replace("\n", "\r"),
         CSV.replace(",", "\t"),
         CSV.replace(",", " , "),
+        CSV.replace("é", "e\u0301", 1),
         CSV.replace(",", ";").replace(".", ","),
         "sep=;\n" + CSV.replace(",", ";"),
         CSV.replace("0.5", '"0,5"').replace("0.25", "25%").replace("0.2,0.8", '"0,2","0,8"'),
@@ -89,6 +90,11 @@ def test_the_other_formats(score, tmp_path):
     assert_right(score("maps.npz"))
 
 
+def test_empty_labels_give_no_accuracy_and_a_model_may_be_called_mean(score):
+    found = score("a.csv", HEADER + "\na,1,0,,1,0,,,1" * 2 + "\nmean,0.5,0.5,,1,0,,,1")
+    assert (found["n"], "accuracy" in found) == (3, False)
+
+
 def test_the_tenth_column_follows_the_ninth(score):
     order = sorted(range(11), key=str)
     header = [f"attention_{x}" for x in order] + [f"evidence_{x}" for x in range(11)]
@@ -118,6 +124,9 @@ def test_the_tenth_column_follows_the_ninth(score):
         ("a.csv", CSV.replace(",2,2\n", ",2,\n"), "line 4: the prediction is missing"),
         ("a.csv", CSV.replace(",2,2\n", ",cat,Cat\n"), "differ only in letter case"),
         ("a.csv", f"{HEADER}\na,1,3,4,1,0,0,cat,1", "not of one kind"),
+        ("a.csv", CSV.replace(",0,1\n", ",Cat.,cat\n"), "line 3: 'Cat.' and 'cat' differ only"),
+        ("a.csv", CSV.replace("0.8", '"1,250.5"'), "has a thousands separator"),
+        ("a.csv", CSV + "Average,0.57,1,1,0.5,0,0,1,1", "line 5: is a total of the rows above"),
         ("a.csv", HEADER, "has a header, but no rows"),
         ("a.csv", "", "is a header with attention_0"),
         ("a.csv", CSV.encode("utf-16"), "Save it as UTF-8"),

@@ -22,7 +22,7 @@ def probe(model: AttentionModel[Any, Any], task: Task, shards: Shards) -> dict[s
     on it. In one, a probe is the first two segments, and the answer is the model's own.
     """
     info = shards.info
-    if info["segment_shape"] not in ([1], [2]):
+    if info["segment_shape"] not in ([1], [2]) or task.role:  # a control has no focus to map
         return {}
     [dimensions], distribution = info["segment_shape"], Distribution.of(info)
     low, high = (np.resize(corner, 2) for corner in distribution.frame())
