@@ -38,7 +38,7 @@ function show(reply, edited) {
   for (const [name, share] of now.shares) {
     const row = byId("shares").insertRow();
     row.append(element("th", { scope: "row", textContent: name }));
-    row.insertCell().append(element("meter", { value: share, ariaHidden: "true" }), percent(share));
+    row.insertCell().append(percent(share), element("progress", { value: share, ariaHidden: "true" }));
     row.insertCell().append(before.has(name) ? percent(before.get(name)) : "–");
   }
 }

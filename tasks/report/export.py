@@ -86,4 +86,5 @@ def _in_latex(cell: str) -> str:
     if _NUMBER.fullmatch(mean) and _NUMBER.fullmatch(margin or "0"):
         return rf"${mean} \pm {margin}$" if sign else f"${mean}$"
     text = unicode_to_latex(" ".join(cell.split()), unknown_char_warning=False)
+    text = text.replace("|", r"\textbar{}")  # LaTeX's default font has a dash there
     return f"{{{text}}}" if text.startswith(("[", "*")) else text  # or \\ would take it as its own
