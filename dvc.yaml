@@ -21,7 +21,9 @@ stages:
       cmd: sdc stage shard ${key}
       deps:
         - ${item.data.path}
+        - inputs
         - ${code}/tasks/datasets
+        - ${code}/tasks/maps/evidence.py
         - ${code}/tasks/settings.py
         - ${code}/tasks/shard
         - ${code}/tasks/studies/${item.study}/data
@@ -59,6 +61,7 @@ stages:
       deps:
         - runs/${key}
         - shards/${key}
+        - ${code}/tasks/datasets/text.py
         - ${code}/tasks/score
         - ${code}/tasks/studies/${item.study}/scoring
       params:

@@ -3,6 +3,7 @@
 from ..tasks.display import Display
 from ..tasks.errors import InputError, unknown
 from ..tasks.params.load import load_params
+from ..tasks.studies import STUDIES
 from ..tasks.workspace import Workspace
 
 KINDS = ("download", "shard", "train", "score", "report")
@@ -17,6 +18,8 @@ def run_stage(workspace: Workspace, kind: str, name: str, display: Display) -> N
     )
     if kind != "report" and name not in section:
         raise InputError(f"params.yaml: {unknown(noun, name, section)}")
+    if kind in ("shard", "score"):
+        STUDIES[params.experiments[name].study].check_extra()
 
     if kind == "download":
         from ..tasks.download.stage import download
@@ -25,7 +28,7 @@ def run_stage(workspace: Workspace, kind: str, name: str, display: Display) -> N
     elif kind == "shard":
         from ..tasks.shard.stage import shard
 
-        shard(workspace, params.experiments[name], display)
+        shard(workspace, params.experiments[name], display, params.compute.gpu is not False)
     elif kind == "train":
         from ..tasks.train.stage import train
 

@@ -77,6 +77,7 @@ class DataSettings:
 class TrainSettings:
     SEARCHED: ClassVar[tuple[str, ...]] = ("lr",)  # settings whose list of values is a search
     METHODS: ClassVar[tuple[str, ...]] = ()  # those built in
+    SELECTED_ON: ClassVar[Literal["accuracy", "loss"]] = "accuracy"  # on the validation split
 
     variants: Several[Text]
     plugins: Several[Text] | None = None  # files that register more methods

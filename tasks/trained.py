@@ -15,13 +15,14 @@ from .params.load import load_params
 from .score.restore import TrainedRuns
 from .settings import Case, Experiment
 from .shard.reader import Shards
+from .train.feed import in_order
 from .train.records import Record
 from .workspace import Workspace
 
 
 class Examples(NamedTuple):
     inputs: Any  # as the model takes them
-    label: Tensor  # [examples]
+    label: Tensor  # [examples], or [examples, queries] for captions
     evidence: Tensor  # [examples, queries, segments]
     classes: list[str]
 
@@ -44,13 +45,17 @@ def load(
 
     `at` picks a value of a sweep, and `examples` keeps only the first so many.
     """
+    if examples is not None and examples < 1:
+        raise InputError(f"examples: must be 1 or more, not {examples}.")
     with open_runs(Workspace.find(workspace), experiment, at) as runs, torch.no_grad():
         record = choose_run(runs.records, variant, seed)
         task = runs.open_task(record)
         model = runs.open_model(record, task)
         rows = {name: column[:examples] for name, column in runs.shards.columns("test").items()}
         batch = task.collate("test", rows)
-        evidence = task.judge(batch, model(batch.inputs)).evidence
+        pieces = in_order(runs.shards, "test", task.evaluation_batch_size, len(batch.label))
+        batches = (task.collate("test", piece) for piece in pieces)
+        evidence = torch.cat([task.judge(x, model(x.inputs)).evidence for x in batches])
     return Trained(
         model, Examples(batch.inputs, batch.label, evidence, runs.shards.info["classes"])
     )

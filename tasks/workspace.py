@@ -11,6 +11,7 @@ from .errors import InputError
 PACKAGE = Path(__file__).resolve().parent.parent
 CODE_LINK = ".sdc/code"  # ${code} in the dvc.yaml of a workspace that is not the checkout
 PLUGINS = "plugins"  # the folder of users' code, on which dvc.yaml makes training depend
+INPUTS = "inputs"  # the folder of other files that `data` settings name, on which shards depend
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Workspace:
 
     def repair(self) -> None:
         """Restore what dvc.yaml needs and git does not keep."""
-        (self.root / PLUGINS).mkdir(exist_ok=True)
+        for folder in (PLUGINS, INPUTS):
+            (self.root / folder).mkdir(exist_ok=True)
         self._link_code()
 
     def _link_code(self) -> None:

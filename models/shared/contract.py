@@ -24,7 +24,10 @@ class AttentionModel(nn.Module, ABC, Generic[Inputs, Encoded]):
 
     @abstractmethod
     def decode(self, encoded: Encoded, attention: Tensor | None = None) -> Output:
-        """Attend and predict. `attention` [batch, queries, segments] replaces the model's own."""
+        """Attend and predict. `attention` [batch, queries, segments] replaces the model's own.
+
+        Where there are several queries, a row of NaN leaves that one to the model.
+        """
 
     def forward(self, inputs: Inputs, attention: Tensor | None = None) -> Output:
         return self.decode(self.encode(inputs), attention)

@@ -1,7 +1,9 @@
 """One image file, as cameras and editors save it, to RGB pixels of one size."""
 
 import warnings
-from pathlib import Path
+import zlib
+from importlib.resources.abc import Traversable
+from zipfile import BadZipFile
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,8 +20,13 @@ SUFFIXES = (
 _TOO_LARGE = f"has more pixels than the limit of {MAX_PIXELS:,}."
 
 
-def read_picture(path: Path, size: int) -> np.ndarray:
-    """Upright, on white where it is transparent, and stretched to [size, size, 3] in uint8."""
+def read_picture(
+    path: Traversable, size: int, annotated_wh: tuple[int, int] | None = None
+) -> np.ndarray:
+    """Upright, on white where it is transparent, and stretched to [size, size, 3] in uint8.
+
+    With `annotated_wh` it must have that shape, at any scale, either upright or as it is stored.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
@@ -29,16 +36,29 @@ def read_picture(path: Path, size: int) -> np.ndarray:
                     raise InputError(f"{path}: {_TOO_LARGE}")
                 image.draft(None, (4 * size, 4 * size))  # a JPEG then decodes at a smaller scale
                 upright = ImageOps.exif_transpose(image)
+                if annotated_wh:
+                    upright = _as_annotated((upright, image), annotated_wh, path)
         return np.asarray(_as_rgb(upright, path).resize((size, size), Image.Resampling.BICUBIC))
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: {_TOO_LARGE}") from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{path}: damaged, or not one of {', '.join(FORMATS)}.") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: cannot be read as an image ({error}).") from error
 
 
-def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
+def _as_annotated(
+    views: tuple[Image.Image, ...], size_wh: tuple[int, int], path: Traversable
+) -> Image.Image:
+    width, height = size_wh
+    for view in views:
+        rounding = max(view.size) + max(size_wh)  # a pixel of either
+        if abs(view.width * height - view.height * width) <= rounding:
+            return view.copy()
+    raise InputError(f"{path}: its shape is not that of its annotations, {width}×{height}.")
+
+
+def _as_rgb(image: Image.Image, path: Traversable) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
         if not 0 <= values.min() <= values.max() <= white:

@@ -41,6 +41,12 @@ def write_digits(folder: Path) -> None:
     np.savez(folder / DIGITS_FILE, images=images, labels=labels.astype(np.uint8))
 
 
+def write_shapes(folder: Path) -> None:
+    from .captioned_scenes import write_captioned_scenes
+
+    write_captioned_scenes(folder)
+
+
 def _write_points(
     folder: Path,
     name: str,

@@ -19,7 +19,7 @@ class SourceSettings:
 
 
 class RemoteFile(NamedTuple):
-    name: str
+    name: str  # its path from the source's address
     size: int
     checksum: str  # "<algorithm>:<hex digits>"
 
@@ -46,6 +46,7 @@ SOURCES = {
         for number in (1, 2, 3)
     },
     "digits": Source(generate=generated.write_digits),
+    "shapes": Source(generate=generated.write_shapes),
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",
         files=(
@@ -76,6 +77,26 @@ SOURCES = {
                 "cifar-100-binary.tar.gz",
                 168513733,
                 "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
+            ),
+        ),
+    ),
+    "coco": Source(
+        url="http://images.cocodataset.org/",
+        files=(
+            RemoteFile(
+                "annotations/annotations_trainval2017.zip",
+                252907541,
+                "sha256:113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268",
+            ),
+            RemoteFile(
+                "zips/val2017.zip",
+                815585330,
+                "sha256:4f7e2ccb2866ec5041993c9cf2a952bbed69647b115d0f74da7ce8f4bef82f05",
+            ),
+            RemoteFile(
+                "zips/train2017.zip",
+                19336861798,
+                "sha256:69a8bb58ea5f8f99d24875f21416de2e9ded3178e903f1f7603e283b9e06d929",
             ),
         ),
     ),

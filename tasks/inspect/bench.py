@@ -1,4 +1,4 @@
-"""Ask trained models about single test examples, through the contract alone."""
+"""Ask trained models about single test examples. Each study says how to draw and answer one."""
 
 from functools import lru_cache
 from threading import Lock
@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...models.shared.contract import AttentionModel, Output
+from ...models.shared.contract import AttentionModel
 from ..errors import InputError
 from ..report.pages import data_url
 from ..score.metrics import normalise, score_queries
+from ..score.parts import Answer, Edit
 from ..score.restore import TrainedRuns
 from ..studies import STUDIES
-from ..studies.interface import Batch, Task
+from ..studies.interface import Task
 
 OPEN_MODELS = 4
 ANSWERS_SHOWN = 6
@@ -32,53 +32,65 @@ class Workbench:
         self._lock = Lock()
 
     @torch.no_grad()
-    def ask(self, run: int, example: int, weights: list[float] | None = None) -> dict[str, Any]:
-        """The example, the model's own answer, and its answer with attention like `weights`."""
-        if not 0 <= run < len(self.records):
-            raise InputError(f"the run must be from 0 to {len(self.records) - 1}.")
-        if not 0 <= example < self.examples:
-            raise InputError(f"the example must be from 0 to {self.examples - 1:,}.")
+    def ask(
+        self, run: int, example: int, weights: list[float] | None = None, query: int | None = None
+    ) -> dict[str, Any]:
+        """The example, the model's own answer, and its answer with `weights` at one query.
+
+        By default, that is the first query with evidence.
+        """
+        _check_range("run", run, len(self.records))
+        _check_range("example", example, self.examples)
         with self._lock:
             task, model = self._open(run)
-            rows = {k: x[example : example + 1] for k, x in self.shards.columns("test").items()}
-            batch = task.collate("test", rows)
-            encoded = model.encode(batch.inputs)
-            own = now = model.decode(encoded)
+            batch = task.collate("test", self.shards.row("test", example))
+            own = now = self.study.scoring.answer(model, task, batch, None)
+            if query is None:
+                query = int(own.evidence[0].any(-1).byte().argmax())
+            _check_range("query", query, len(own.said))
             if weights is not None:
-                now = model.decode(encoded, _as_attention(weights, own))
-        drawing, judged = self.study.scoring.draw(self.shards, example), task.judge(batch, own)
+                edit = Edit(query, _as_attention(weights, own.output.valid[0, query].numpy()))
+                now = self.study.scoring.answer(model, task, batch, edit)
+            drawing = self.study.scoring.draw(self.shards, example)
+        evidence = own.evidence[0, query].numpy()
         return {
             "image": data_url(drawing.png, "image/png"),
             "regions": drawing.regions_xywh.tolist(),
-            "evidence": judged.evidence[0, 0].tolist(),
-            "label": self.shards.info["classes"][int(judged.label[0, 0])],
-            "own": self._describe(task, batch, own),
-            "now": self._describe(task, batch, now),
+            "query": query,
+            "queries": self._name(own.said),
+            "evidence": evidence.tolist(),
+            "labels": [" ".join(self._name(labels)) for labels in own.expected],
+            "own": self._describe(own, query, evidence),
+            "now": self._describe(now, query, evidence),
         }
 
     def _open_run(self, run: int) -> tuple[Task, AttentionModel[Any, Any]]:
         task = self.runs.open_task(self.records[run])
         return task, self.runs.open_model(self.records[run], task)
 
-    def _describe(self, task: Task, batch: Batch, output: Output) -> dict[str, Any]:
-        judged, classes = task.judge(batch, output), self.shards.info["classes"]
-        scores = score_queries(
-            *(x[0, :1] for x in (output.attention, judged.evidence, output.valid))
-        )
-        shares = output.prediction[0].softmax(-1)
+    def _describe(self, answer: Answer, query: int, evidence: np.ndarray) -> dict[str, Any]:
+        logits, attention, valid = (x[0, query] for x in answer.output)
+        [mass] = score_queries(attention[None], evidence[None], valid[None])["mass"]
+        shares = logits.softmax(-1)
         likeliest = sorted(shares.topk(min(ANSWERS_SHOWN, len(shares))).indices.tolist())
         return {
-            "attention": output.attention[0, 0].tolist(),
-            "answer": classes[int(judged.prediction[0, 0])],
-            "correct": bool(judged.correct[0, 0]),
-            "shares": [(classes[index], float(shares[index])) for index in likeliest],
-            "mass": float(np.nan_to_num(scores["mass"][0])),
+            "attention": attention.tolist(),
+            "answer": " ".join(self._name(answer.said)),
+            "correct": answer.correct,
+            "shares": list(zip(self._name(likeliest), shares[likeliest].tolist(), strict=True)),
+            "mass": None if np.isnan(mass) else float(mass),
         }
 
+    def _name(self, labels: list[int]) -> list[str]:
+        return [self.shards.info["classes"][label] for label in labels]
 
-def _as_attention(weights: list[float], own: Output) -> Tensor:
-    segments = own.attention.shape[-1]
-    if len(weights) != segments or not all(0 <= weight < np.inf for weight in weights):
-        raise InputError(f"the attention must be {segments} finite weights, none negative.")
-    attention = normalise(np.broadcast_to(weights, own.valid.shape), own.valid.numpy())
-    return torch.from_numpy(attention).to(own.attention)
+
+def _check_range(name: str, value: int, count: int) -> None:
+    if not 0 <= value < count:
+        raise InputError(f"the {name} must be from 0 to {count - 1:,}.")
+
+
+def _as_attention(weights: list[float], valid: np.ndarray) -> np.ndarray:
+    if len(weights) != len(valid) or not all(0 <= weight < np.inf for weight in weights):
+        raise InputError(f"the attention must be {len(valid)} finite weights, none negative.")
+    return normalise(np.array(weights), valid)

@@ -4,12 +4,13 @@ const LABELLED_SEGMENTS = 64;
 
 let shown = null; // the server's last reply
 let picked = new Set(); // the segments that were clicked
+let query = null; // the word that was chosen, if the answer is a caption
 let asked = 0;
 
 async function ask(attention = null) {
   if (!byId("choice").reportValidity()) return;
   const turn = ++asked;
-  const question = { run: +byId("run").value, example: +byId("example").value, attention };
+  const question = { run: +byId("run").value, example: +byId("example").value, attention, query };
   document.querySelector("main").ariaBusy = "true";
   try {
     const headers = { "Content-Type": "application/json" };
@@ -26,13 +27,18 @@ async function ask(attention = null) {
 
 function show(reply, edited) {
   shown = reply;
-  const { now, own, label } = reply;
+  const { now, own, labels } = reply;
+  const isCaption = now.correct === null;
   byId("picture").src = reply.image;
   showSegments(reply);
-  byId("answer").textContent =
-    `With ${edited ? "your" : "its own"} attention it answers ${now.answer}, which is ` +
-    `${now.correct ? "right" : `wrong: the label is ${label}`}. ` +
-    `${percent(now.mass)} of the weight is on the evidence.`;
+  const answer = isCaption
+    ? `says “${now.answer}”`
+    : `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
+  const mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
+  const word = isCaption ? ` for “${reply.queries[reply.query]}”` : "";
+  byId("answer").textContent = `With ${edited ? "your" : "its own"} attention it ${answer}. ${mass}${word}.`;
+  byId("oracle").disabled = byId("masked").disabled = now.mass === null;
+  if (isCaption) showCaption(reply);
   const before = new Map(own.shares);
   byId("shares").replaceChildren();
   for (const [name, share] of now.shares) {
@@ -41,6 +47,18 @@ function show(reply, edited) {
     row.insertCell().append(percent(share), element("progress", { value: share, ariaHidden: "true" }));
     row.insertCell().append(before.has(name) ? percent(before.get(name)) : "–");
   }
+}
+
+function showCaption(reply) {
+  const holder = byId("words");
+  if (holder.children.length !== reply.queries.length) {
+    holder.replaceChildren(...reply.queries.map((_, x) => element("button", { onclick: () => choose(x) })));
+  }
+  [...holder.children].forEach((button, index) => {
+    Object.assign(button, { textContent: reply.queries[index], ariaPressed: index === reply.query });
+  });
+  const references = reply.labels.map((text) => element("li", { textContent: `Reference: ${text}` }));
+  byId("references").replaceChildren(...references);
 }
 
 function showSegments({ regions, evidence, now }) {
@@ -77,6 +95,11 @@ function replace(attention = null) {
   ask(attention);
 }
 
+function choose(word = null) {
+  query = word;
+  replace();
+}
+
 function offEvidence() {
   const elsewhere = shown.evidence.map((share) => 1 - share);
   const masked = elsewhere.map((share, x) => share * shown.own.attention[x]);
@@ -85,10 +108,10 @@ function offEvidence() {
 
 function step(by) {
   byId("example").stepUp(by);
-  replace();
+  choose();
 }
 
-byId("choice").onchange = () => replace();
+byId("choice").onchange = () => choose();
 byId("choice").onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);

@@ -26,6 +26,7 @@ class Question(BaseModel):
     run: int
     example: int
     attention: list[float] | None = None
+    query: int | None = None
 
 
 def serve(
@@ -67,7 +68,7 @@ def make_app(bench: Workbench) -> FastAPI:
     @app.post("/ask")
     def ask(question: Question) -> dict[str, Any]:
         try:
-            return bench.ask(question.run, question.example, question.attention)
+            return bench.ask(question.run, question.example, question.attention, question.query)
         except InputError as error:
             raise HTTPException(400, str(error)) from error
 

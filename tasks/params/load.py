@@ -10,6 +10,7 @@ from ..errors import InputError, near_miss
 from ..files import write_whole
 from ..plugins.find import match_plugins
 from ..settings import Experiment, SettingError
+from ..studies import STUDIES
 from ..workspace import Workspace
 from . import edit
 from .document import dump_yaml, line_of, read_document
@@ -51,6 +52,7 @@ def prepare_params(
         if not params.experiments:
             raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
         for name in names or params.experiments:
+            STUDIES[params.experiments[name].study].check_extra()
             _check_data_path(workspace, params, name)
             _check_plugins(workspace, params.experiments[name])
     except SettingError as error:

@@ -13,7 +13,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from ..compute import ComputeSettings
 from ..download.sources import SOURCES, SourceSettings
 from ..errors import unknown
-from ..settings import Case, DataSettings, Experiment, ScoreSettings, SettingError
+from ..settings import Case, DataSettings, Experiment, SettingError
 from ..studies import STUDIES
 
 Keys = tuple[str | int, ...]
@@ -89,7 +89,7 @@ def _parse_experiment(name: Any, block: Any) -> Experiment:
     settings = STUDIES[study].settings
     cases = _parse_cases(settings.Data, block["data"], (*keys, "data"))
     train = parse_section(settings.Train, block["train"], (*keys, "train"))
-    score = parse_section(ScoreSettings, block["score"], (*keys, "score"))
+    score = parse_section(settings.Score, block["score"], (*keys, "score"))
     if score.baseline and score.baseline not in train.variants:
         cause = f"must be in train.variants: {unknown('variant', score.baseline, train.variants)}"
         raise SettingError((*keys, "score", "baseline"), cause)

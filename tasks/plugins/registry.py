@@ -56,6 +56,11 @@ class Plugin:
         with _loading:
             return _execute(self)
 
+    def describe(self, name: str) -> str:
+        """The method, to follow "Mine is"."""
+        about = self.load()[name].about
+        return f"from {self.path}" + (f" (“{about}”)" if about else "")
+
     @contextmanager
     def blame(self, subject: str = "") -> Iterator[None]:
         """Turn an error into a message that names the last line of the plug-in to run."""

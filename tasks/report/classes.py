@@ -7,21 +7,23 @@ from matplotlib.figure import Figure
 from ..score.results import Results
 from ..score.summary import estimate
 from .look import HALF, INK, WIDE, in_percent, shorten
-from .parts import Panel
+from .parts import Exhibit, Panel
 from .tables import Table, format_estimate
 
 WORST = "worst class of each seed"
 ANNOTATED, NAMED = 20, 60  # with more classes, a figure has no room for values, or for names
 
 
-def class_table(results: Results) -> Table:
+def class_exhibit(results: Results) -> Exhibit:
     by_seed, names = _by_seed(results)
     columns = [
         [format_estimate("ft", estimate(values)) for _, values in by_seed.loc[[variant]].items()]
         for variant in results.scored_variants
     ]
     header = ["class", *map(results.label, results.scored_variants)]
-    return Table(header, [list(row) for row in zip(names, *columns, strict=True)])
+    table = Table(header, [list(row) for row in zip(names, *columns, strict=True)])
+    note = "FT on the test set, in %, with intervals over seeds."
+    return Exhibit(title="Classes", note=note, table=table, folded=True)
 
 
 def class_figure(results: Results) -> Panel:

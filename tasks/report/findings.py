@@ -1,8 +1,10 @@
 """What an experiment found, in a plain sentence."""
 
+import math
 from collections.abc import Collection
 
 from ..score.results import Results
+from ..studies import STUDIES
 
 NOTABLE_GAP = 0.05
 
@@ -15,12 +17,16 @@ def by_gap(results: Results) -> list[str]:
 
 
 def headline(results: Results) -> str:
-    """Lead with the widest gap. The sentence describes, and names no winner."""
     if results.cases:
         return _sweep_headline(results)
-    variants = results.contenders
-    if not variants:
+    if not results.contenders:
         return "No run finished, so there is nothing to measure."
+    return STUDIES[results.about["study"]].findings.headline(results)
+
+
+def widest_gap(results: Results) -> str:
+    """A classifier's headline. It describes, and names no winner."""
+    variants = results.contenders
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
     widest = by_gap(results)[0]
     chance = results.mean(widest, "ft_chance")
@@ -46,7 +52,7 @@ def verdict(results: Results) -> str:
     if not any(entry["p"] is not None for entry in found.values()):
         return ""
     clauses = [
-        f"{direction} for {_listing(names)}"
+        f"{direction} for {listing(names)}"
         for direction in ("higher", "lower")
         if (names := [x for x, entry in found.items() if entry["verdict"] == direction])
     ]
@@ -62,8 +68,9 @@ def verdict(results: Results) -> str:
 def _sweep_headline(results: Results) -> str:
     sentences = []
     for value in sorted({min(results.cases), max(results.cases)}):
-        case, found = results.cases[value], "no run finished"
-        if variants := case.contenders:
+        case = results.cases[value]
+        found = "nothing could be scored" if case.contenders else "no run finished"
+        if variants := [x for x in case.contenders if not math.isnan(case.mean(x, "ft"))]:
             ft, chance = [case.mean(x, "ft") for x in variants], case.mean(variants[0], "ft_chance")
             found = f"the variants' FT runs {span(ft)} (chance is {chance:.1%})"
         sentences.append(f"With {results.about['swept']} at {value}, {found}.")
@@ -75,5 +82,5 @@ def span(shares: Collection[float]) -> str:
     return f"level at {least}" if least == most else f"from {least} to {most}"
 
 
-def _listing(names: list[str]) -> str:
+def listing(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

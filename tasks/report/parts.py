@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .tables import Table
+
 
 @dataclass(frozen=True, kw_only=True)
 class Panel:
@@ -15,6 +17,14 @@ class Panel:
     caption: str
     figure: Figure
     layout: Literal["half", "wide"] = "half"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit:
+    title: str  # it also names the table's files
+    note: str
+    table: Table
+    folded: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

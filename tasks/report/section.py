@@ -5,7 +5,7 @@ from typing import Any
 from ..score.interventions import INTERVENTIONS
 from ..score.results import Results
 from ..studies import STUDIES
-from . import classes, gallery, plots, tables
+from . import gallery, plots, strips, tables
 from .export import Folder
 from .findings import by_gap, headline, verdict
 from .parts import Panel
@@ -33,13 +33,10 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "interventions": results_table(results, "test", ("accuracy", *INTERVENTIONS)),
         "splits": tables.splits_table(results),
     }
-    panels, paired = [], None
+    panels, exhibits, paired = [], [], None
     if results.scored_variants:
-        panels = [plots.accuracy_against_ft(results)]
-        if results.has("classes"):
-            contents["classes"] = classes.class_table(results)
-            panels.append(classes.class_figure(results))
-        panels += [*figures.panels(results), plots.learning_curves(results)]
+        panels = [*figures.panels(results), plots.learning_curves(results)]
+        exhibits = figures.exhibits(results)
         if results.differences:
             contents["differences"] = tables.differences_table(results)
             paired = _panel(plots.paired_differences(results), folder)
@@ -54,10 +51,12 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
             if split in results.about["examples"]
         },
         "tables": {name: _table(name, table, folder) for name, table in contents.items()},
+        "exhibits": [vars(x) | _table(x.title, x.table, folder) for x in exhibits],
         "paired": paired,
         # The narrow ones come first, so that they pair up.
         "panels": [_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")],
         "gallery": _gallery(results, folder) if results.has("gallery") else None,
+        "strips": _strips(results, folder) if results.has("strips") else None,
         "about": results.about,
     }
 
@@ -70,6 +69,17 @@ def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
         "first": by_gap(results)[0],
         "key": f"{gallery.KEY} {figures.drawing_key(results.about['info'])}",
         "links": folder.add_figure(gallery.gallery_figure(results, cards)),
+    }
+
+
+def _strips(results: Results, folder: Folder) -> dict[str, Any]:
+    found = strips.read_strips(results)
+    return {
+        "strips": found,
+        "variants": {strip.variant: results.label(strip.variant) for strip in found},
+        "first": results.contenders[0],
+        "key": strips.KEY,
+        "links": folder.add_figure(strips.strips_figure(results, found)),
     }
 
 

@@ -24,7 +24,7 @@ def sweep_curves(results: Results) -> Panel:
             look = line_style(first, variant) | mark_style(first, variant)
             axes.plot(values, mean, **look)
             axes.fill_between(values, low, high, color=look["color"], alpha=0.15, linewidth=0)
-        if all(ceilings := [case.about["ceiling"] for case in cases]):
+        if all(ceilings := [case.conclusions.get("ceiling", {}) for case in cases]):
             ceiling = [x[metric] for x in ceilings]
             axes.plot(values, ceiling, "_-.", color=INK, linewidth=1, label="Bayes rule")
         if metric == "ft":

@@ -1,5 +1,6 @@
 """Results as rows of text, for the page and the terminal alike."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,10 @@ TITLES = {
     "accuracy_oracle": "oracle",
     "accuracy_uniform": "uniform",
     "accuracy_masked": "masked",
+    **{f"bleu_{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
+    "rouge_l": "ROUGE-L",
+    "cider_d": "CIDEr-D",
+    "unmatched_rate": "unmatched",
 }
 BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
 MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
@@ -36,13 +41,13 @@ def results_table(
     titles = list(columns)
     for metric in metrics:
         columns[metric] = _estimates(results, split, metric)
-        titles.append(TITLES.get(metric, metric))
+        titles.append(title_of(metric))
         values = [paper.get(variant, {}).get(metric) for variant in results.summary]
         if any(value is not None for value in values):
             columns[f"published {metric}"] = [format_value(metric, value) for value in values]
             titles.append("paper")
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    ceiling = results.about.get("ceiling") if split == "test" else None
+    ceiling = results.conclusions.get("ceiling") if split == "test" else None
     if ceiling and "ft" in metrics:
         rows.append([CEILING, *(format_value(x, ceiling.get(x)) for x in list(columns)[1:])])
     return Table(titles, rows)
@@ -66,8 +71,7 @@ def differences_table(results: Results) -> Table:
     for variant, metrics in results.differences.items():
         row = [results.label(variant), str(metrics["accuracy"]["pairs"])]
         for metric, found in metrics.items():
-            p = found["p"]
-            p = ABSENT if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
+            p = format_p(found["p"])
             row += [format_estimate(metric, found), p, found["verdict"] or "unsettled"]
         rows.append(row)
     return Table(header, rows)
@@ -80,10 +84,20 @@ def splits_table(results: Results) -> Table:
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
+def title_of(metric: str) -> str:
+    """A metric of the reference captions is titled by its table."""
+    metric = metric.removeprefix("reference_")
+    return TITLES.get(metric, metric)
+
+
 def format_value(metric: str, value: float | None) -> str:
-    if value is None:
+    if value is None or math.isnan(value):
         return ABSENT
     return f"{value:z.2f}" if metric in NOT_PERCENTAGES else f"{100 * value:z.1f}"
+
+
+def format_p(p: float | None) -> str:
+    return ABSENT if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
 
 
 def format_estimate(metric: str, estimate: Mapping[str, Any]) -> str:

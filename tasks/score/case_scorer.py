@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,13 +10,11 @@ import pandas as pd
 from ..settings import Case
 from ..studies import STUDIES
 from ..train.records import Record
-from .breakdown import by_class, gallery
 from .differences import compare
+from .parts import Measured, Subject, Tables
 from .restore import TrainedRuns
-from .run_scorer import SHARED_METRICS, NotFinite, score_split
+from .run_scorer import SHARED_METRICS, NotFinite
 from .summary import summarise
-
-Tables = dict[str, pd.DataFrame]
 
 
 class Scores(NamedTuple):
@@ -60,29 +57,19 @@ class CaseScorer:
         summary = {
             "variants": summarise(runs, self.metrics),
             "differences": compare(runs, about["baseline"]),
+            **self.scoring.conclude(tables, self.shards),
         }
         return Scores(runs, tables.pop("attention", pd.DataFrame()), summary, about, tables)
 
-    def _measure(self, record: Record) -> tuple[dict[str, dict[str, float]], Tables]:
-        shards, task = self.shards, self.trained.open_task(record)
-        model, examples = self.trained.open_model(record, task), self.experiment.score.examples
-        keep = shards.size("test") if examples is None else examples
-        splits = {
-            x: score_split(model, task, shards, x, keep * (x == "test")) for x in shards.splits
-        }
-        queries, maps = splits["test"]
-        tables = self.scoring.details(queries, maps, shards)
-        tables |= {"attention": maps, "curves": pd.DataFrame(record.curve)}
-        tables["classes"] = by_class(queries)
-        if self.pictured[record.variant] == record.key:
-            tables["gallery"] = gallery(queries, maps, partial(self.scoring.draw, shards))
-            tables |= self.scoring.probe(model, task, shards)
-        return {split: self._aggregate(x.queries) for split, x in splits.items()}, tables
-
-    def _aggregate(self, queries: pd.DataFrame) -> dict[str, float]:
-        means = {name: float(queries[name].mean()) for name in SHARED_METRICS}  # skips NaN
-        counts = {"n": len(queries), "excluded": int(queries["ft"].isna().sum())}
-        return means | self.scoring.own_metrics(queries) | counts
+    def _measure(self, record: Record) -> Measured:
+        task = self.trained.open_task(record)
+        model, pictured = (
+            self.trained.open_model(record, task),
+            record.key in self.pictured.values(),
+        )
+        subject = Subject(model, task, self.shards, self.experiment.score, pictured)
+        metrics, tables = self.scoring.measure(subject)
+        return Measured(metrics, tables | {"curves": pd.DataFrame(record.curve)})
 
     def _row(self, record: Record, split: str, measured: dict[str, float]) -> dict[str, Any]:
         return {
@@ -105,10 +92,10 @@ class CaseScorer:
             "study": experiment.study,
             "data": dataclasses.asdict(self.case.data),
             "train": dataclasses.asdict(experiment.train),
+            "score": dataclasses.asdict(experiment.score),
             "info": shards.info,
             "examples": {split: shards.size(split) for split in shards.splits},
             "environments": list({str(x.environment): x.environment for x in records}.values()),
             "variants": {name: {"about": x.about, "role": x.role} for name, x in tasks.items()},
             "baseline": experiment.score.baseline or records[0].variant,
-            "ceiling": self.scoring.ceiling(shards),
         }

@@ -25,7 +25,7 @@ def compare(runs: pd.DataFrame, baseline: str) -> dict[str, dict[str, Any]]:
         by_seed = test.pivot(index="seed", columns="variant", values=metric)
         differences = [(by_seed[variant] - by_seed[baseline]).dropna() for variant in others]
         differences = [x.where(x.abs() > ROUNDING, 0) for x in differences]
-        adjusted = holm(np.array([_p_value(x) for x in differences]))
+        adjusted = holm(np.array([p_value(x) for x in differences]))
         for variant, values, p in zip(others, differences, adjusted.tolist(), strict=True):
             verdict = None
             if p < 1 - CONFIDENCE:  # Holm's p is never below the plain one, so 0 is outside
@@ -47,7 +47,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _p_value(differences: pd.Series) -> float:
+def p_value(differences: pd.Series) -> float:
     """Of Student's two-sided paired test."""
     if len(differences) < 2:
         return math.nan

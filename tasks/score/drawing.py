@@ -23,11 +23,17 @@ def draw_tiles(tiles: Sequence[Image.Image]) -> Drawing:
     scale = min(1, min(LARGEST_TILE, LARGEST_SIDE // columns) / max(tiles[0].size))
     width, height = (max(1, round(side * scale)) for side in tiles[0].size)
     canvas = Image.new("RGB", (columns * width, rows * height), "white")
-    regions = []
     for index, tile in enumerate(tiles):
         row, column = divmod(index, columns)
         canvas.paste(tile.resize((width, height)), (column * width, row * height))
-        regions.append((column / columns, row / rows, 1 / columns, 1 / rows))
-    stream = io.BytesIO()
-    canvas.save(stream, "PNG")
-    return Drawing(stream.getvalue(), np.array(regions))
+    return Drawing(as_png(canvas), grid_regions(rows, columns)[: len(tiles)])
+
+
+def grid_regions(rows: int, columns: int) -> np.ndarray:
+    cells = np.ndindex(rows, columns)
+    return np.array([(x / columns, y / rows, 1 / columns, 1 / rows) for y, x in cells])
+
+
+def as_png(image: Image.Image) -> bytes:
+    image.save(stream := io.BytesIO(), "PNG")
+    return stream.getvalue()

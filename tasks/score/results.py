@@ -27,15 +27,18 @@ ATTENTION_SCHEMA = pa.schema(
         "evidence": pa.list_(pa.float32()),
         "label": pa.int64(),
         "prediction": pa.int64(),
+        "word": pa.string(),  # of a caption
     }
 )
 
 
 def write_table(path: Path, frame: pd.DataFrame, schema: pa.Schema | None = None) -> None:
-    """NaN, an undefined score, is stored as null."""
+    """NaN, an undefined score, is stored as null, as is a column that only the schema has."""
     if schema and frame.empty:
         table = schema.empty_table()
     else:
+        if schema:
+            frame = frame.assign(**{name: None for name in schema.names if name not in frame})
         table = pa.Table.from_pandas(frame, schema, preserve_index=False)
     pq.write_table(table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION)}), path)
 
@@ -67,14 +70,19 @@ class Results:
         return read_json(self.folder / DETAILS / ABOUT)
 
     @cached_property
+    def conclusions(self) -> dict[str, Any]:
+        """All of summary.json, with what the study adds to it."""
+        return read_json(self.folder / SUMMARY)
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """variant -> split -> metric -> mean, low and high; and variant -> "runs" -> counts."""
-        return read_json(self.folder / SUMMARY)["variants"]
+        return self.conclusions["variants"]
 
     @cached_property
     def differences(self) -> dict[str, Any]:
         """variant -> metric -> its difference from `about["baseline"]`."""
-        return read_json(self.folder / SUMMARY).get("differences", {})
+        return self.conclusions.get("differences", {})
 
     @cached_property
     def cases(self) -> dict[float, "Results"]:

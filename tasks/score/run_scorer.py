@@ -21,24 +21,40 @@ class NotFinite(Exception):
 
 
 class Scored(NamedTuple):
-    queries: pd.DataFrame  # id, query, label and the shared metrics, for every query
+    queries: pd.DataFrame  # id, query, label and the shared metrics, for every query that is asked
     maps: pd.DataFrame  # id, query, attention, evidence and so on, for the examples kept
+    losses: np.ndarray  # of every query, asked or not
+
+    def means(self) -> dict[str, float]:
+        return {"loss": float(self.losses.mean())} | summarise_queries(self.queries)
+
+
+def summarise_queries(queries: pd.DataFrame) -> dict[str, float]:
+    """The counts, and the mean of each shared metric that the table has, skipping NaN."""
+    means = {name: float(queries[name].mean()) for name in SHARED_METRICS if name in queries}
+    return means | {"n": len(queries), "excluded": int(queries["ft"].isna().sum())}
 
 
 @torch.no_grad()
 def score_split(
-    model: AttentionModel[Any, Any], task: Task, shards: Shards, split: str, keep: int
+    model: AttentionModel[Any, Any],
+    task: Task,
+    shards: Shards,
+    split: str,
+    keep: int,
+    limit: int | None = None,
 ) -> Scored:
-    """Score every example, and keep the attention of the first `keep`."""
+    """Score every example, or the first `limit`, and keep the attention of the first `keep`."""
     model.eval()
     parts, first_id = [], 0
-    for rows in in_order(shards, split, task.evaluation_batch_size):
+    for rows in in_order(shards, split, task.evaluation_batch_size, limit):
         batch = task.collate(split, rows)
         parts.append(_score_batch(model, task, batch, first_id, keep))
         first_id += len(batch.label)
     queries = pd.concat([part.queries for part in parts], ignore_index=True)
     maps = [part.maps for part in parts if len(part.maps)] or [parts[0].maps]
-    return Scored(queries, pd.concat(maps, ignore_index=True))
+    losses = np.concatenate([part.losses for part in parts], dtype=float)
+    return Scored(queries, pd.concat(maps, ignore_index=True), losses)
 
 
 def _score_batch(
@@ -49,18 +65,22 @@ def _score_batch(
     judged = task.judge(batch, output)
     attention, evidence, valid = map(_array, (output.attention, judged.evidence, output.valid))
     real = valid.any(-1)  # [batch, queries]
-    loss = _array(judged.loss)[real]
-    if not (np.isfinite(attention).all() and np.isfinite(loss).all()):
+    asked, losses = (
+        real if judged.asked is None else _array(judged.asked),
+        _array(judged.loss)[real],
+    )
+    if not (np.isfinite(attention).all() and np.isfinite(losses).all()):
         raise NotFinite
 
-    scores = {"accuracy": _array(judged.correct)[real], "loss": loss}
-    scores |= score_queries(attention[real], evidence[real], valid[real])
+    scores = {"accuracy": _array(judged.correct)[asked]}
+    scores |= score_queries(attention[asked], evidence[asked], valid[asked])
     for name, weights in overrides(attention, evidence, valid).items():
+        weights[real & ~asked] = np.nan  # the model attends there as it likes
         edited = model.decode(encoded, torch.from_numpy(weights).to(output.attention))
-        scores[name] = _array(task.judge(batch, edited).correct)[real]
-    example, query = np.nonzero(real)
+        scores[name] = _array(task.judge(batch, edited).correct)[asked]
+    example, query = np.nonzero(asked)
     queries = pd.DataFrame({"id": first_id + example, "query": query})
-    queries["label"] = _array(judged.label)[real]
+    queries["label"] = _array(judged.label)[asked]
     queries = queries.assign(**{name: values.astype(float) for name, values in scores.items()})
 
     kept = first_id + example < keep
@@ -75,7 +95,7 @@ def _score_batch(
         "label": _array(judged.label)[example, query],
         "prediction": _array(judged.prediction)[example, query],
     }
-    return Scored(queries, pd.DataFrame(maps))
+    return Scored(queries, pd.DataFrame(maps), losses)
 
 
 def _array(values: torch.Tensor) -> np.ndarray:

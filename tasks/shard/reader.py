@@ -79,6 +79,12 @@ class Shards:
             }
         return self._unpacked[table]
 
+    def row(self, table: str, index: int) -> Columns:
+        """One row, as columns of length 1. Only its own shard is read."""
+        starts = np.cumsum([0, *(shard["rows"] for shard in self.tables[table])])
+        shard = int(np.searchsorted(starts, index, side="right")) - 1
+        return {k: x[[index - starts[shard]]] for k, x in self.read_shard(table, shard).items()}
+
     def read_file(self, name: str) -> bytes:
         if (content := self.folder.read(name)) is None:
             raise InputError(f"{self.folder}/{name}: missing. {REMEDY}")

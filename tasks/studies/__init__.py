@@ -2,4 +2,7 @@
 
 from .interface import Study
 
-STUDIES = {"mosaic": Study(f"{__name__}.mosaic")}
+STUDIES = {
+    "mosaic": Study(f"{__name__}.mosaic"),
+    "captioning": Study(f"{__name__}.captioning", extra=("pycocoevalcap", "pycocotools", "timm")),
+}

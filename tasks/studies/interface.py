@@ -9,22 +9,24 @@ from __future__ import annotations
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.resources import files
-from pathlib import Path
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
+
+from ..errors import InputError
 
 if TYPE_CHECKING:
     import torch
     from numpy.random import Generator
-    from pandas import DataFrame
     from torch import Tensor
 
     from ...models.shared.contract import AttentionModel, Output
-    from ..report.parts import Panel, Published
+    from ..report.parts import Exhibit, Panel, Published
     from ..score.drawing import Drawing
+    from ..score.parts import Answer, Edit, Measured, Subject, Tables
     from ..score.results import Results
-    from ..settings import DataSettings, TrainSettings
+    from ..settings import DataSettings, ScoreSettings, TrainSettings
+    from ..shard.job import ShardJob
     from ..shard.reader import Columns, Shards
-    from ..shard.writer import ShardWriter
     from ..train.runs import Run
 
 
@@ -34,7 +36,7 @@ Role = Literal["control", "supervised"]  # of a variant that is a yardstick, and
 class Batch(NamedTuple):
     inputs: Any  # all that the model sees
     label: Tensor
-    evidence: Tensor  # for `judge`; it must not reach the model
+    evidence: Any  # for `judge`; it must not reach the model
 
 
 class Judgement(NamedTuple):
@@ -43,6 +45,7 @@ class Judgement(NamedTuple):
     prediction: Tensor  # [batch, queries]
     correct: Tensor  # [batch, queries], the task's score, from 0 to 1
     loss: Tensor  # [batch, queries], without regularisers, so that runs can be compared
+    asked: Tensor | None = None  # [batch, queries], if only some count for more than the loss
 
 
 class Task(Protocol):
@@ -73,11 +76,12 @@ class Task(Protocol):
 class SettingsPart(Protocol):
     Data: type[DataSettings]
     Train: type[TrainSettings]
+    Score: type[ScoreSettings]
 
 
 class DataPart(Protocol):
-    def write_shards(self, settings: Any, path: Path, writer: ShardWriter) -> dict[str, Any]:
-        """Write the splits from the data at `path`. What it returns becomes `Shards.info`.
+    def write_shards(self, settings: Any, job: ShardJob) -> dict[str, Any]:
+        """Write the splits. What it returns becomes `Shards.info`.
 
         There, `classes` names the labels, and any `notes` are shown to the user.
         """
@@ -91,24 +95,29 @@ class TrainingPart(Protocol):
 class ScoringPart(Protocol):
     OWN_METRICS: tuple[str, ...]
 
-    def own_metrics(self, queries: DataFrame) -> dict[str, float]:
-        """The study's metrics for one run and split, from the shared scores of each query."""
+    def measure(self, subject: Subject) -> Measured:
+        """Score one run on every split. `score.classifier` does it for models with one query."""
         ...
 
-    def details(self, queries: DataFrame, maps: DataFrame, shards: Shards) -> dict[str, DataFrame]:
-        """Tables that the study's figures need, from one run's test scores and attention."""
+    def conclude(self, tables: Tables, shards: Shards) -> dict[str, Any]:
+        """What summary.json should add, from all the runs' tables.
+
+        A `ceiling`, with the best possible `accuracy` and `ft`, gets a row in the report.
+        """
         ...
 
-    def probe(self, model: Any, task: Task, shards: Shards) -> dict[str, DataFrame]:
-        """Tables that take the model itself to make. Each variant's first seed gives them."""
-        ...
-
-    def ceiling(self, shards: Shards) -> dict[str, float] | None:
-        """The Bayes rule's `accuracy` and `ft` on the test split, if the distribution is known."""
+    def answer(self, model: Any, task: Task, batch: Batch, edit: Edit | None) -> Answer:
+        """What the model makes of a batch of one example, for `sdc inspect`."""
         ...
 
     def draw(self, shards: Shards, example: int) -> Drawing:
         """A test example, for the gallery and for `sdc inspect`."""
+        ...
+
+
+class FindingsPart(Protocol):
+    def headline(self, results: Results) -> str:
+        """A few plain sentences, for the terminal too. At least one run is ok."""
         ...
 
 
@@ -124,6 +133,10 @@ class FiguresPart(Protocol):
         """Published figures, if these results follow the same protocol."""
         ...
 
+    def exhibits(self, results: Results) -> list[Exhibit]:
+        """The study's own tables. As for `panels`, at least one run is ok."""
+        ...
+
     def panels(self, results: Results) -> list[Panel]: ...
 
     def drawing_key(self, info: dict[str, Any]) -> str:
@@ -134,6 +147,15 @@ class FiguresPart(Protocol):
 @dataclass(frozen=True)
 class Study:
     package: str
+    extra: tuple[str, ...] = ()  # the modules of the optional dependencies that bear its name
+
+    def check_extra(self) -> None:
+        if missing := [module for module in self.extra if not find_spec(module)]:
+            name = self.package.rpartition(".")[2]
+            raise InputError(
+                f"the {name} study needs {', '.join(missing)}. "
+                f"Install with: pip install 'sdc-bench[{name}]'"
+            )
 
     @property
     def settings(self) -> SettingsPart:
@@ -150,6 +172,10 @@ class Study:
     @property
     def scoring(self) -> ScoringPart:
         return cast(ScoringPart, import_module(".scoring", self.package))
+
+    @property
+    def findings(self) -> FindingsPart:
+        return cast(FindingsPart, import_module(".findings", self.package))
 
     @property
     def figures(self) -> FiguresPart:

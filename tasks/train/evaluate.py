@@ -16,7 +16,7 @@ from .team import Team
 
 
 class Validation(NamedTuple):
-    accuracy: float
+    accuracy: float | None  # none if nothing was asked
     loss: float  # NaN if any output is not finite
     ft: float | None  # for the learning curves only: selection never reads evidence
     queries: int
@@ -27,14 +27,15 @@ def validate(model: AttentionModel[Any, Any], task: Task, shards: Shards, team: 
     """The workers take the batches in turn, so that each example counts once."""
     team.adopt_buffers(model)
     model.eval()
-    sums = np.zeros(5)
+    sums = np.zeros(6)
     batches = in_order(shards, "validation", task.evaluation_batch_size)
     for rows in islice(batches, team.rank, None, team.size):
         sums += _sum_batch(model, task, task.collate("validation", rows))
     totals = team.sum(torch.from_numpy(sums).to(next(model.parameters()).device))
-    queries, correct, loss, with_evidence, focused = totals.tolist()
+    queries, loss, asked, correct, with_evidence, focused = totals.tolist()
+    accuracy = correct / asked if asked else None
     ft = focused / with_evidence if with_evidence else None
-    return Validation(correct / queries, loss / queries, ft, int(queries))
+    return Validation(accuracy, loss / queries, ft, int(queries))
 
 
 def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> list[float]:
@@ -42,9 +43,10 @@ def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> lis
     real = output.valid.any(-1)  # [batch, queries]
     queries = real.sum().item()
     if not output.attention.isfinite().all():
-        return [queries, 0, math.nan, 0, 0]
+        return [queries, math.nan, 0, 0, 0, 0]
     judged = task.judge(batch, output)
-    correct, loss = (x[real].double().sum().item() for x in (judged.correct, judged.loss))
+    asked = real if judged.asked is None else judged.asked
+    loss, correct = (x.double().sum().item() for x in (judged.loss[real], judged.correct[asked]))
     maps = (output.attention, judged.evidence, output.valid)
-    ft = focus_true(*(values[real].cpu().numpy() for values in maps))
-    return [queries, correct, loss, int(np.isfinite(ft).sum()), float(np.nansum(ft))]
+    ft = focus_true(*(values[asked].cpu().numpy() for values in maps))
+    return [queries, loss, len(ft), correct, int(np.isfinite(ft).sum()), float(np.nansum(ft))]

@@ -101,9 +101,15 @@ def _join(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def in_order(shards: Shards, split: str, batch_size: int) -> Iterator[Columns]:
-    """Every row of a split once, shard by shard."""
+def in_order(
+    shards: Shards, split: str, batch_size: int, limit: int | None = None
+) -> Iterator[Columns]:
+    """Every row of a split once, or the first `limit`, shard by shard."""
+    left = shards.size(split) if limit is None else limit
     for index in range(len(shards.tables[split])):
-        columns = shards.read_shard(split, index)
+        if left <= 0:
+            return
+        columns = {name: x[:left] for name, x in shards.read_shard(split, index).items()}
         for start in range(0, count_rows(columns), batch_size):
             yield {name: column[start : start + batch_size] for name, column in columns.items()}
+        left -= count_rows(columns)

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..files import dump_json, load_json
 from ..plugins.registry import Plugin
 from ..settings import TrainSettings
+from ..studies import STUDIES
 from .runs import Run, group_by
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def make_record(
 
 
 def choose_on_validation(records: Iterable[Record]) -> list[Record]:
-    """For each variant and seed, the best final validation accuracy; ties go to the lower loss."""
+    """For each variant and seed, the best on validation at the end. Ties go to the lower loss."""
     searches = group_by(records, lambda x: (x.shards_digest, x.variant, x.seed))
     return [min(candidates, key=_rank) for candidates in searches]
 
@@ -112,7 +113,8 @@ def choose_on_validation(records: Iterable[Record]) -> list[Record]:
 def _rank(record: Record) -> tuple[float, ...]:
     if record.status != "ok":
         return (1,)
-    return 0, -record.curve[-1]["validation_accuracy"], record.curve[-1]["validation_loss"]
+    last, on_loss = record.curve[-1], STUDIES[record.study].settings.Train.SELECTED_ON == "loss"
+    return 0, 0 if on_loss else -last["validation_accuracy"], last["validation_loss"]
 
 
 def _describe(device: torch.device) -> str:

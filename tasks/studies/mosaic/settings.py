@@ -12,6 +12,7 @@ from ...settings import (
     Limits,
     Natural,
     NonNegative,
+    ScoreSettings,
     SettingError,
     Several,
     Share,
@@ -101,6 +102,9 @@ class Train(TrainSettings):
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         return self.SEARCHED if split_variant(variant)[0] == "ER" else ("lr",)
+
+
+Score = ScoreSettings
 
 
 def split_variant(variant: str) -> tuple[str, int]:

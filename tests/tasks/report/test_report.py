@@ -34,7 +34,8 @@ def made_up(about=None, **variants):
         return {"runs": {"ok": 2, "diverged": 1, "failed": 0}, "test": test}
 
     summary = {name.replace("_", "-"): entry(*pair) for name, pair in variants.items()}
-    vars(results).update(summary=summary, about=about or {}, cases={})
+    vars(results).update(summary=summary, cases={}, conclusions={})
+    vars(results).update(about={"study": "mosaic", **(about or {})})
     return results
 
 

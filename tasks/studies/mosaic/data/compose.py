@@ -6,7 +6,6 @@ Each split is a table with the columns `label` and `place`. A mosaic of points h
 
 import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ....datasets.points import Points
 from ....datasets.read import read_dataset
 from ....errors import unknown
 from ....settings import SettingError
+from ....shard.job import ShardJob
 from ....shard.reader import Columns
 from ....shard.writer import ShardWriter
 from ..settings import Data
@@ -25,8 +25,8 @@ CHUNK = 4096  # mosaics composed at a time
 BACKGROUND = -1  # the label of a background image in a pool
 
 
-def write_shards(settings: Data, path: Path, writer: ShardWriter) -> dict[str, Any]:
-    base = read_dataset(path, settings.format, settings.image_size)
+def write_shards(settings: Data, job: ShardJob) -> dict[str, Any]:
+    base, writer = read_dataset(job.path, settings.format, settings.image_size), job.writer
     foreground = _choose_foreground(base, settings)
     if isinstance(base, Points):
         particulars = _write_points(base, foreground, settings, writer)

@@ -1,13 +1,23 @@
 """The mosaic study's part of the report."""
 
-from ....report.parts import Panel
+from ....report.classes import class_exhibit, class_figure
+from ....report.parts import Exhibit, Panel
+from ....report.plots import accuracy_against_ft
 from ....score.results import Results
 from .plane import plane_maps
 from .plots import outcome_shares, threshold_curve
 from .published import published
 from .text import describe, drawing_key
 
-__all__ = ["SPARSITY_METRICS", "TEST_SPLITS", "describe", "drawing_key", "panels", "published"]
+__all__ = [
+    "SPARSITY_METRICS",
+    "TEST_SPLITS",
+    "describe",
+    "drawing_key",
+    "exhibits",
+    "panels",
+    "published",
+]
 
 SPARSITY_METRICS = ("nnz", "dist", "entropy", "spread")
 TEST_SPLITS = {
@@ -16,5 +26,11 @@ TEST_SPLITS = {
 }
 
 
+def exhibits(results: Results) -> list[Exhibit]:
+    return [class_exhibit(results)] if results.has("classes") else []
+
+
 def panels(results: Results) -> list[Panel]:
-    return [threshold_curve(results), outcome_shares(results), *plane_maps(results)]
+    by_class = [class_figure(results)] if results.has("classes") else []
+    own = [threshold_curve(results), outcome_shares(results), *plane_maps(results)]
+    return [accuracy_against_ft(results), *by_class, *own]

@@ -1,8 +1,7 @@
 """The mosaic study's own metrics, and the tables and drawings behind its figures."""
 
-from .bayes import ceiling
+from ....score.classifier import answer
 from .draw import draw
-from .plane import probe
-from .scores import OWN_METRICS, details, own_metrics
+from .scores import OWN_METRICS, conclude, measure
 
-__all__ = ["OWN_METRICS", "ceiling", "details", "draw", "own_metrics", "probe"]
+__all__ = ["OWN_METRICS", "answer", "conclude", "draw", "measure"]

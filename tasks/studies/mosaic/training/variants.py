@@ -103,8 +103,7 @@ def choose_method(run: Run) -> Method:
     name = method_of(run.variant)
     if run.plugin is None:
         return METHODS[name]
-    parts = run.plugin.load()[name]
-    about = f"from {run.plugin.path}" + (f" (“{parts.about}”)" if parts.about else "")
+    parts, about = run.plugin.load()[name], run.plugin.describe(name)
     return Method(about, partial(_build_own, parts), losses=(parts.loss or soft_loss,))
 
 

@@ -1,0 +1,25 @@
+"""A few trained convolutions, for pictures that need no backbone."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Stem(nn.Module):
+    """[batch, height, width, 3] -> [batch, rows, columns, width], with each cell's place added."""
+
+    def __init__(self, stride: int, width: int, grid: tuple[int, int]) -> None:
+        super().__init__()
+        self.layers, inputs = nn.Sequential(), 3
+        for remaining in reversed(range(stride.bit_length() - 1)):
+            outputs = max(width >> remaining, 1)
+            # A kernel of 4 keeps each cell centred on its own pixels.
+            halve = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=False)
+            self.layers.extend([halve, nn.BatchNorm2d(outputs), nn.ReLU()])
+            inputs = outputs
+        self.rows = nn.Parameter(0.1 * torch.randn(grid[0], 1, width))
+        self.columns = nn.Parameter(0.1 * torch.randn(grid[1], width))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (
+            self.layers(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1) + self.rows + self.columns
+        )

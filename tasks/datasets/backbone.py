@@ -1,0 +1,110 @@
+"""A frozen timm network that turns pictures into grids of features, each picture only once."""
+
+import hashlib
+import io
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from timm.models import get_pretrained_cfg, is_model, list_models
+from torch import Tensor
+
+from ..errors import SdcError, describe, near_miss
+from ..files import write_whole
+from ..settings import SettingError
+from ..shard.job import ShardJob
+
+HUB_FILE = "model.safetensors"  # timm by itself might fall back on a pickle
+
+
+class Backbone:
+    """`weights` is "hub", "random" or a safetensors file. Faults are those of these settings."""
+
+    def __init__(
+        self, name: str, weights: str, size: int, stride: int | None, job: ShardJob
+    ) -> None:
+        name, self.device = name.removeprefix("timm/"), job.device
+        self.network = _build(name, weights, size, job.workspace.root).eval().to(self.device)
+        config = self.network.pretrained_cfg
+        self.mean, self.std = (torch.tensor(config[x], device=self.device) for x in ("mean", "std"))
+        levels = {x: level for level, x in enumerate(self.network.feature_info.reduction())}
+        if stride is not None and stride not in levels:
+            raise SettingError(("stride",), f"{name} has the strides {[*levels]}, not {stride}.")
+        self.level = levels[stride or max(levels)]
+        try:
+            self.shape = tuple(self._run(np.zeros((1, size, size, 3), np.uint8)).shape[1:])
+        except (RuntimeError, AssertionError) as error:
+            raise SettingError(("image_size",), f"{name} cannot take it ({error}).") from error
+        digest = hashlib.sha256(f"{name} {self.level} {self.mean} {self.std}".encode())
+        digest.update(Path(__file__).read_bytes())
+        for values in self.network.state_dict().values():
+            digest.update(values.cpu().numpy().tobytes())
+        self.folder = job.workspace.store / "features" / digest.hexdigest()[:24]
+
+    def __call__(self, pictures: np.ndarray) -> np.ndarray:
+        """[pictures, size, size, 3] in uint8 -> [pictures, rows, columns, channels] in float16."""
+        keys = [hashlib.sha256(picture.tobytes()).hexdigest()[:32] for picture in pictures]
+        files = [self.folder / key[:2] / f"{key}.npy" for key in keys]
+        features, missing = np.empty((len(pictures), *self.shape), np.float16), []
+        for index, file in enumerate(files):
+            try:
+                features[index] = np.load(file, allow_pickle=False)
+            except (OSError, ValueError, EOFError):
+                missing.append(index)
+        if missing:
+            features[missing] = self._run(pictures[missing]).half().cpu().numpy()
+        if not np.isfinite(features).all():
+            raise SettingError(("backbone",), "its features overflow 16 bits. Choose another.")
+        for index in missing:
+            np.save(stream := io.BytesIO(), features[index])
+            write_whole(files[index], stream.getvalue())
+        return features
+
+    @torch.no_grad()
+    def _run(self, pictures: np.ndarray) -> Tensor:
+        pixels = (torch.tensor(pictures, device=self.device) / 255 - self.mean) / self.std
+        grid = self.network(pixels.permute(0, 3, 1, 2))[self.level]
+        channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
+        return grid if channels_last else grid.permute(0, 2, 3, 1)
+
+
+def _build(name: str, weights: str, size: int, root: Path) -> Any:
+    config = None
+    with suppress(RuntimeError):  # an unknown tag after the dot
+        config = get_pretrained_cfg(name) if is_model(name) else None
+    if config is None:
+        hint = near_miss(name, [*list_models(), *list_models(pretrained=True)])
+        raise SettingError(("backbone",), f"timm has no model {name!r}. {hint}")
+    options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    if weights != "random":
+        file = _fetch(name, config.hf_hub_id) if weights == "hub" else root / weights
+        try:
+            overlay = {"state_dict": load_file(file)}
+        except (OSError, SafetensorError) as error:
+            raise SettingError(("weights",), f"{file}: no safetensors file ({error}).") from error
+        options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
+    torch.manual_seed(0)
+    try:
+        return timm.create_model(name, features_only=True, **options)
+    except (RuntimeError, TypeError, KeyError, AssertionError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise SettingError(("backbone",), f"{name} with {weights} weights: {cause}") from error
+
+
+def _fetch(name: str, repository: str | None) -> str:
+    advice = "Save them in inputs/ as safetensors, and name that file in data.weights."
+    if not repository:
+        raise SettingError(("weights",), f"the hub has none for {name}. {advice}")
+    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE), str):
+        return cached
+    try:
+        return hf_hub_download(repository, HUB_FILE)
+    except Exception as error:  # the client's own, or any of its HTTP library's
+        cause = describe(error).partition("\n")[0]
+        raise SdcError(f"{repository}: cannot fetch the weights ({cause}). {advice}") from error

@@ -1,0 +1,57 @@
+"""What passes between the scorer and a study."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ...models.shared.contract import Output
+from ..shard.reader import Shards
+from ..studies.interface import Task
+
+Tables = dict[str, pd.DataFrame]
+
+
+class Subject(NamedTuple):
+    """One trained run."""
+
+    model: Any
+    task: Task
+    shards: Shards
+    settings: Any  # the experiment's `score`
+    pictured: bool  # whether the report shows examples of it: each variant's first seed
+
+    @property
+    def kept(self) -> int:
+        """The number of test examples whose attention is stored."""
+        examples = self.settings.examples
+        return self.shards.size("test") if examples is None else examples
+
+
+class Measured(NamedTuple):
+    metrics: dict[str, dict[str, float]]  # split -> name -> value, with `n` and `excluded`
+    tables: Tables  # "attention" becomes attention.parquet, and the others are details
+
+
+class Edit(NamedTuple):
+    """Attention to put in place of the model's own, at one query."""
+
+    query: int
+    attention: np.ndarray  # [segments]
+
+    def as_override(self, queries: int) -> Tensor:
+        override = torch.full((1, queries, len(self.attention)), torch.nan)
+        override[0, self.query] = torch.from_numpy(self.attention)
+        return override
+
+
+class Answer(NamedTuple):
+    """For one example. Labels are places in `Shards.info["classes"]`."""
+
+    said: list[int]  # one for each query
+    expected: list[list[int]]  # the right answers
+    correct: bool | None  # if an answer is plainly right or wrong
+    output: Output  # whose prediction is logits, [1, queries, classes]
+    evidence: Tensor  # [1, queries, segments]

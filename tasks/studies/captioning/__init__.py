@@ -1,0 +1,1 @@
+"""Captioning: when the model names an object, is its attention on that object?"""

@@ -1,0 +1,164 @@
+"""Join a split's captions, objects and image files into pictures, and count what is unusable."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from sys import intern
+from typing import Any, NamedTuple
+
+from ....datasets.text import Words, tokenise
+from ....errors import InputError
+from .document import Document, Image, read_document
+from .files import UNSPLIT, Entry, Files
+
+MAX_WORDS_PER_PICTURE = 1000
+OVERHANG, MOST_OVERHANGING = 0.05, 0.2  # of a picture's side, and of a file's boxes
+
+Faults = Counter[str]  # a description -> how often it was met
+
+
+class Thing(NamedTuple):
+    category: str
+    box_xywh: tuple[float, float, float, float]  # in shares of the picture, and within it
+    segmentation: Any
+
+
+@dataclass(slots=True)
+class Picture:
+    id: str
+    entry: Entry
+    size_wh: tuple[int, int]
+    captions: list[Words]
+    things: list[Thing]
+
+
+@dataclass
+class Corpus:
+    splits: dict[str, list[Picture]] = field(default_factory=dict)
+    categories: list[str] = field(default_factory=list)
+    faults: Faults = field(default_factory=Counter)
+
+
+def read_corpus(files: Files, patterns: Sequence[str]) -> Corpus:
+    by_split = defaultdict(list)
+    for entry in files.annotations(patterns):
+        by_split[entry.split].append(entry)
+    corpus, may_test_on_train = Corpus(), not {"test", "validation"} & {*by_split}
+    for split, entries in by_split.items():
+        documents = [read_document(x.file, split != "train" or may_test_on_train) for x in entries]
+        captioned, boxed = (_holding(documents, kind) for kind in ("caption", "bbox"))
+        if captioned and boxed:
+            corpus.splits[split] = _join(captioned, boxed, files, split, corpus.faults)
+            corpus.categories += [category.name for category in boxed.categories]
+        elif found := captioned or boxed:
+            has, lacks = ("captions", "boxes") if captioned else ("boxes", "captions")
+            advice = "Both are needed; data.annotations can leave the file out."
+            raise InputError(f"{found.place}: has {has}, but its split has no {lacks}. {advice}")
+    if not corpus.splits:
+        wanted = "captions_train2017.json and instances_train2017.json"
+        raise InputError(f"{files.path}: has no annotations in COCO's format, such as {wanted}.")
+    if UNSPLIT in corpus.splits and len(corpus.splits) > 1:
+        advice = "Put train, val or test in its name, or leave it out with data.annotations."
+        raise InputError(f"{by_split[UNSPLIT][0].file}: its split is unclear. {advice}")
+    corpus.categories = list(dict.fromkeys(corpus.categories))
+    return corpus
+
+
+def _holding(documents: list[Document], kind: str) -> Document | None:
+    found = [x for x in documents if any(getattr(y, kind) is not None for y in x.annotations)]
+    if len(found) > 1:
+        raise InputError(
+            f"{found[0].place} and {found[1].place} both give {kind!r} for one split. "
+            "Choose with data.annotations, such as '*2017.json'."
+        )
+    return found[0] if found else None
+
+
+def _join(
+    captioned: Document, boxed: Document, files: Files, split: str, faults: Faults
+) -> list[Picture]:
+    images = _images(captioned, boxed)
+    captions, things = _captions(captioned, images, faults), _things(boxed, images, faults)
+    pictures = []
+    for key, image in images.items():
+        if not captions[key]:
+            faults["image(s) with no caption, left out"] += 1
+            continue
+        if sum(map(len, captions[key])) > MAX_WORDS_PER_PICTURE:
+            limit = f"the limit of {MAX_WORDS_PER_PICTURE:,} words"
+            raise InputError(f"{captioned.place}: the captions of image {key} are over {limit}.")
+        if not things[key]:
+            faults["image(s) with no objects, kept"] += 1
+        entry = files.picture(image.file_name, split, f"{captioned.place}, image {key}")
+        size_wh = image.width, image.height
+        pictures.append(Picture(key, entry, size_wh, captions[key], things[key]))
+    return pictures
+
+
+def _images(captioned: Document, boxed: Document) -> dict[str, Image]:
+    """The boxes' file has the last word on a picture's size."""
+    images: dict[str, Image] = {}
+    for document in (captioned, boxed):
+        for index, image in enumerate(document.images):
+            known = images.get(image.id, image).file_name
+            if known.rpartition("/")[2] != image.file_name.rpartition("/")[2]:
+                cause = f"the id {image.id} is that of both {image.file_name} and {known}"
+                raise InputError(f"{document.place}: images[{index}]: {cause}.")
+            images[image.id] = image
+    return images
+
+
+def _captions(
+    document: Document, images: dict[str, Image], faults: Faults
+) -> dict[str, list[Words]]:
+    captions = defaultdict(list)
+    for annotation in (x for x in document.annotations if x.caption is not None):
+        if annotation.image_id not in images:
+            faults["caption(s) of unknown images, left out"] += 1
+        elif words := tokenise(annotation.caption or ""):
+            captions[annotation.image_id].append(tuple(map(intern, words)))
+        else:
+            faults["empty caption(s), left out"] += 1
+    return captions
+
+
+def _things(document: Document, images: dict[str, Image], faults: Faults) -> dict[str, list[Thing]]:
+    names = {category.id: category.name for category in document.categories}
+    if len(names) < len({(x.id, x.name) for x in document.categories}):
+        raise InputError(f"{document.place}: categories: two of them have one id.")
+    things, overhanging, largest = defaultdict(list), 0, 0.0
+    for index, annotation in enumerate(document.annotations):
+        if annotation.bbox is None and annotation.category_id is None:
+            continue
+        place, image = f"{document.place}: annotations[{index}]", images.get(annotation.image_id)
+        if annotation.bbox is None or annotation.category_id not in names:
+            cause = f"category_id {annotation.category_id} is not among the categories"
+            raise InputError(f"{place}: {cause if annotation.bbox else 'bbox is missing'}.")
+        if image is None:
+            faults["object(s) of unknown images, left out"] += 1
+            continue
+        x, y, width, height = annotation.bbox
+        left, right = x / image.width, (x + width) / image.width
+        top, bottom = y / image.height, (y + height) / image.height
+        overhanging += max(right, bottom) > 1 + OVERHANG
+        box = (
+            max(left, 0),
+            max(top, 0),
+            min(right, 1) - max(left, 0),
+            min(bottom, 1) - max(top, 0),
+        )
+        if min(box[2:]) > 0 and all(map(math.isfinite, annotation.bbox)):
+            things[image.id].append(
+                Thing(names[annotation.category_id], box, annotation.segmentation)
+            )
+            largest = max(largest, *annotation.bbox)
+        else:
+            faults["degenerate box(es), left out"] += 1
+    rule = "A bbox is x, y, width and height in pixels"
+    if 0 < largest <= 1:
+        raise InputError(f"{document.place}: its boxes are shares of the picture. {rule}.")
+    if overhanging > max(2, MOST_OVERHANGING * sum(map(len, things.values()))):
+        cause = f"{overhanging:,} boxes reach well past their pictures"
+        raise InputError(f"{document.place}: {cause}. {rule}, not two corners.")
+    return things

@@ -1,0 +1,94 @@
+"""The word table: which categories a word or a phrase may mean."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import NamedTuple
+
+from ....datasets.text import tokenise
+from ....errors import InputError, unknown
+
+PAPERS_TABLE = files(__package__) / "words.csv"
+SEPARATORS = ",;\t|"
+MAX_BYTES = 2**20
+
+
+class Links(NamedTuple):
+    """A concept is a set of categories that some phrase may mean. The first are the single ones."""
+
+    concepts: list[list[int]]
+    phrases: dict[str, int]  # -> a concept, or -1 if the data has none of its categories
+
+
+class _Row(NamedTuple):
+    line: int
+    category: str
+    phrases: list[str]
+
+
+def link_words(categories: Sequence[str], table: Traversable | None = None) -> Links:
+    """A category's own name is always linked."""
+    numbers = defaultdict(set)
+    for number, name in enumerate(categories):
+        numbers[_plain(name)].add(number)
+    rows = papers = _read_rows(PAPERS_TABLE)
+    if table:
+        rows, known = _read_rows(table), {*numbers, *(row.category for row in papers)}
+        for row in (row for row in rows if row.category not in known):
+            raise InputError(
+                f"{table}, line {row.line}: {unknown('category', row.category, numbers)}"
+            )
+    meanings = defaultdict(set, {name: {*own} for name, own in numbers.items() if name})
+    for row in rows:
+        for phrase in (row.category, *row.phrases):
+            meanings[phrase] |= numbers.get(row.category, set())
+    several = sorted({tuple(sorted(x)) for x in meanings.values() if len(x) > 1})
+    concepts = {x: n for n, x in enumerate([*((x,) for x in range(len(categories))), *several])}
+    phrases = {k: concepts.get(tuple(sorted(x)), -1) for k, x in sorted(meanings.items())}
+    return Links(list(map(list, concepts)), phrases)
+
+
+def _plain(text: str) -> str:
+    return " ".join(tokenise(text))
+
+
+def _read_rows(table: Traversable) -> list[_Row]:
+    with table.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{table}: is over the limit of {MAX_BYTES >> 20} MiB.")
+    try:
+        lines = content.decode("utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{table}: is not UTF-8, at byte {error.start}. Save it so.") from error
+    start, separator, header = _find_header(lines, table)
+    category, first = header.index("category"), header.index("words")
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    rows = []
+    for cells in reader:
+        line, names = start + reader.line_num, header + [""] * len(cells)
+        if not any(map(_plain, cells)) or list(map(_plain, cells)) == header:
+            continue
+        if len(cells) <= category or not _plain(cells[category]):
+            raise InputError(f"{table}, line {line}: has no category.")
+        if any("\n" in cell.strip() for cell in cells):
+            raise InputError(f"{table}, line {line}: a cell spans lines. Is a quote left open?")
+        # The words are in their own column, or run on into the columns that have no name.
+        own = [x for n, x in enumerate(cells) if n == first or (n > first and not names[n])]
+        phrases = map(_plain, re.split(f"[{SEPARATORS}]", ",".join(own)))
+        rows.append(_Row(line, _plain(cells[category]), [x for x in phrases if x]))
+    return rows
+
+
+def _find_header(lines: list[str], table: Traversable) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines, start=1):
+        for separator in SEPARATORS:
+            header = list(map(_plain, line.split(separator)))
+            if header.count("category") == header.count("words") == 1:
+                return number, separator, header
+    raise InputError(
+        f"{table}: no line is a header with the columns category and words, once each."
+    )

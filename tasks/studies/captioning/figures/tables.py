@@ -1,0 +1,142 @@
+"""The baselines, the captions' quality, and the results by category, size and kind of evidence."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from ....datasets.text import TOKENISER
+from ....report.parts import Exhibit
+from ....report.tables import (
+    ABSENT,
+    Table,
+    format_estimate,
+    format_p,
+    format_value,
+    results_table,
+    title_of,
+)
+from ....score.results import Results
+from ....score.summary import estimate
+from ..names import BASELINES, RIVALS
+from .groups import by_seed, scored_words
+
+QUALITY = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "cider_d")
+
+
+def exhibits(results: Results) -> list[Exhibit]:
+    words = scored_words(results)
+    found = [_quality(results), _on_references(results)]
+    if len(words):
+        found = [_baselines(results), *found, *_leads(results), *_by_group(results, words)]
+        if words["mask_ft"].notna().any():
+            found.append(_on_masks(results, words.dropna(subset="mask_ft")))
+    return found
+
+
+def _baselines(results: Results) -> Exhibit:
+    """The metric is the paper's, the cosine. The figure and the folded tables have the others."""
+    table = results_table(results, "test", ("cosine", *(f"{x}_cosine" for x in BASELINES)))
+    header = [
+        *table.header[:2],
+        "its own",
+        "flat",
+        "centre prior",
+        "other image",
+        "top-20",
+        "random-20",
+    ]
+    note = (
+        "The cosine with the evidence, in %, for the same words. The centre prior is the mean "
+        "evidence of the training set. “Other image” is the variant's own attention for the same "
+        "categories in the next test image. Top-20 puts equal weight on the variant's largest "
+        "tenth of the cells (20 of 196), and random-20 on any tenth. The cosine favours a map that "
+        "is spread out, so flat attention scores well."
+    )
+    return Exhibit(title="Beside the baselines", note=note, table=table._replace(header=header))
+
+
+def _quality(results: Results) -> Exhibit:
+    constant = results.conclusions["constant"]
+    header, rows = results_table(results, "test", (*QUALITY, "unmatched_rate"))
+    human = results.mean(results.scored_variants[0], "reference_unmatched_rate")
+    rows.append(["best constant", ABSENT, *(format_value(x, constant[x]) for x in QUALITY), ABSENT])
+    rows.append(["the references", *[ABSENT] * (len(header) - 2), format_value("rate", human)])
+    note = (
+        f"Times 100, by pycocoevalcap, with tokens that are {TOKENISER}; published figures mostly "
+        "use the PTB tokeniser. “Unmatched” is the share of linked words whose categories are not "
+        "among the picture's boxes, which happens in the references too. The constant caption was "
+        f"tuned for CIDEr-D on the test references themselves: “{constant['caption']}”."
+    )
+    return Exhibit(title="Caption quality", note=note, table=Table(header, rows))
+
+
+def _on_references(results: Results) -> Exhibit:
+    metrics = ("ft", "ft_chance", "mass", "cosine", "cosine_chance")
+    return Exhibit(
+        title="On the reference captions",
+        note="Under teacher forcing, so that every variant is scored on the same words. In %.",
+        table=results_table(results, "test", [f"reference_{x}" for x in metrics]),
+        folded=True,
+    )
+
+
+def _leads(results: Results) -> Iterator[Exhibit]:
+    header = ["variant", "metric", "lead over seeds", "p", "images, low", "images, high", "it is"]
+    note = (
+        "In points, on the same words. One 95% interval is over seeds, with Holm's p over the "
+        "variants; the other is over resampled test images. A lead is called only if both agree."
+    )
+    for baseline in RIVALS:
+        rows = []
+        for variant, leads in results.conclusions["leads"][baseline].items():
+            for metric, lead in leads.items():
+                ends = [format_value(metric, lead[f"examples_{end}"]) for end in ("low", "high")]
+                cells = [format_estimate(metric, lead), format_p(lead["p"]), *ends]
+                names = [results.label(variant), title_of(metric)]
+                rows.append([*names, *cells, lead["verdict"] or "unsettled"])
+        title = f"Lead over {BASELINES[baseline]}"
+        yield Exhibit(title=title, note=note, table=Table(header, rows), folded=True)
+
+
+def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:
+    columns = ("ft", "mass", "flat_mass", "centre_mass", "cosine", "flat_cosine")
+    titles = ["FT", "mass", "flat mass", "centre mass", "cosine", "flat cosine"]
+    note = (
+        "In %, with intervals over the seeds that say such a word. A word has the category of its "
+        "largest box, and its size is that box's share of the picture. “Words” is the mean count."
+    )
+    for key in ("size", "category"):
+        groups = dict(list(by_seed(words, key).groupby(key, observed=True)))
+        if key == "category":
+            groups = dict(sorted(groups.items(), key=lambda group: -group[1]["words"].sum()))
+        rows = [
+            [str(name), *row]
+            for name, runs in groups.items()
+            for row in _rows(results, runs, columns)
+        ]
+        table = Table([key, "variant", "words", *titles], rows)
+        yield Exhibit(title=f"By {key}", note=note, table=table, folded=True)
+
+
+def _on_masks(results: Results, words: pd.DataFrame) -> Exhibit:
+    names = ("ft", "mass", "ft_chance", "cosine")
+    header = [f"{kind} {title_of(x)}" for kind in ("mask", "box") for x in names]
+    rows = _rows(results, by_seed(words), [*(f"mask_{x}" for x in names), *names])
+    return Exhibit(
+        title="With masks as the evidence",
+        note="In %, on the words whose objects all have a mask, beside the boxes of the same words.",
+        table=Table(["variant", "words", *header], rows),
+        folded=True,
+    )
+
+
+def _rows(results: Results, runs: pd.DataFrame, metrics: Sequence[str]) -> list[list[str]]:
+    return [
+        [
+            results.label(variant),
+            f"{own['words'].mean():.0f}",
+            *(format_estimate(metric, estimate(own[metric])) for metric in metrics),
+        ]
+        for variant in results.scored_variants
+        if len(own := runs.loc[runs["variant"] == variant])
+    ]

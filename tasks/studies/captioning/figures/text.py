@@ -1,0 +1,67 @@
+"""What a reader must know about a captioning experiment to read its tables."""
+
+from typing import Any
+
+from ....report.parts import Published
+from ....score.results import Results
+from ....settings import method_of
+from ..settings import CLOSED
+
+COCO_IMAGES = 123_287
+PAPER = {"cosine": 0.539}
+
+
+def describe(results: Results) -> list[str]:
+    return [_measure(results.about), _data(results.about), _models(results.about)]
+
+
+def drawing_key(info: dict[str, Any]) -> str:
+    return "The evidence is that of the word which the model says by itself."
+
+
+def published(results: Results) -> Published | None:
+    data, info = results.about["data"], results.about["info"]
+    whole = info["source_images"] > 0.99 * COCO_IMAGES and not (data["train"] or data["test"])
+    vgg = "vgg19" in (data["backbone"] or "") and data["weights"] != "random"
+    if not (whole and vgg and info["grid"] == [14, 14] and data["words"] is None):
+        return None
+    note = (
+        "“Paper” is from Pandey, Vashisht and Ramaswamy (2022), with their own training. They also "
+        "give cosines of 42.9 for top-20 and 24 for random-20, and a BLEU-4 of 24.2."
+    )
+    return Published(note=note, split="test", values={"SM": PAPER})
+
+
+def _measure(about: dict[str, Any]) -> str:
+    beam, table = about["score"]["beam"], about["data"]["words"]
+    table = table or "the table of Pandey, Vashisht and Ramaswamy (2022)"
+    return (
+        f"FT, mass and cosine are over the words of generated captions (beam of {beam}) that {table} "
+        "links to a category. A word's evidence is the boxes of those categories. Accuracy is the "
+        "share of such words in the reference captions that the model, given the words before, "
+        "predicts itself or by another word of the category."
+    )
+
+
+def _data(about: dict[str, Any]) -> str:
+    info, data, examples = about["info"], about["data"], about["examples"]
+    source = "convolutions trained with the model"
+    if data["backbone"]:
+        weights = {"hub": "pretrained weights", "random": "random weights"}.get(data["weights"])
+        source = f"a frozen {data['backbone']} with {weights or data['weights']}"
+    text = (
+        f"There are {examples['train']:,} training and {examples['test']:,} test images, of the "
+        f"{info['source_images']:,} that this data has. Each is stretched to {data['image_size']} "
+        f"pixels and seen as {info['grid'][0]}×{info['grid'][1]} cells, through {source}."
+    )
+    return " ".join([text, *info["notes"]])
+
+
+def _models(about: dict[str, Any]) -> str:
+    methods = {method_of(name): x["about"] for name, x in about["variants"].items()}
+    text = "The model is Show, Attend and Tell. "
+    text += "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
+    text += "Its first state comes from the mean feature, which is a path around the attention."
+    if any(name.endswith(CLOSED) for name in about["variants"]):
+        text += f" In a variant marked {CLOSED}, that state is learned instead."
+    return text

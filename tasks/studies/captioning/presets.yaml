@@ -1,0 +1,62 @@
+captioning-shapes:
+  about: Captions of drawn shapes, with a few trained convolutions
+  cost: 5 min on 2 cores
+  source: shapes
+  experiment:
+    study: captioning
+    data: {path: data/shapes, backbone: null, image_size: 48, stride: 8, seed: 0}
+    train:
+      variants: [SM, SM-closed, SpMax, Uniform]
+      seeds: [0, 1, 2]
+      epochs: 8
+      lr: [0.003]
+      schedule: cosine
+      embedding_width: 32
+      dropout: 0
+    score: {examples: 500, beam: 3}
+
+coco:
+  about: Show, Attend and Tell on a part of COCO, over a frozen ResNet-18
+  cost: 15 min on 2 cores
+  source: coco
+  experiment:
+    study: captioning
+    data:
+      path: data/coco
+      backbone: resnet18.a1_in1k
+      image_size: 224
+      train: 3000  # at most this many images
+      validation: 300
+      test: 1000
+      seed: 0
+    train:
+      variants: [SM, SM-closed, SpMax, Uniform]
+      seeds: [0, 1, 2]
+      epochs: 8
+      lr: [0.003]
+      schedule: cosine
+    score: {examples: 1000, beam: 3}
+
+coco-paper:
+  about: The paper's case study, on all of COCO 2017 with VGG-19's 14×14 grid
+  cost: 900 core-hours
+  source: coco
+  experiment:
+    study: captioning
+    data:
+      path: data/coco
+      backbone: vgg19.tv_in1k
+      image_size: 224
+      stride: 16
+      validation: 5000  # of the training images; val2017 is the test set
+      seed: 0
+    train:
+      variants: [SM, SM-closed, Uniform]
+      seeds: [0, 1, 2]
+      epochs: 10
+      lr: [0.0004]
+      embedding_width: 512
+      state_width: 512
+      attention_width: 512
+      dropout: 0.5
+    score: {examples: 1000, beam: 3}

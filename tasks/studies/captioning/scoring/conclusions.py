@@ -1,0 +1,24 @@
+"""What takes all the runs to say: whether attention beats the baselines, and the caption to beat."""
+
+from typing import Any
+
+from ....score.baselines import compare_with_baseline
+from ....score.captions import score_captions
+from ....score.constant_caption import best_constant_caption
+from ....score.parts import Tables
+from ....shard.reader import Shards
+from ....train.feed import in_order
+from ..names import RIVALS
+from .said import spell
+
+
+def conclude(tables: Tables, shards: Shards) -> dict[str, Any]:
+    batches = in_order(shards, "test", shards.size("test"))
+    references = [spell(row, shards.info) for rows in batches for row in rows["words"]]
+    constant = best_constant_caption(references)
+    scores = score_captions([constant] * len(references), references)
+    words = tables.get("words")
+    return {
+        "constant": {"caption": " ".join(constant), **scores},
+        "leads": {} if words is None else {x: compare_with_baseline(words, x) for x in RIVALS},
+    }

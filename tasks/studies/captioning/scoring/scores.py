@@ -1,0 +1,129 @@
+"""One run's scores. Attention is scored on its own captions, and accuracy on the references."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ....datasets.text import Words
+from ....score.baselines import COMPARED, score_borrowed, score_top
+from ....score.captions import CAPTION_METRICS, score_captions
+from ....score.metrics import LOCALISATION, score_queries
+from ....score.parts import Measured, Subject
+from ....score.run_scorer import score_split, summarise_queries
+from ....shard.reader import Columns
+from ....train.feed import in_order
+from ..names import BASELINES
+from .examples import linked_boxes, strips
+from .said import Said, say, spell
+
+TRAIN_IMAGES = 500  # the training split is scored on so many
+
+_BY_WORD = (
+    *(f"{baseline}_{metric}" for baseline in BASELINES for metric in COMPARED),
+    *(f"mask_{metric}" for metric in LOCALISATION),
+)
+_OF_REFERENCES = (*LOCALISATION, "unmatched_rate")
+OWN_METRICS = (
+    *("unmatched_rate", *CAPTION_METRICS, *_BY_WORD),
+    *(f"reference_{metric}" for metric in _OF_REFERENCES),
+)
+
+
+class Written(NamedTuple):
+    images: list[str]  # the data's own ids
+    captions: list[Words]
+    references: list[list[Words]]
+    words: Columns  # a row for each linked word
+
+
+def measure(subject: Subject) -> Measured:
+    metrics, tables = {}, {}
+    for split in subject.shards.splits:
+        limit = TRAIN_IMAGES if split == "train" else None
+        forced = score_split(subject.model, subject.task, subject.shards, split, 0, limit).means()
+        written = _write(subject, split, limit)
+        words = _score_words(written.words, subject.shards.info)
+        own = summarise_queries(words) | {x: words[x].mean() for x in _BY_WORD if x in words}
+        for counted in (forced, own):
+            counted["unmatched_rate"] = counted["excluded"] / (counted["n"] or np.nan)
+        metrics[split] = forced | own | {f"reference_{x}": forced[x] for x in _OF_REFERENCES}
+        metrics[split] |= score_captions(written.captions, written.references)
+        if split == "test":
+            tables = _tables(subject, written, words)
+    return Measured(metrics, tables)
+
+
+def _write(subject: Subject, split: str, limit: int | None) -> Written:
+    model, task, shards, settings, _ = subject
+    written, parts = Written([], [], [], {}), defaultdict(list)
+    for rows in in_order(shards, split, task.evaluation_batch_size, limit):
+        batch = task.collate(split, rows)
+        said = say(model, batch, shards.info, settings.beam, settings.max_words)
+        maps = {"attention": said.output.attention, "evidence": said.evidence}
+        if "masks" in rows:
+            masks = torch.tensor(rows["masks"], device=said.links.device)
+            maps["mask"] = batch.evidence._replace(maps=masks).evidence(said.links)
+        for name, column in _linked_words(said, maps, rows, shards.info).items():
+            parts[name].append(column + len(written.images) if name == "id" else column)
+        written.images.extend(rows["id"].tolist())
+        written.captions.extend(said.captions)
+        written.references.extend(spell(row, shards.info) for row in rows["words"])
+    return written._replace(words={name: np.concatenate(x) for name, x in parts.items()})
+
+
+def _linked_words(
+    said: Said, maps: dict[str, torch.Tensor], rows: Columns, info: dict[str, Any]
+) -> Columns:
+    linked = said.links >= 0
+    columns = {"prediction": said.words, "concept": said.links, **maps}
+    words = {name: x[linked].cpu().numpy() for name, x in columns.items()}
+    words["id"], words["query"] = linked.nonzero().cpu().numpy().T
+    if "boxes" in rows:  # a word takes the category and the size of its largest box
+        areas = rows["boxes"][words["id"], :, 2:].prod(-1)
+        categories = rows["categories"][words["id"]]
+        for area, own, concept in zip(areas, categories, words["concept"], strict=True):
+            area[~linked_boxes(own, concept, info)] = -1
+        found, largest = areas.max(-1) >= 0, areas.argmax(-1)
+        words["size"] = np.where(found, areas.max(-1), np.nan)
+        words["category"] = np.where(found, categories[np.arange(len(areas)), largest], -1)
+    return words
+
+
+def _score_words(words: Columns, info: dict[str, Any]) -> pd.DataFrame:
+    attention, evidence = words["attention"], words["evidence"]
+    flat, centre = np.ones_like(attention), np.broadcast_to(info["centre_prior"], attention.shape)
+    baselines = {
+        "flat": score_queries(flat, evidence),
+        "centre": score_queries(centre, evidence),
+        "other": score_borrowed(attention, evidence, words["id"], words["concept"]),
+        "top20": score_top(attention, evidence),
+        "random20": score_top(flat, evidence),
+    }
+    scores = {name: words[name] for name in ("id", "query", "size") if name in words}
+    scores["word"] = np.array(info["classes"], object)[words["prediction"]]
+    scores |= score_queries(attention, evidence)
+    scores |= {f"{name}_{x}": baselines[name][x] for name in BASELINES for x in COMPARED}
+    if "mask" in words:
+        scores["category"] = np.array([*info["categories"], None], object)[words["category"]]
+        on_masks = score_queries(attention, np.nan_to_num(words["mask"]))
+        scores |= {f"mask_{metric}": on_masks[metric] for metric in LOCALISATION}
+    return pd.DataFrame(scores)
+
+
+def _tables(subject: Subject, written: Written, words: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    maps = words[["id", "query", "word"]].assign(
+        grid=[subject.task.grid] * len(words),
+        attention=list(written.words["attention"]),
+        evidence=list(written.words["evidence"]),
+        prediction=written.words["prediction"],
+    )
+    captions = pd.DataFrame({"image": written.images, "caption": map(" ".join, written.captions)})
+    tables = {
+        "attention": maps.loc[maps["id"] < subject.kept],
+        "words": words,
+        "captions": captions.reset_index(names="id"),
+    }
+    return tables | ({"strips": strips(subject)} if subject.pictured else {})
