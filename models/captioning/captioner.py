@@ -57,9 +57,10 @@ class Captioner(AttentionModel[Captioned, Seen]):
         self.score = nn.Linear(architecture.attention_width, 1, bias=False)  # w
         self.gate = nn.Linear(state, 1)
         self.cell = nn.LSTMCell(architecture.embedding_width + channels, state)
-        self.speak = nn.Sequential(
-            nn.Dropout(architecture.dropout), nn.Linear(state, architecture.vocabulary)
-        )
+        self.mix = nn.Linear(state + channels, architecture.embedding_width)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.output = nn.Linear(architecture.embedding_width, architecture.vocabulary)
+        nn.init.normal_(self.embed.weight, std=0.1)
 
     def encode(self, inputs: Captioned) -> Seen:
         features = self.stem(inputs.features).flatten(1, 2)
@@ -71,20 +72,20 @@ class Captioner(AttentionModel[Captioned, Seen]):
         """Teacher forcing. The prediction is logits, [batch, queries, vocabulary]."""
         words, steps = encoded.words, _places_by_step(encoded.words)
         places, sizes = torch.cat(steps), [len(step) for step in steps]
-        previous = self.embed(words_before(words).flatten()[places]).split(sizes)
+        previous = self.embed(words_before(words).flatten()[places])
         image = steps[0] // words.shape[1]
         features, keys = encoded.features[image], encoded.keys[image]
-        state, states, weights = encoded.start[image].chunk(2, -1), [], []
-        for step, embedded in zip(steps, previous, strict=True):
+        state, taken = encoded.start[image].chunk(2, -1), []
+        for step, embedded in zip(steps, previous.split(sizes), strict=True):
             if (live := len(step)) < len(keys):
                 features, keys, state = features[:live], keys[:live], tuple(x[:live] for x in state)
             override = None if attention is None else attention.flatten(0, 1)[step]
-            state, alpha = self._step(features, keys, state, embedded, override)
-            states.append(state[0])
-            weights.append(alpha)
+            state, context, alpha = self._step(features, keys, state, embedded, override)
+            taken.append((state[0], context, alpha))
+        hidden, context, alpha = map(torch.cat, zip(*taken, strict=True))
         logits, alpha = (
             x.new_zeros(words.numel(), x.shape[-1]).index_copy_(0, places, x).view(*words.shape, -1)
-            for x in (self.speak(torch.cat(states)), torch.cat(weights))
+            for x in (self._logits(previous, hidden, context), alpha)
         )
         return Output(logits, alpha, (words != PAD)[..., None].expand_as(alpha))
 
@@ -97,22 +98,28 @@ class Captioner(AttentionModel[Captioned, Seen]):
 
         def step(state: State, last: Tensor, place: int) -> tuple[State, Tensor]:
             override = None if attention is None else attention[:, place].repeat_interleave(beam, 0)
-            state, _ = self._step(features, keys, state, self.embed(last), override)
-            return state, self.speak(state[0])
+            word = self.embed(last)
+            state, context, _ = self._step(features, keys, state, word, override)
+            return state, self._logits(word, state[0], context)
 
         words = beam_search(step, start.chunk(2, -1), beam, max_words)
         return words, self.decode(encoded._replace(words=words), attention)
 
     def _step(
         self, features: Tensor, keys: Tensor, state: State, word: Tensor, override: Tensor | None
-    ) -> tuple[State, Tensor]:
+    ) -> tuple[State, Tensor, Tensor]:
         # z_j = w · relu(A x_j + B h)
         scores = self.score((keys + self.query(state[0])[:, None]).relu_()).squeeze(-1)
         alpha = self.mechanism(scores, None)
         if override is not None:
             alpha = torch.where(override.isnan(), alpha, override)
         context = (alpha[:, None] @ features).squeeze(1) * self.gate(state[0]).sigmoid()
-        return self.cell(torch.cat([word, context], -1), state), alpha
+        return self.cell(torch.cat([word, context], -1), state), context, alpha
+
+    def _logits(self, word: Tensor, hidden: Tensor, context: Tensor) -> Tensor:
+        """The paper's deep output, its equation 7."""
+        mixed = word + self.mix(self.dropout(torch.cat([hidden, context], -1)))
+        return self.output(self.dropout(mixed.tanh()))
 
 
 def words_before(words: Tensor) -> Tensor:

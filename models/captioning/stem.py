@@ -12,9 +12,8 @@ class Stem(nn.Module):
         self.layers, inputs = nn.Sequential(), 3
         for remaining in reversed(range(stride.bit_length() - 1)):
             outputs = max(width >> remaining, 1)
-            # A kernel of 4 keeps each cell centred on its own pixels.
-            halve = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=False)
-            self.layers.extend([halve, nn.BatchNorm2d(outputs), nn.ReLU()])
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+            self.layers.extend([convolution, nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU()])
             inputs = outputs
         self.rows = nn.Parameter(0.1 * torch.randn(grid[0], 1, width))
         self.columns = nn.Parameter(0.1 * torch.randn(grid[1], width))

@@ -39,16 +39,16 @@ def write_captioned_scenes(folder: Path, scenes: dict[str, int] = SCENES) -> Non
 
 
 def caption(scene: list[SceneObject], random: Generator) -> str:
-    """Two objects and how they lie, or all of them from left to right."""
+    """Two objects and how they lie, or all of them, in any order."""
+    first, second, *others = (scene[x] for x in random.permutation(len(scene)))
     if random.random() < 0.5:
-        first, second = (scene[x] for x in random.permutation(len(scene))[:2])
         return f"{_name(first)} {first.relation_to(second)} {_name(second)}"
-    *others, last = map(_name, sorted(scene, key=lambda item: item.centre_xy))
-    return f"there is {', '.join(others)} and {last}"
+    return f"there is {', '.join(map(_name, [*others, first]))} and {_name(second)}"
 
 
 def _name(item: SceneObject) -> str:
-    return f"a {item.colour} {item.shape}"
+    # An LSTM attends before it reads the last word, so the colour must come two ahead of the noun.
+    return f"a {item.colour} {item.material} {item.shape}"
 
 
 def _annotate(item: SceneObject) -> dict[str, Any]:

@@ -17,7 +17,7 @@ COLOURS = {
     "white": (240, 240, 240),
 }
 SIZES = {"small": 0.22, "large": 0.3}  # an object's side, as a share of the picture's
-MATERIALS = ("plain", "striped")
+MATERIALS = ("solid", "striped")
 RELATIONS = ("left of", "right of", "above", "below")
 BACKGROUND = (45, 45, 52)
 GAP, STRIPES = 0.02, 3  # between objects, and across one
