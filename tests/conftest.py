@@ -35,7 +35,7 @@ def as_on_a_worker():
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("SDC_TEST_DATA"):
-        pytest.skip("set SDC_TEST_DATA to a folder with cifar10/, mnist/ and CUB_200_2011/")
+        pytest.skip("set SDC_TEST_DATA to a folder of real data sets")
     return Path(os.environ["SDC_TEST_DATA"]).resolve()
 
 

@@ -3,9 +3,11 @@
 import gzip
 import io
 import re
+import signal
 import struct
 import subprocess
 import tarfile
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -116,6 +118,20 @@ def command(folder, *words, status=0, env=None):
     assert done.returncode == status, output
     assert "Traceback" not in output
     return output
+
+
+@contextmanager
+def inspecting(folder, experiment):
+    """`sdc inspect` and its address. It must end quietly."""
+    words = ["sdc", "inspect", experiment, "--no-browser"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(words, cwd=folder, **pipes) as server:
+        try:
+            yield server, server.stdout.readline().split()[3]
+            server.send_signal(signal.SIGINT)
+            assert (server.communicate(timeout=30)[0], server.returncode) == ("", 0)
+        finally:
+            server.kill()
 
 
 def random_pictures(count, seed, shape=(3, 32, 32)):

@@ -25,6 +25,7 @@ class Architecture:
     attention_width: int
     dropout: float = 0.0
     closed: bool = False  # start from a learned state, not from the mean feature
+    normalise_context: bool = False
 
 
 class Captioned(NamedTuple):
@@ -45,22 +46,21 @@ class Captioner(AttentionModel[Captioned, Seen]):
     ) -> None:
         super().__init__()
         channels, state = architecture.channels, architecture.state_width
-        self.mechanism, self.stem, self.closed = (
-            mechanism,
-            stem or nn.Identity(),
-            architecture.closed,
-        )
+        self.mechanism, self.closed = mechanism, architecture.closed
+        self.stem = stem or nn.Identity()
         self.embed = nn.Embedding(architecture.vocabulary, architecture.embedding_width)
         self.begin = nn.Linear(channels, 2 * state)
         self.key = nn.Linear(channels, architecture.attention_width)  # A
         self.query = nn.Linear(state, architecture.attention_width, bias=False)  # B
         self.score = nn.Linear(architecture.attention_width, 1, bias=False)  # w
+        # Not in the paper: attention starts flat, and a mean over many cells is a faint signal.
+        normalise = nn.LayerNorm if architecture.normalise_context else nn.Identity
+        self.normalise = normalise(channels, elementwise_affine=False)
         self.gate = nn.Linear(state, 1)
         self.cell = nn.LSTMCell(architecture.embedding_width + channels, state)
         self.mix = nn.Linear(state + channels, architecture.embedding_width)
         self.dropout = nn.Dropout(architecture.dropout)
         self.output = nn.Linear(architecture.embedding_width, architecture.vocabulary)
-        nn.init.normal_(self.embed.weight, std=0.1)
 
     def encode(self, inputs: Captioned) -> Seen:
         features = self.stem(inputs.features).flatten(1, 2)
@@ -113,13 +113,13 @@ class Captioner(AttentionModel[Captioned, Seen]):
         alpha = self.mechanism(scores, None)
         if override is not None:
             alpha = torch.where(override.isnan(), alpha, override)
-        context = (alpha[:, None] @ features).squeeze(1) * self.gate(state[0]).sigmoid()
+        context = self.normalise((alpha[:, None] @ features)[:, 0]) * self.gate(state[0]).sigmoid()
         return self.cell(torch.cat([word, context], -1), state), context, alpha
 
     def _logits(self, word: Tensor, hidden: Tensor, context: Tensor) -> Tensor:
         """The paper's deep output, its equation 7."""
         mixed = word + self.mix(self.dropout(torch.cat([hidden, context], -1)))
-        return self.output(self.dropout(mixed.tanh()))
+        return self.output(self.dropout(mixed))
 
 
 def words_before(words: Tensor) -> Tensor:

@@ -20,9 +20,8 @@ def caption_loss(
 ) -> Tensor:
     """[batch]."""
     output, starts = model(inputs), caption_starts(words)
-    total = word_losses(output, words).sum(1) + coverage_weight * _coverage(
-        output.attention, starts
-    )
+    total = word_losses(output, words).sum(1)
+    total = total + coverage_weight * _coverage(output.attention, starts)
     if entropy_weight:
         total = total + entropy_weight * entropy(output.attention).sum(1)
     return total / starts.sum(1)

@@ -19,6 +19,5 @@ class Stem(nn.Module):
         self.columns = nn.Parameter(0.1 * torch.randn(grid[1], width))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (
-            self.layers(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1) + self.rows + self.columns
-        )
+        features = self.layers(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return features + self.rows + self.columns

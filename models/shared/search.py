@@ -38,10 +38,8 @@ def beam_search(step: Step, state: State, beam: int, max_words: int) -> Tensor:
         choices[ended] = -torch.inf
         choices[ended, PAD] = 0
         scores, picks = (scores.view(-1, 1) + choices).view(batch, -1).topk(beam)
-        parents, last = (
-            (firsts + picks // logits.shape[-1]).ravel(),
-            picks.ravel() % logits.shape[-1],
-        )
+        parents = (firsts + picks // logits.shape[-1]).ravel()
+        last = picks.ravel() % logits.shape[-1]
         state, words = tuple(part[parents] for part in state), words[parents]
         words[:, place], ended = last, ended[parents] | (last == END)
         if ended[::beam].all():  # scores only fall, so no other beam can overtake the best

@@ -1,5 +1,6 @@
 """A frozen timm network that turns pictures into grids of features, each picture only once."""
 
+import copy
 import hashlib
 import io
 from contextlib import suppress
@@ -89,9 +90,20 @@ def _build(name: str, weights: str, size: int, root: Path) -> Any:
         except (OSError, SafetensorError) as error:
             raise SettingError(("weights",), f"{file}: no safetensors file ({error}).") from error
         options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
-    torch.manual_seed(0)
+    network = _create(name, weights, options, seed=0)
+    if weights != "random":
+        # timm passes over what a file lacks, and renames keys, so only a second seed shows a gap.
+        other = _create(name, weights, options, seed=1).state_dict()
+        if lacking := [k for k, x in network.state_dict().items() if not x.equal(other[k])]:
+            cause = f"{len(lacking)} of its tensors are not in the file, such as {lacking[0]}"
+            raise SettingError(("weights",), f"{name} with {weights} weights: {cause}.")
+    return network
+
+
+def _create(name: str, weights: str, options: dict[str, Any], seed: int) -> Any:
+    torch.manual_seed(seed)
     try:
-        return timm.create_model(name, features_only=True, **options)
+        return timm.create_model(name, features_only=True, **copy.deepcopy(options))
     except (RuntimeError, TypeError, KeyError, AssertionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise SettingError(("backbone",), f"{name} with {weights} weights: {cause}") from error

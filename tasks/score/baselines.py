@@ -36,7 +36,7 @@ def score_top(attention: np.ndarray, evidence: np.ndarray) -> dict[str, np.ndarr
 def score_borrowed(
     attention: np.ndarray, evidence: np.ndarray, example: np.ndarray, kind: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each query with the attention of the next example that has one of its kind, or else of any."""
+    """Each query with the attention of the next example that has its kind, or else of any."""
     lender = _next_example(example)
     for own in (np.flatnonzero(kind == x) for x in np.unique(kind)):
         if len(set(example[own])) > 1:

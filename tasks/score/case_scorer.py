@@ -63,10 +63,8 @@ class CaseScorer:
 
     def _measure(self, record: Record) -> Measured:
         task = self.trained.open_task(record)
-        model, pictured = (
-            self.trained.open_model(record, task),
-            record.key in self.pictured.values(),
-        )
+        model = self.trained.open_model(record, task)
+        pictured = record.key in self.pictured.values()
         subject = Subject(model, task, self.shards, self.experiment.score, pictured)
         metrics, tables = self.scoring.measure(subject)
         return Measured(metrics, tables | {"curves": pd.DataFrame(record.curve)})

@@ -65,10 +65,8 @@ def _score_batch(
     judged = task.judge(batch, output)
     attention, evidence, valid = map(_array, (output.attention, judged.evidence, output.valid))
     real = valid.any(-1)  # [batch, queries]
-    asked, losses = (
-        real if judged.asked is None else _array(judged.asked),
-        _array(judged.loss)[real],
-    )
+    asked = real if judged.asked is None else _array(judged.asked)
+    losses = _array(judged.loss)[real]
     if not (np.isfinite(attention).all() and np.isfinite(losses).all()):
         raise NotFinite
 

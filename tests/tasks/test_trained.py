@@ -1,6 +1,4 @@
 import shutil
-import signal
-import subprocess
 
 import httpx
 import psutil
@@ -12,7 +10,7 @@ import sdc
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.errors import InputError
 from sdc.tasks.score.results import Results
-from support import code_blocks, run_here
+from support import code_blocks, inspecting, run_here
 
 PARAMS = """\
 sources: {}
@@ -90,15 +88,8 @@ def test_later_edits_never_give_another_model(trained, tmp_path):
 
 @pytest.fixture(scope="module")
 def served(trained):
-    words = ["sdc", "inspect", "digits", "--no-browser"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(words, cwd=trained.root, **pipes) as server:
-        try:
-            yield server, server.stdout.readline().split()[3]
-            server.send_signal(signal.SIGINT)
-            assert (server.communicate(timeout=30)[0], server.returncode) == ("", 0)
-        finally:
-            server.kill()
+    with inspecting(trained.root, "digits") as served:
+        yield served
 
 
 def test_inspect_in_a_browser(trained, served, page):

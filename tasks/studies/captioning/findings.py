@@ -16,8 +16,8 @@ def headline(results: Results) -> str:
     quality = f"a CIDEr-D of {100 * own:.1f}, and the best constant caption {100 * constant:.1f}."
     if not scored:
         return (
-            "No word could be scored: no generated caption names a category that its picture holds. "
-            f"{variant} has {quality}"
+            "No word could be scored: no generated caption names a category that its picture "
+            f"holds. {variant} has {quality}"
         )
     mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
     return (

@@ -59,4 +59,5 @@ coco-paper:
       state_width: 512
       attention_width: 512
       dropout: 0.5
+      normalise_context: false
     score: {examples: 1000, beam: 3}

@@ -80,6 +80,7 @@ class Train(TrainSettings):
     attention_width: Width = 64
     stem_width: Width = 64
     dropout: Annotated[float, Limits(ge=0, lt=1)] = 0.3
+    normalise_context: Switch = True
 
     def __post_init__(self) -> None:
         methods = [*METHODS]

@@ -124,7 +124,7 @@ def _on_masks(results: Results, words: pd.DataFrame) -> Exhibit:
     rows = _rows(results, by_seed(words), [*(f"mask_{x}" for x in names), *names])
     return Exhibit(
         title="With masks as the evidence",
-        note="In %, on the words whose objects all have a mask, beside the boxes of the same words.",
+        note="In %, on the words whose objects all have a mask, beside the same words' boxes.",
         table=Table(["variant", "words", *header], rows),
         folded=True,
     )

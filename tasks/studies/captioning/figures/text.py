@@ -36,10 +36,10 @@ def _measure(about: dict[str, Any]) -> str:
     beam, table = about["score"]["beam"], about["data"]["words"]
     table = table or "the table of Pandey, Vashisht and Ramaswamy (2022)"
     return (
-        f"FT, mass and cosine are over the words of generated captions (beam of {beam}) that {table} "
-        "links to a category. A word's evidence is the boxes of those categories. Accuracy is the "
-        "share of such words in the reference captions that the model, given the words before, "
-        "predicts itself or by another word of the category."
+        f"FT, mass and cosine are over the words of generated captions (beam of {beam}) that "
+        f"{table} links to a category. A word's evidence is the boxes of those categories. "
+        "Accuracy is the share of such words in the reference captions that the model, given the "
+        "words before, predicts itself or by another word of the category."
     )
 
 

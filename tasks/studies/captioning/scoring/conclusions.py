@@ -1,4 +1,4 @@
-"""What takes all the runs to say: whether attention beats the baselines, and the caption to beat."""
+"""Over all the runs: whether attention beats the baselines, and the caption to beat."""
 
 from typing import Any
 

@@ -80,6 +80,7 @@ class CaptioningTask:
             attention_width=settings.attention_width,
             dropout=settings.dropout,
             closed=self.run.variant.endswith(CLOSED),
+            normalise_context=settings.normalise_context,
         )
         stem = Stem(stride, settings.stem_width, info["grid"]) if stride else None
         model = Captioner(architecture, self.mechanism, stem)
