@@ -22,7 +22,8 @@ def write_captioned_scenes(folder: Path, scenes: dict[str, int] = SCENES) -> Non
         for split, count in scenes.items():
             images, captions, objects = [], [], []
             for number in range(count):
-                scene, name = random_scene(random.integers(2, 5), random), f"{split}{number}.png"
+                scene = random_scene(int(random.integers(2, 5)), random)
+                name = f"{split}{number}.png"
                 draw_scene(scene, SIDE).save(stream := io.BytesIO(), "PNG")
                 archive.writestr(ZipInfo(f"{split}/{name}"), stream.getvalue())
                 images.append({"id": number, "file_name": name, "width": SIDE, "height": SIDE})

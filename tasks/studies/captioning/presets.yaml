@@ -8,10 +8,12 @@ captioning-shapes:
     train:
       variants: [SM, SM-closed, SpMax, Uniform]
       seeds: [0, 1, 2]
-      epochs: 8
-      lr: [0.003]
+      epochs: 12
+      lr: [0.006]
       schedule: cosine
+      coverage_weight: [0]  # most cells are empty, and the penalty would drive attention there
       embedding_width: 32
+      state_width: 64
       dropout: 0
     score: {examples: 500, beam: 3}
 

@@ -4,6 +4,7 @@ import json
 import zlib
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 from zipfile import BadZipFile
 
@@ -77,7 +78,7 @@ def _without_mask(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _section(tree: dict[str, Any], name: str, kind: type[T], file: Traversable) -> list[T]:
-    adapter = TypeAdapter(list[kind], config=ConfigDict(coerce_numbers_to_str=True))
+    adapter = TypeAdapter(GenericAlias(list, kind), config=ConfigDict(coerce_numbers_to_str=True))
     try:
         return adapter.validate_python(tree.pop(name, []))
     except ValidationError as invalid:

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
     @property
     def parts(self) -> list[str]:
-        archive = [self.root.filename.stem] if isinstance(self.root, zipfile.Path) else []
+        archive = [Path(self.root.filename).stem] if isinstance(self.root, zipfile.Path) else []
         return [*archive, *self.name.split("/")]
 
     @property

@@ -41,7 +41,7 @@ def _read_polygon(polygon: Any, height: int, width: int) -> np.ndarray | None:
     return _decode(coco_mask.frPyObjects([points.ravel().tolist()], height, width)[0]) > 0
 
 
-def _read_runs(runs: dict[str, Any], height: int, width: int) -> np.ndarray | None:
+def _read_runs(runs: Any, height: int, width: int) -> np.ndarray | None:
     counts = runs["counts"]
     if runs["size"] != [height, width]:
         return None

@@ -4,14 +4,13 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import NamedTuple
 
 from ....datasets.text import tokenise
 from ....errors import InputError, unknown
 
-PAPERS_TABLE = files(__package__) / "words.csv"
+PAPERS_TABLE = Path(__file__).with_name("words.csv")
 SEPARATORS = ",;\t|"
 MAX_BYTES = 2**20
 
@@ -29,7 +28,7 @@ class _Row(NamedTuple):
     phrases: list[str]
 
 
-def link_words(categories: Sequence[str], table: Traversable | None = None) -> Links:
+def link_words(categories: Sequence[str], table: Path | None = None) -> Links:
     """A category's own name is always linked."""
     numbers = defaultdict(set)
     for number, name in enumerate(categories):
@@ -55,7 +54,7 @@ def _plain(text: str) -> str:
     return " ".join(tokenise(text))
 
 
-def _read_rows(table: Traversable) -> list[_Row]:
+def _read_rows(table: Path) -> list[_Row]:
     with table.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -83,7 +82,7 @@ def _read_rows(table: Traversable) -> list[_Row]:
     return rows
 
 
-def _find_header(lines: list[str], table: Traversable) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], table: Path) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, start=1):
         for separator in SEPARATORS:
             header = list(map(_plain, line.split(separator)))

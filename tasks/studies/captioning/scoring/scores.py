@@ -115,7 +115,7 @@ def _score_words(words: Columns, info: dict[str, Any]) -> pd.DataFrame:
 
 def _tables(subject: Subject, written: Written, words: pd.DataFrame) -> dict[str, pd.DataFrame]:
     maps = words[["id", "query", "word"]].assign(
-        grid=[subject.task.grid] * len(words),
+        grid=pd.Series([subject.task.grid] * len(words), dtype=object),
         attention=list(written.words["attention"]),
         evidence=list(written.words["evidence"]),
         prediction=written.words["prediction"],
