@@ -34,14 +34,15 @@ coco:
     train:
       variants: [SM, SM-closed, SpMax, Uniform]
       seeds: [0, 1, 2]
-      epochs: 8
-      lr: [0.003]
+      epochs: 4
+      lr: [0.008]
       schedule: cosine
+      dropout: 0.2
     score: {examples: 1000, beam: 3}
 
 coco-paper:
   about: The paper's case study, on all of COCO 2017 with VGG-19's 14×14 grid
-  cost: 900 core-hours
+  cost: 300 core-hours
   source: coco
   experiment:
     study: captioning

@@ -1,0 +1,53 @@
+"""Peak memory of sharding and of training a captioner, as the images grow fourfold (Linux)."""
+
+import tempfile
+from pathlib import Path
+
+from common import Silent, fresh_processes, memory_mb, open_site, preset, publish
+
+from sdc.tasks.download.captioned_scenes import write_captioned_scenes
+from sdc.tasks.settings import Experiment
+from sdc.tasks.shard.stage import shard
+from sdc.tasks.studies.captioning.data.annotations import read_corpus
+from sdc.tasks.studies.captioning.data.files import Files
+from sdc.tasks.train.loop import train
+from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.workspace import Workspace
+
+IMAGES = (4000, 16000)  # even the fewer fill the reader's cache of shards
+# An early layer gives an image as many features as ResNet-18's last, at a small part of the cost.
+DATA = {"path": "own", "weights": "random", "image_size": 80, "stride": 4, "train": None}
+
+
+def annotations(root: Path, _: Experiment) -> dict[str, int]:
+    before = memory_mb("VmRSS")
+    read_corpus(Files(root / "own"), ["*.json"])
+    return {"annotations_mb": round(memory_mb("VmHWM") - before)}
+
+
+def sharding(root: Path, experiment: Experiment) -> dict[str, int]:
+    shard(Workspace(root), experiment, Silent())
+    size = sum(file.stat().st_size for file in Workspace(root).shards(experiment.name).iterdir())
+    return {"shards_mb": round(size / 1e6), "sharding_peak_mb": round(memory_mb("VmHWM"))}
+
+
+def training(root: Path, experiment: Experiment) -> dict[str, int]:
+    site = open_site(root, experiment)
+    train(plan_runs(experiment, site.shards.digest), site)
+    return {"training_peak_mb": round(memory_mb("VmHWM"))}
+
+
+def measure(images: int) -> dict[str, int]:
+    small = {"state_width": 32, "attention_width": 8}
+    experiment, figures = preset("coco", DATA, variants=["SM"], seeds=[0], epochs=1, **small), {}
+    with tempfile.TemporaryDirectory() as folder:
+        (own := Path(folder) / "own").mkdir()
+        write_captioned_scenes(own, {"train": images, "val": 100})
+        for stage in (annotations, sharding, training):
+            with fresh_processes(1) as fresh:
+                figures |= fresh.submit(stage, Path(folder), experiment).result()
+    return figures
+
+
+if __name__ == "__main__":
+    publish("caption_memory", {f"{images}_images": measure(images) for images in IMAGES})
