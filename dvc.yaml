@@ -9,6 +9,7 @@ stages:
     do:
       cmd: sdc stage download ${key}
       deps:
+        - ${code}/tasks/datasets/scenes.py
         - ${code}/tasks/download
       params:
         - sources.${key}
@@ -42,6 +43,7 @@ stages:
         - plugins  # after an edit, the run store spares the variants that do not use the file
         - ${code}/models/shared
         - ${code}/models/${item.study}
+        - ${code}/tasks/datasets/text.py
         - ${code}/tasks/plugins
         - ${code}/tasks/score/focus.py
         - ${code}/tasks/settings.py

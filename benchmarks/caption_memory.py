@@ -5,11 +5,11 @@ from pathlib import Path
 
 from common import Silent, fresh_processes, memory_mb, open_site, preset, publish
 
+from sdc.tasks.datasets.coco.annotations import read_corpus
+from sdc.tasks.datasets.entries import Files
 from sdc.tasks.download.captioned_scenes import write_captioned_scenes
 from sdc.tasks.settings import Experiment
 from sdc.tasks.shard.stage import shard
-from sdc.tasks.studies.captioning.data.annotations import read_corpus
-from sdc.tasks.studies.captioning.data.files import Files
 from sdc.tasks.train.loop import train
 from sdc.tasks.train.runs import plan_runs
 from sdc.tasks.workspace import Workspace

@@ -45,6 +45,7 @@ Several = Annotated[tuple[T, ...], OneOrMore()]
 Text = Annotated[str, Limits(min_length=1)]
 Switch = Annotated[bool, Limits()]
 Count = Annotated[int, Limits(ge=1)]
+Width = Annotated[int, Limits(ge=1, le=4096)]
 Natural = Annotated[int, Limits(ge=0)]
 Seed = Annotated[int, Limits(ge=0, lt=2**32)]
 Positive = Annotated[float, Limits(gt=0, allow_inf_nan=False)]
@@ -86,6 +87,7 @@ class TrainSettings:
     batch_size: Count = 250
     lr: Several[Positive] = (0.001,)
     schedule: Literal["constant", "cosine"] = "constant"
+    warmup: Annotated[float, Limits(ge=0, lt=1)] = 0.0  # the share in which a phase's rate rises
     stop_loss: Positive | None = None  # stop once an epoch's mean training loss is this low
     stream: Switch | None = None  # read shard by shard; by default, if the table is over 4 GiB
     compile: Switch | None = None  # a stack's step; by default, if the run is long enough to gain

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..shared.contract import AttentionModel, Output
 from ..shared.mechanisms import Mechanism
-from ..shared.search import State, beam_search
+from ..shared.search import State, beam_search, words_before
 from ..shared.words import END, PAD
 
 
@@ -120,10 +120,6 @@ class Captioner(AttentionModel[Captioned, Seen]):
         """The paper's deep output, its equation 7."""
         mixed = word + self.mix(self.dropout(torch.cat([hidden, context], -1)))
         return self.output(self.dropout(mixed))
-
-
-def words_before(words: Tensor) -> Tensor:
-    return nn.functional.pad(words[:, :-1], (1, 0), value=END)
 
 
 def caption_starts(words: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
-"""A few trained convolutions, for pictures that need no backbone."""
+"""What stands in for a backbone."""
 
 import torch
 from torch import Tensor, nn
+
+from ..shared.convolutions import Convolutions
 
 
 class Stem(nn.Module):
@@ -9,15 +11,9 @@ class Stem(nn.Module):
 
     def __init__(self, stride: int, width: int, grid: tuple[int, int]) -> None:
         super().__init__()
-        self.layers, inputs = nn.Sequential(), 3
-        for remaining in reversed(range(stride.bit_length() - 1)):
-            outputs = max(width >> remaining, 1)
-            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-            self.layers.extend([convolution, nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU()])
-            inputs = outputs
+        self.layers = Convolutions(stride, width)
         self.rows = nn.Parameter(0.1 * torch.randn(grid[0], 1, width))
         self.columns = nn.Parameter(0.1 * torch.randn(grid[1], width))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features = self.layers(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        return features + self.rows + self.columns
+        return self.layers(pixels) + self.rows + self.columns

@@ -1,7 +1,7 @@
 """What a model must offer so that its attention can be scored and edited."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
@@ -10,7 +10,7 @@ Encoded = TypeVar("Encoded")
 
 
 class Output(NamedTuple):
-    prediction: Tensor  # [batch, ...], logits for a classifier
+    prediction: Any  # logits [batch, classes] for a classifier; otherwise its study says
     attention: Tensor  # [batch, queries, segments], the weights behind the prediction
     valid: Tensor  # [batch, queries, segments], False on padding
 

@@ -11,6 +11,10 @@ State = tuple[Tensor, ...]  # each [batch × beam, ...], with an example's beams
 Step = Callable[[State, Tensor, int], tuple[State, Tensor]]  # (state, last words, place) -> logits
 
 
+def words_before(words: Tensor) -> Tensor:
+    return torch.nn.functional.pad(words[:, :-1], (1, 0), value=END)
+
+
 def sayable(logits: Tensor) -> Tensor:
     """A caption never holds padding or the unknown word."""
     return logits.index_fill(-1, logits.new_tensor([PAD, UNKNOWN], dtype=torch.long), -torch.inf)

@@ -28,10 +28,17 @@ class Backbone:
     """`weights` is "hub", "random" or a safetensors file. Faults are those of these settings."""
 
     def __init__(
-        self, name: str, weights: str, size: int, stride: int | None, job: ShardJob
+        self,
+        name: str,
+        weights: str,
+        size: int,
+        stride: int | None,
+        job: ShardJob,
+        blocks: int | None = None,
     ) -> None:
         name, self.device = name.removeprefix("timm/"), job.device
-        self.network = _build(name, weights, size, job.workspace.root).eval().to(self.device)
+        self.network = _build(name, weights, size, blocks, job.workspace.root)
+        self.network.eval().to(self.device)
         config = self.network.pretrained_cfg
         self.mean, self.std = (torch.tensor(config[x], device=self.device) for x in ("mean", "std"))
         levels = {x: level for level, x in enumerate(self.network.feature_info.reduction())}
@@ -42,7 +49,7 @@ class Backbone:
             self.shape = tuple(self._run(np.zeros((1, size, size, 3), np.uint8)).shape[1:])
         except (RuntimeError, AssertionError) as error:
             raise SettingError(("image_size",), f"{name} cannot take it ({error}).") from error
-        digest = hashlib.sha256(f"{name} {self.level} {self.mean} {self.std}".encode())
+        digest = hashlib.sha256(f"{name} {blocks} {self.level} {self.mean} {self.std}".encode())
         digest.update(Path(__file__).read_bytes())
         for values in self.network.state_dict().values():
             digest.update(values.cpu().numpy().tobytes())
@@ -75,7 +82,7 @@ class Backbone:
         return grid if channels_last else grid.permute(0, 2, 3, 1)
 
 
-def _build(name: str, weights: str, size: int, root: Path) -> Any:
+def _build(name: str, weights: str, size: int, blocks: int | None, root: Path) -> Any:
     config = None
     with suppress(RuntimeError):  # an unknown tag after the dot
         config = get_pretrained_cfg(name) if is_model(name) else None
@@ -83,6 +90,8 @@ def _build(name: str, weights: str, size: int, root: Path) -> Any:
         hint = near_miss(name, [*list_models(), *list_models(pretrained=True)])
         raise SettingError(("backbone",), f"timm has no model {name!r}. {hint}")
     options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    if blocks:
+        options["out_indices"] = (blocks - 1,)
     if weights != "random":
         file = _fetch(name, config.hf_hub_id) if weights == "hub" else root / weights
         try:
@@ -104,7 +113,7 @@ def _create(name: str, weights: str, options: dict[str, Any], seed: int) -> Any:
     torch.manual_seed(seed)
     try:
         return timm.create_model(name, features_only=True, **copy.deepcopy(options))
-    except (RuntimeError, TypeError, KeyError, AssertionError) as error:
+    except (RuntimeError, TypeError, LookupError, AssertionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise SettingError(("backbone",), f"{name} with {weights} weights: {cause}") from error
 

@@ -6,3 +6,4 @@ Format = Literal["points", "digits", "mnist", "cifar10", "cifar100", "folder"]
 
 POINTS_FILE = "distribution.json"
 DIGITS_FILE = "digits.npz"
+RECIPE_FILE = "recipe.json"

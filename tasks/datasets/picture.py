@@ -27,6 +27,13 @@ def read_picture(
 
     With `annotated_wh` it must have that shape, at any scale, either upright or as it is stored.
     """
+    return read_with_size(path, size, annotated_wh)[0]
+
+
+def read_with_size(
+    path: Traversable, size: int, annotated_wh: tuple[int, int] | None = None
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """Also its own width and height, upright."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
@@ -34,11 +41,14 @@ def read_picture(
             with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(f"{path}: {_TOO_LARGE}")
+                sides = sorted(image.size)
                 image.draft(None, (4 * size, 4 * size))  # a JPEG then decodes at a smaller scale
                 upright = ImageOps.exif_transpose(image)
                 if annotated_wh:
                     upright = _as_annotated((upright, image), annotated_wh, path)
-        return np.asarray(_as_rgb(upright, path).resize((size, size), Image.Resampling.BICUBIC))
+        pixels = np.asarray(_as_rgb(upright, path).resize((size, size), Image.Resampling.BICUBIC))
+        width, height = sides if upright.width < upright.height else sides[::-1]
+        return pixels, (width, height)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: {_TOO_LARGE}") from error
     except Image.UnidentifiedImageError as error:

@@ -1,9 +1,14 @@
 """Captions as words, and the phrases in them."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
+from typing import Any
+
+from ...models.shared.words import END, RESERVED
+from ..settings import SettingError
 
 TOKENISER = "runs of letters and digits, in lower case"
 
@@ -38,3 +43,22 @@ class Phrases:
                 if meaning is not None and all(free[span]):
                     links[start], free[span] = meaning, [False] * length
         return links
+
+
+class Lexicon:
+    """Every word, the commonest in training first. A model knows only the first `vocabulary`."""
+
+    def __init__(self, training: Iterable[Words], every: Iterable[Words], min_count: int) -> None:
+        counts = Counter(word for caption in training for word in caption)
+        words = {word for caption in every for word in caption}
+        self.words = [*RESERVED, *sorted(words, key=lambda word: (-counts[word], word))]
+        self.vocabulary = len(RESERVED) + sum(count >= min_count for count in counts.values())
+        self.places = {word: place for place, word in enumerate(self.words)}
+        if self.vocabulary == len(RESERVED):
+            raise SettingError(("min_count",), "no word is that common in the training captions.")
+
+    def encode(self, caption: Words) -> list[int]:
+        return [*(self.places[word] for word in caption), END]
+
+    def describe(self) -> dict[str, Any]:
+        return {"classes": self.words, "vocabulary": self.vocabulary}

@@ -9,7 +9,7 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 from numpy.random import Generator
 
-from .scenes import SHAPES, SceneObject, draw_scene, random_scene
+from ..datasets.scenes import SHAPES, SceneObject, draw_scene, random_scene
 
 SIDE, CAPTIONS = 48, 2
 SCENES = {"train": 4500, "val": 500}

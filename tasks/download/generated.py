@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..datasets.formats import DIGITS_FILE, POINTS_FILE
+from ..datasets.formats import DIGITS_FILE, POINTS_FILE, RECIPE_FILE
 from ..files import dump_json
 
 Place = Sequence[float | tuple[float, float]]  # for each dimension, a mean or a range
@@ -45,6 +45,12 @@ def write_shapes(folder: Path) -> None:
     from .captioned_scenes import write_captioned_scenes
 
     write_captioned_scenes(folder)
+
+
+def write_shape_pairs(folder: Path) -> None:
+    """Only a recipe: the pairs are drawn as they are sharded."""
+    recipe = {"camera_shift": 0.04, "light": 0.15, "two_changes": 0.1, "tiny_objects": 0.1}
+    (folder / RECIPE_FILE).write_bytes(dump_json(recipe))
 
 
 def _write_points(

@@ -47,6 +47,7 @@ SOURCES = {
     },
     "digits": Source(generate=generated.write_digits),
     "shapes": Source(generate=generated.write_shapes),
+    "shape-pairs": Source(generate=generated.write_shape_pairs),
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",
         files=(

@@ -47,9 +47,11 @@ class Workbench:
             own = now = self.study.scoring.answer(model, task, batch, None)
             if query is None:
                 query = int(own.evidence[0].any(-1).byte().argmax())
-            _check_range("query", query, len(own.said))
+            queries = own.said[: own.evidence.shape[1]]
+            _check_range("query", query, len(queries))
             if weights is not None:
-                edit = Edit(query, _as_attention(weights, own.output.valid[0, query].numpy()))
+                valid = own.output.valid[0, query].numpy()
+                edit = Edit(query, _as_attention(weights, valid, own.gated))
                 now = self.study.scoring.answer(model, task, batch, edit)
             drawing = self.study.scoring.draw(self.shards, example)
         evidence = own.evidence[0, query].numpy()
@@ -57,7 +59,8 @@ class Workbench:
             "image": data_url(drawing.png, "image/png"),
             "regions": drawing.regions_xywh.tolist(),
             "query": query,
-            "queries": self._name(own.said),
+            "queries": self._name(queries) if own.evidence.shape[1] > 1 else [],
+            "gated": own.gated,
             "evidence": evidence.tolist(),
             "labels": [" ".join(self._name(labels)) for labels in own.expected],
             "own": self._describe(own, query, evidence),
@@ -69,9 +72,10 @@ class Workbench:
         return task, self.runs.open_model(self.records[run], task)
 
     def _describe(self, answer: Answer, query: int, evidence: np.ndarray) -> dict[str, Any]:
-        logits, attention, valid = (x[0, query] for x in answer.output)
+        attention, valid = answer.output.attention[0, query], answer.output.valid[0, query]
         [mass] = score_queries(attention[None], evidence[None], valid[None])["mass"]
-        shares = logits.softmax(-1)
+        logits = answer.output.prediction
+        shares = torch.zeros(0) if logits is None else logits[0, query].softmax(-1)
         likeliest = sorted(shares.topk(min(ANSWERS_SHOWN, len(shares))).indices.tolist())
         return {
             "attention": attention.tolist(),
@@ -90,7 +94,7 @@ def _check_range(name: str, value: int, count: int) -> None:
         raise InputError(f"the {name} must be from 0 to {count - 1:,}.")
 
 
-def _as_attention(weights: list[float], valid: np.ndarray) -> np.ndarray:
+def _as_attention(weights: list[float], valid: np.ndarray, gated: bool) -> np.ndarray:
     if len(weights) != len(valid) or not all(0 <= weight < np.inf for weight in weights):
         raise InputError(f"the attention must be {len(valid)} finite weights, none negative.")
-    return normalise(np.array(weights), valid)
+    return normalise(np.array(weights), valid) * (any(weights) or not gated)

@@ -1,6 +1,8 @@
 const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const LABELLED_SEGMENTS = 64;
+const FAINT = 0.02; // a gated map's weights are not shown as if they were larger
+const FULL = 0.2;
 
 let shown = null; // the server's last reply
 let picked = new Set(); // the segments that were clicked
@@ -34,10 +36,13 @@ function show(reply, edited) {
   const answer = isCaption
     ? `says “${now.answer}”`
     : `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
-  const mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
-  const word = isCaption ? ` for “${reply.queries[reply.query]}”` : "";
+  let mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
+  if (reply.gated && Math.max(...now.attention) < FAINT) mass = "The maps are empty, or nearly";
+  const word = reply.queries.length ? ` for “${reply.queries[reply.query]}”` : "";
   byId("answer").textContent = `With ${edited ? "your" : "its own"} attention it ${answer}. ${mass}${word}.`;
   byId("oracle").disabled = byId("masked").disabled = now.mass === null;
+  byId("zero").hidden = !reply.gated;
+  byId("shares").parentNode.hidden = !now.shares.length;
   if (isCaption) showCaption(reply);
   const before = new Map(own.shares);
   byId("shares").replaceChildren();
@@ -61,14 +66,14 @@ function showCaption(reply) {
   byId("references").replaceChildren(...references);
 }
 
-function showSegments({ regions, evidence, now }) {
+function showSegments({ regions, evidence, now, gated }) {
   const holder = byId("segments");
   // The buttons stay, so that the keyboard's focus does.
   if (holder.children.length !== regions.length) {
     holder.replaceChildren(...regions.map((_, x) => element("button", { onclick: () => pick(x) })));
   }
   holder.className = regions.length > LABELLED_SEGMENTS ? "crowded" : "";
-  const top = Math.max(...now.attention);
+  const top = Math.max(...now.attention, gated ? FULL : 0);
   [...holder.children].forEach((button, index) => {
     const [x, y, w, h] = regions[index];
     const weight = now.attention[index];
@@ -118,5 +123,6 @@ byId("next").onclick = () => step(1);
 byId("own").onclick = () => replace();
 byId("oracle").onclick = () => replace(shown.evidence);
 byId("masked").onclick = () => replace(offEvidence());
+byId("zero").onclick = () => replace(shown.evidence.map(() => 0));
 byId("flat").onclick = () => replace(shown.evidence.map(() => 1));
 ask();

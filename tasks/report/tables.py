@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from ..score.results import Results
+from ..score.summary import estimate
 from .parts import Published
 
 ABSENT, MARGIN = "–", " ± "
@@ -19,12 +22,14 @@ TITLES = {
     **{f"bleu_{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
     "rouge_l": "ROUGE-L",
     "cider_d": "CIDEr-D",
+    "meteor": "METEOR",
+    "bertscore": "BERTScore",
     "unmatched_rate": "unmatched",
 }
 BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
 MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
 CEILING = "Bayes rule (ceiling)"
-NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss")
+NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
 
 
 class Table(NamedTuple):
@@ -53,6 +58,12 @@ def results_table(
     return Table(titles, rows)
 
 
+def titled_table(results: Results, titles: Mapping[str, str]) -> Table:
+    """Test results, for a mapping of each metric to its column's title."""
+    header, rows = results_table(results, "test", [*titles])
+    return Table([*header[:2], *titles.values()], rows)
+
+
 def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> Table:
     """The test results, of every case if the experiment is a sweep."""
     if not results.cases:
@@ -75,6 +86,21 @@ def differences_table(results: Results) -> Table:
             row += [format_estimate(metric, found), p, found["verdict"] or "unsettled"]
         rows.append(row)
     return Table(header, rows)
+
+
+def estimates_by_variant(
+    results: Results, runs: pd.DataFrame, count: str, metrics: Sequence[str]
+) -> list[list[str]]:
+    """From a row for each run: each variant's label, its mean `count`, and its estimates."""
+    return [
+        [
+            results.label(variant),
+            f"{own[count].mean():.0f}",
+            *(format_estimate(metric, estimate(own[metric])) for metric in metrics),
+        ]
+        for variant in results.scored_variants
+        if len(own := runs.loc[runs["variant"] == variant])
+    ]
 
 
 def splits_table(results: Results) -> Table:

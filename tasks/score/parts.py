@@ -39,7 +39,7 @@ class Edit(NamedTuple):
     """Attention to put in place of the model's own, at one query."""
 
     query: int
-    attention: np.ndarray  # [segments]
+    attention: np.ndarray  # [segments], which sums to 1 unless it is gated and zero
 
     def as_override(self, queries: int) -> Tensor:
         override = torch.full((1, queries, len(self.attention)), torch.nan)
@@ -50,8 +50,9 @@ class Edit(NamedTuple):
 class Answer(NamedTuple):
     """For one example. Labels are places in `Shards.info["classes"]`."""
 
-    said: list[int]  # one for each query
+    said: list[int]  # a label, or the words of a caption
     expected: list[list[int]]  # the right answers
     correct: bool | None  # if an answer is plainly right or wrong
-    output: Output  # whose prediction is logits, [1, queries, classes]
+    output: Output  # whose prediction is logits, [1, queries, classes], or None
     evidence: Tensor  # [1, queries, segments]
+    gated: bool = False  # whether the weights may sum to less than 1, and so be all zero

@@ -5,4 +5,5 @@ from .interface import Study
 STUDIES = {
     "mosaic": Study(f"{__name__}.mosaic"),
     "captioning": Study(f"{__name__}.captioning", extra=("pycocoevalcap", "pycocotools", "timm")),
+    "change": Study(f"{__name__}.change", extra=("cv2", "pycocoevalcap", "timm")),
 }

@@ -43,7 +43,7 @@ class Judgement(NamedTuple):
     evidence: Tensor  # [batch, queries, segments]
     label: Tensor  # [batch, queries]
     prediction: Tensor  # [batch, queries]
-    correct: Tensor  # [batch, queries], the task's score, from 0 to 1
+    correct: Tensor  # [batch, queries], the task's score from 0 to 1, or NaN if it is unknown
     loss: Tensor  # [batch, queries], without regularisers, so that runs can be compared
     asked: Tensor | None = None  # [batch, queries], if only some count for more than the loss
 

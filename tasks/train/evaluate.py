@@ -46,7 +46,8 @@ def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> lis
         return [queries, math.nan, 0, 0, 0, 0]
     judged = task.judge(batch, output)
     asked = real if judged.asked is None else judged.asked
-    loss, correct = (x.double().sum().item() for x in (judged.loss[real], judged.correct[asked]))
+    loss, correct = judged.loss[real].double().sum().item(), judged.correct[asked].double()
     maps = (output.attention, judged.evidence, output.valid)
     ft = focus_true(*(values[asked].cpu().numpy() for values in maps))
-    return [queries, loss, len(ft), correct, int(np.isfinite(ft).sum()), float(np.nansum(ft))]
+    known = int(correct.isfinite().sum()), correct.nansum().item()
+    return [queries, loss, *known, int(np.isfinite(ft).sum()), float(np.nansum(ft))]

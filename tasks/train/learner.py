@@ -45,6 +45,10 @@ class Learner:
             self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
 
     def _rate(self, share_done: float) -> float:
-        if self.run.settings.schedule == "constant":
-            return self.run.hyper["lr"]
-        return self.run.hyper["lr"] * (1 + math.cos(math.pi * share_done)) / 2
+        rate, settings = self.run.hyper["lr"], self.run.settings
+        if settings.warmup:
+            start = max(x for x in (0, *self.task.phase_starts) if x <= share_done)
+            rate *= min(1, (share_done - start) / settings.warmup)
+        if settings.schedule == "constant":
+            return rate
+        return rate * (1 + math.cos(math.pi * share_done)) / 2

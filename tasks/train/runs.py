@@ -20,6 +20,7 @@ T = TypeVar("T")
 TRAINING_CODE = (
     "models/shared",
     "models/{study}",
+    "tasks/datasets/text.py",
     "tasks/plugins/mechanism.py",
     "tasks/plugins/registry.py",
     "tasks/score/focus.py",

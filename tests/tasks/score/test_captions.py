@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from collections import defaultdict
 
 import pytest
@@ -9,12 +10,14 @@ from hypothesis import strategies as st
 from sdc.tasks.datasets.text import tokenise
 from sdc.tasks.score.captions import score_captions
 from sdc.tasks.score.constant_caption import ConstantCider, best_constant_caption
+from sdc.tasks.score.meaning import meteor
 
 captions = st.lists(st.sampled_from("abcde"), min_size=1, max_size=8).map(tuple)
 corpora = st.lists(st.lists(captions, min_size=1, max_size=3), min_size=2, max_size=5)
 
 
-def test_the_reference_values_of_spot_the_diff(real_data):
+@pytest.fixture
+def spot_the_diff(real_data):
     said, truth = (
         json.loads((real_data / f"spot-the-diff/{name}.json").read_text())
         for name in ("predictions", "references")
@@ -22,9 +25,16 @@ def test_the_reference_values_of_spot_the_diff(real_data):
     references = defaultdict(list)
     for entry in truth["annotations"]:
         references[entry["image_id"]].append(tokenise(entry["caption"]))
-    scores = score_captions(
-        [tokenise(x["caption"]) for x in said], [references[x["image_id"]] for x in said]
-    )
+    return [tokenise(x["caption"]) for x in said], [references[x["image_id"]] for x in said]
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="METEOR needs Java")
+def test_the_reference_meteor(spot_the_diff):
+    assert meteor(*spot_the_diff) == pytest.approx(0.109072, abs=5e-7)
+
+
+def test_the_reference_values(spot_the_diff):
+    scores = score_captions(*spot_the_diff)
     expected = [0.296100, 0.186825, 0.117494, 0.075654, 0.279675, 0.350619]
     assert [*scores.values()] == pytest.approx(expected, abs=5e-7)
 

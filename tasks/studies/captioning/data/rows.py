@@ -10,17 +10,15 @@ Test rows also have `masks`, which is like `evidence` but NaN unless each of the
 has a mask, and `boxes` [O, 4], `categories` [O] and `size_wh` for drawing.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-
 import numpy as np
 
-from .....models.shared.words import END, PAD, RESERVED
-from ....datasets.text import Phrases
+from .....models.shared.words import PAD
+from ....datasets.coco.annotations import Corpus, Picture
+from ....datasets.coco.masks import read_mask
+from ....datasets.padding import pad
+from ....datasets.text import Lexicon, Phrases
 from ....maps.evidence import evidence_from_boxes, evidence_from_mask
 from ....shard.reader import Columns
-from .annotations import Corpus, Picture
-from .masks import read_mask
 from .words import Links
 
 
@@ -37,28 +35,26 @@ class RowMaker:
         self.categories = {name: number for number, name in enumerate(corpus.categories)}
         self.concepts = [{corpus.categories[x] for x in concept} for concept in links.concepts]
         pictures = [picture for split in splits.values() for picture in split]
-        # The model's vocabulary is the start of the lexicon. References keep their rare words.
-        counts = Counter(word for x in splits["train"] for words in x.captions for word in words)
-        every = {word for x in pictures for words in x.captions for word in words}
-        self.lexicon = [*RESERVED, *sorted(every, key=lambda word: (-counts[word], word))]
-        self.vocabulary = len(RESERVED) + sum(count >= min_count for count in counts.values())
-        self.places = {word: place for place, word in enumerate(self.lexicon)}
+        training = (words for x in splits["train"] for words in x.captions)
+        self.lexicon = Lexicon(
+            training, (words for x in pictures for words in x.captions), min_count
+        )
         self.most_words = max(sum(len(words) + 1 for words in x.captions) for x in pictures)
         self.most_concepts = max(1, *(len(self._held(x)) for x in pictures))
         self.most_things = max(1, *(len(x.things) for x in splits["test"]))
         self.longest_id = max(len(x.id) for x in pictures)
 
     def row(self, picture: Picture, for_test: bool) -> Columns:
-        words = [x for caption in picture.captions for x in (*map(self.places.get, caption), END)]
+        words = [x for caption in picture.captions for x in self.lexicon.encode(caption)]
         links = [x for caption in picture.captions for x in (*self.phrases.link(caption), -1)]
         held = self._held(picture)
         boxes = np.array([thing.box_xywh for thing in picture.things]).reshape(-1, 4)
         evidence = [evidence_from_boxes(boxes[own], (1, 1), self.grid) for own in held.values()]
         row = {
             "id": np.array(picture.id, f"U{self.longest_id}"),
-            "words": _pad(words, (self.most_words,), PAD, np.int32),
-            "links": _pad(links, (self.most_words,), -1, np.int32),
-            "concepts": _pad([*held], (self.most_concepts,), -1, np.int32),
+            "words": pad(words, (self.most_words,), PAD, np.int32),
+            "links": pad(links, (self.most_words,), -1, np.int32),
+            "concepts": pad([*held], (self.most_concepts,), -1, np.int32),
             "evidence": self._per_concept(evidence),
         }
         if not for_test:
@@ -66,8 +62,8 @@ class RowMaker:
         categories = [self.categories[thing.category] for thing in picture.things]
         return row | {
             "masks": self._per_concept(self._from_masks(picture, held)),
-            "boxes": _pad(boxes, (self.most_things, 4), 0, np.float32),
-            "categories": _pad(categories, (self.most_things,), -1, np.int32),
+            "boxes": pad(boxes, (self.most_things, 4), 0, np.float32),
+            "categories": pad(categories, (self.most_things,), -1, np.int32),
             "size_wh": np.array(picture.size_wh),
         }
 
@@ -97,13 +93,4 @@ class RowMaker:
         return evidence
 
     def _per_concept(self, maps: list[np.ndarray]) -> np.ndarray:
-        return _pad(maps, (self.most_concepts, self.grid[0] * self.grid[1]), 0, np.float32)
-
-
-def _pad(
-    values: Sequence | np.ndarray, shape: tuple[int, ...], fill: int, kind: type
-) -> np.ndarray:
-    padded = np.full(shape, fill, kind)
-    if len(values):
-        padded[: len(values)] = values
-    return padded
+        return pad(maps, (self.most_concepts, self.grid[0] * self.grid[1]), 0, np.float32)

@@ -1,6 +1,6 @@
 """The baselines, the captions' quality, and the results by category, size and kind of evidence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -9,14 +9,15 @@ from ....report.parts import Exhibit
 from ....report.tables import (
     ABSENT,
     Table,
+    estimates_by_variant,
     format_estimate,
     format_p,
     format_value,
     results_table,
     title_of,
+    titled_table,
 )
 from ....score.results import Results
-from ....score.summary import estimate
 from ..names import BASELINES, RIVALS
 from .groups import by_seed, scored_words
 
@@ -35,16 +36,9 @@ def exhibits(results: Results) -> list[Exhibit]:
 
 def _baselines(results: Results) -> Exhibit:
     """The metric is the paper's, the cosine. The figure and the folded tables have the others."""
-    table = results_table(results, "test", ("cosine", *(f"{x}_cosine" for x in BASELINES)))
-    header = [
-        *table.header[:2],
-        "its own",
-        "flat",
-        "centre prior",
-        "other image",
-        "top-20",
-        "random-20",
-    ]
+    titles = ("its own", "flat", "centre prior", "other image", "top-20", "random-20")
+    metrics = ("cosine", *(f"{x}_cosine" for x in BASELINES))
+    table = titled_table(results, dict(zip(metrics, titles, strict=True)))
     note = (
         "The cosine with the evidence, in %, for the same words. The centre prior is the mean "
         "evidence of the training set. “Other image” is the variant's own attention for the same "
@@ -52,7 +46,7 @@ def _baselines(results: Results) -> Exhibit:
         "tenth of the cells (20 of 196), and random-20 on any tenth. The cosine favours a map that "
         "is spread out, so flat attention scores well."
     )
-    return Exhibit(title="Beside the baselines", note=note, table=table._replace(header=header))
+    return Exhibit(title="Beside the baselines", note=note, table=table)
 
 
 def _quality(results: Results) -> Exhibit:
@@ -112,7 +106,7 @@ def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:
         rows = [
             [str(name), *row]
             for name, runs in groups.items()
-            for row in _rows(results, runs, columns)
+            for row in estimates_by_variant(results, runs, "words", columns)
         ]
         table = Table([key, "variant", "words", *titles], rows)
         yield Exhibit(title=f"By {key}", note=note, table=table, folded=True)
@@ -121,22 +115,12 @@ def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:
 def _on_masks(results: Results, words: pd.DataFrame) -> Exhibit:
     names = ("ft", "mass", "ft_chance", "cosine")
     header = [f"{kind} {title_of(x)}" for kind in ("mask", "box") for x in names]
-    rows = _rows(results, by_seed(words), [*(f"mask_{x}" for x in names), *names])
+    rows = estimates_by_variant(
+        results, by_seed(words), "words", [*(f"mask_{x}" for x in names), *names]
+    )
     return Exhibit(
         title="With masks as the evidence",
         note="In %, on the words whose objects all have a mask, beside the same words' boxes.",
         table=Table(["variant", "words", *header], rows),
         folded=True,
     )
-
-
-def _rows(results: Results, runs: pd.DataFrame, metrics: Sequence[str]) -> list[list[str]]:
-    return [
-        [
-            results.label(variant),
-            f"{own['words'].mean():.0f}",
-            *(format_estimate(metric, estimate(own[metric])) for metric in metrics),
-        ]
-        for variant in results.scored_variants
-        if len(own := runs.loc[runs["variant"] == variant])
-    ]

@@ -3,13 +3,12 @@
 from typing import Any
 
 from ....score.baselines import compare_with_baseline
-from ....score.captions import score_captions
+from ....score.captions import score_captions, spell
 from ....score.constant_caption import best_constant_caption
 from ....score.parts import Tables
 from ....shard.reader import Shards
 from ....train.feed import in_order
 from ..names import RIVALS
-from .said import spell
 
 
 def conclude(tables: Tables, shards: Shards) -> dict[str, Any]:

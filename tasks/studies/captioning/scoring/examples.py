@@ -7,13 +7,14 @@ import pandas as pd
 from PIL import Image
 
 from .....models.captioning.captioner import Captioner
+from ....score.captions import split_captions
 from ....score.drawing import Drawing, as_png, grid_regions
 from ....score.parts import Answer, Edit, Subject
 from ....shard.reader import Shards
 from ...interface import Batch, Task
 from ..settings import Score
 from ..training.task import CaptioningTask
-from .said import say, split_captions
+from .said import say
 
 PICTURED_IMAGES = 6
 LONGEST_SHAPE = 2  # a longer picture is shown squeezed

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .....models.captioning.captioner import Captioner
 from .....models.shared.contract import Output
-from .....models.shared.words import END
 from ....datasets.text import Phrases, Words
+from ....score.captions import spell
 from ....score.run_scorer import NotFinite
 from ...interface import Batch
 
@@ -39,12 +38,3 @@ def say(
     for row, caption in zip(links, captions, strict=True):
         row[: len(caption)] = row.new_tensor(phrases.link(caption))
     return Said(words, captions, links, output, batch.evidence.evidence(links))
-
-
-def split_captions(row: np.ndarray) -> list[list[int]]:
-    """A row of captions, each closed by END -> the words of each."""
-    return [x[:-1].tolist() for x in np.split(row, np.flatnonzero(row == END) + 1)[:-1]]
-
-
-def spell(row: np.ndarray, info: dict) -> list[Words]:
-    return [tuple(info["classes"][word] for word in words) for words in split_captions(row)]

@@ -9,7 +9,7 @@ import torch
 
 from ....datasets.text import Words
 from ....score.baselines import COMPARED, score_borrowed, score_top
-from ....score.captions import CAPTION_METRICS, score_captions
+from ....score.captions import CAPTION_METRICS, score_captions, spell
 from ....score.metrics import LOCALISATION, score_queries
 from ....score.parts import Measured, Subject
 from ....score.run_scorer import score_split, summarise_queries
@@ -17,7 +17,7 @@ from ....shard.reader import Columns
 from ....train.feed import in_order
 from ..names import BASELINES
 from .examples import linked_boxes, strips
-from .said import Said, say, spell
+from .said import Said, say
 
 TRAIN_IMAGES = 500  # the training split is scored on so many
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from ....datasets.picture import MAX_PIXELS
+from ..picture import MAX_PIXELS
 from .annotations import Faults
 
 

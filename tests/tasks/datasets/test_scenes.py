@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
+from sdc.tasks.datasets.scenes import BACKGROUND, draw_scene, random_scene
 from sdc.tasks.download.captioned_scenes import caption, write_captioned_scenes
-from sdc.tasks.download.scenes import BACKGROUND, draw_scene, random_scene
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import Any, NamedTuple
 
-from ....datasets.text import Words, tokenise
-from ....errors import InputError
+from ...errors import InputError
+from ..entries import UNSPLIT, Entry, Files
+from ..text import Words, tokenise
 from .document import Document, Image, read_document
-from .files import UNSPLIT, Entry, Files
 
 MAX_WORDS_PER_PICTURE = 1000
 OVERHANG, MOST_OVERHANGING = 0.05, 0.2  # of a picture's side, and of a file's boxes

@@ -16,7 +16,11 @@ COLOURS = {
     "purple": (160, 70, 200),
     "white": (240, 240, 240),
 }
-SIZES = {"small": 0.22, "large": 0.3}  # an object's side, as a share of the picture's
+SIZES = {
+    "tiny": 0.125,
+    "small": 0.22,
+    "large": 0.3,
+}  # an object's side, as a share of the picture's
 MATERIALS = ("solid", "striped")
 RELATIONS = ("left of", "right of", "above", "below")
 BACKGROUND = (45, 45, 52)
@@ -80,7 +84,7 @@ def random_scene(count: int, random: Generator) -> list[SceneObject]:
     shapes, colours = (
         random.choice([*x], count, replace=False).tolist() for x in (SHAPES, COLOURS)
     )
-    sizes, materials = (random.choice([*x], count).tolist() for x in (SIZES, MATERIALS))
+    sizes, materials = (random.choice(x, count).tolist() for x in (("small", "large"), MATERIALS))
     while True:
         scene = []
         for shape, colour, size, material in zip(shapes, colours, sizes, materials, strict=True):
@@ -99,11 +103,13 @@ def draw_scene(scene: Sequence[SceneObject], side: int) -> Image.Image:
     large = side * SMOOTHING
     canvas = Image.new("RGB", (large, large), BACKGROUND)
     for item in scene:
-        mask, shade = Image.new("L", canvas.size), Image.new("L", canvas.size, 255)
-        ImageDraw.Draw(mask).polygon((item.outline * large - 0.5).ravel().tolist(), 255)
+        corner = np.floor(item.box_xywh[:2] * large).astype(int) - 2  # of a patch around it
+        span = math.ceil(SIZES[item.size] * large) + 4
+        mask, shade = Image.new("L", (span, span)), Image.new("L", (span, span), 255)
+        ImageDraw.Draw(mask).polygon((item.outline * large - 0.5 - corner).ravel().tolist(), 255)
         if item.material == "striped":
             _, top, _, height = item.box_xywh * large
-            for y in top + height * (np.arange(STRIPES) + 0.5) / STRIPES:
-                ImageDraw.Draw(shade).line((0, y, large, y), 150, round(height / STRIPES / 2))
-        canvas.paste(COLOURS[item.colour], mask=ImageChops.darker(mask, shade))
+            for y in top - corner[1] + height * (np.arange(STRIPES) + 0.5) / STRIPES:
+                ImageDraw.Draw(shade).line((0, y, span, y), 150, round(height / STRIPES / 2))
+        canvas.paste(COLOURS[item.colour], (*corner.tolist(),), ImageChops.darker(mask, shade))
     return canvas.reduce(SMOOTHING)

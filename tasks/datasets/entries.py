@@ -9,7 +9,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
-from ....errors import InputError
+from ..errors import InputError
 
 UNSPLIT = "all"
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -53,6 +53,13 @@ class Files:
             and not name.startswith(_OTHER_TASKS)
             for entry in _unpacked_first(entries)
         ]
+
+    def only(self, name: str) -> Entry:
+        entries = _unpacked_first(self.by_name.get(name, []))
+        if len(entries) != 1:
+            found = f"both {entries[0].name} and {entries[1].name}" if entries else f"no {name}"
+            raise InputError(f"{self.path}: has {found}.")
+        return entries[0]
 
     def picture(self, file_name: str, split: str, place: str) -> Entry:
         """The file whose path ends most like `file_name`, preferring the split's own folder."""

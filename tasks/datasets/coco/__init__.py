@@ -1,0 +1,1 @@
+"""Any data set in COCO's format: captions, boxes and masks."""

@@ -1,0 +1,41 @@
+"""A user's JSON file, checked against a type."""
+
+import json
+import zlib
+from collections.abc import Callable
+from importlib.resources.abc import Traversable
+from typing import Annotated, Any
+from zipfile import BadZipFile
+
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+
+from ..errors import InputError
+
+MAX_BYTES = 2**31
+
+Id = Annotated[str, BeforeValidator(lambda x: int(x) if type(x) is float and x % 1 == 0 else x)]
+
+
+def read_tree(file: Traversable, object_hook: Callable[[dict], Any] | None = None) -> Any:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{file}: is over the limit of {MAX_BYTES >> 30} GiB.")
+        return json.loads(content, object_hook=object_hook)
+    except (ValueError, RecursionError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{file}: damaged JSON ({error}).") from error
+
+
+def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> Any:
+    try:
+        return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True)).validate_python(
+            tree
+        )
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in error["loc"])
+        cause = {"missing": "is missing", "unexpected_keyword_argument": "is no known key"}.get(
+            error["type"], f"{error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}"
+        )
+        raise InputError(f"{file}: {section + place or 'the whole'}: {cause}.") from invalid

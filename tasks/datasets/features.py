@@ -1,0 +1,54 @@
+"""Pictures -> what the shards hold of them: a backbone's features, or else the pixels."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..shard.job import ShardJob
+from .settings import PictureSettings
+
+SHOWN_SIDE = 160  # pixels
+
+
+class Features:
+    def __init__(self, settings: PictureSettings, job: ShardJob) -> None:
+        self.stem_stride, self.backbone = settings.stem_stride, None
+        size = settings.image_size
+        if settings.backbone:
+            from .backbone import Backbone  # timm takes seconds to import
+
+            name, weights = settings.backbone, settings.weights
+            self.backbone = Backbone(name, weights, size, settings.stride, job, settings.blocks)
+            self.grid = self.backbone.shape[0], self.backbone.shape[1]
+        else:
+            self.grid = (size // (self.stem_stride or 1),) * 2
+        self.cells = 0
+        self.values = self.squares = np.zeros(())
+
+    def __call__(self, pixels: np.ndarray, training: bool) -> np.ndarray:
+        """[..., size, size, 3] -> [..., rows, columns, channels]. Training sets the scale."""
+        features = pixels
+        if self.backbone:
+            features = self.backbone(pixels.reshape(-1, *pixels.shape[-3:]))
+            features = features.reshape(*pixels.shape[:-3], *self.backbone.shape)
+        if training:
+            cells = features.reshape(-1, features.shape[-1]).astype(float)
+            self.cells += len(cells)
+            self.values = self.values + np.einsum("nc->c", cells)
+            self.squares = self.squares + np.einsum("nc,nc->c", cells, cells)
+        return features
+
+    def describe(self) -> dict[str, Any]:
+        mean = self.values / self.cells
+        # One deviation for all: a channel that is nearly always off would be blown up by its own.
+        variance = np.mean(self.squares / self.cells - mean**2)
+        scale = {"mean": mean.tolist(), "std": float(np.sqrt(variance)) if variance > 0 else 1.0}
+        return {"grid": self.grid, "stem_stride": self.stem_stride, **scale}
+
+
+def shrink(pixels: np.ndarray) -> np.ndarray:
+    """A picture to show."""
+    image = Image.fromarray(pixels)
+    image.thumbnail((SHOWN_SIDE, SHOWN_SIDE))
+    return np.asarray(image)

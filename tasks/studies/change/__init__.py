@@ -1,0 +1,1 @@
+"""Change captioning: does the map show what changed, and does editing it change the caption?"""

@@ -1,0 +1,105 @@
+change-shapes:
+  about: Pairs of drawn scenes, with a small ViT from scratch
+  cost: 25 min on 2 cores
+  source: shape-pairs
+  experiment:
+    study: change
+    data:
+      path: data/shape-pairs
+      format: drawn
+      image_size: 48
+      stride: 8
+      train: 12000  # scenes; each gives a pair with a change, and one without
+      validation: 300
+      test: 1000
+      seed: 0
+    train:
+      variants: [TAB, TAB-unsupervised, MHSA]
+      seeds: [0, 1, 2]
+      epochs: 3
+      lr: [0.002]
+      schedule: cosine
+      warmup: 0.04
+      adaptation: 0.05
+    score: {examples: 1000}
+
+change-coco:
+  about: COCO photographs with one object painted out, over a frozen DINOv2
+  cost: 15 min on 2 cores
+  source: coco
+  experiment:
+    study: change
+    data:
+      path: data/coco
+      format: coco
+      backbone: vit_small_patch14_dinov2.lvd142m
+      blocks: 9
+      image_size: 112
+      train: 2000  # at most this many photographs
+      validation: 200
+      test: 400
+      seed: 0
+    train:
+      variants: [TAB, MHSA]
+      seeds: [0, 1, 2]
+      epochs: 6
+      lr: [0.002]
+      schedule: cosine
+      warmup: 0.04
+      adaptation: 0.05
+      single_blocks: 0
+    score: {examples: 1000}
+
+change-paper:
+  about: CLEVR-Change over CLIP's ViT-B/16, frozen; bring it with --data
+  cost: 3000 core-hours
+  experiment:
+    study: change
+    data:
+      path: data/clevr-change
+      format: clevr-change
+      backbone: vit_base_patch16_clip_quickgelu_224.openai
+      blocks: 9
+      image_size: 224
+      seed: 0
+    train:
+      variants: [TAB, TAB-unsupervised, MHSA, TAB-self, TAB-heads, TAB-skip, TAB-ungated]
+      seeds: [0, 1, 2]
+      epochs: 20
+      batch_size: 64
+      lr: [0.0001]
+      schedule: cosine
+      warmup: 0.02
+      adaptation: 0.2
+      attention_loss: cosine
+      attention_target: best-patch
+      width: 768
+      heads: 12
+      single_blocks: 0
+      decoder_layers: 3
+    score: {examples: 1000}
+
+spot-the-diff:
+  about: Surveillance pairs without boxes, over CLIP's ViT-B/32, frozen; bring it with --data
+  cost: 4 core-hours
+  experiment:
+    study: change
+    data:
+      path: data/spot-the-diff
+      format: spot-the-diff
+      backbone: vit_base_patch32_clip_quickgelu_224.openai
+      blocks: 9
+      image_size: 224
+      min_count: 3
+      seed: 0
+    train:
+      variants: [TAB-unsupervised, MHSA]
+      seeds: [0, 1, 2]
+      epochs: 15
+      lr: [0.001]
+      schedule: cosine
+      warmup: 0.02
+      width: 128
+      single_blocks: 0
+      decoder_layers: 2
+    score: {examples: 1000}

@@ -1,0 +1,71 @@
+"""The change study's settings. docs/change.md describes each."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from ...datasets.settings import PictureSettings
+from ...errors import unknown
+from ...settings import (
+    Count,
+    Limits,
+    NonNegative,
+    ScoreSettings,
+    SettingError,
+    Several,
+    Switch,
+    Text,
+    TrainSettings,
+    Width,
+)
+
+VARIANTS = ("TAB", "TAB-unsupervised", "MHSA", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
+UNSUPERVISED = ("TAB-unsupervised", "MHSA")
+MOST_DRAWN = 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(PictureSettings):
+    format: Literal["pairs", "drawn", "coco", "clevr-change", "spot-the-diff"] = "pairs"
+    min_count: Count = 1  # a rarer word is unknown
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for split in ("train", "validation", "test") if self.format == "drawn" else ():
+            if not 0 < (getattr(self, split) or 0) <= MOST_DRAWN:
+                raise SettingError((split,), f"give the scenes to draw, up to {MOST_DRAWN:,}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(TrainSettings):
+    SEARCHED: ClassVar[tuple[str, ...]] = ("lr", "attention_weight")
+    METHODS: ClassVar[tuple[str, ...]] = ("TAB", "MHSA")
+    SELECTED_ON: ClassVar[Literal["accuracy", "loss"]] = "loss"
+
+    epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 10
+    batch_size: Count = 32
+    adaptation: Annotated[float, Limits(ge=0, lt=1)] = 0.1  # the contrastive stage's share
+    attention_weight: Several[NonNegative] = (1.0,)
+    attention_loss: Literal["cross-entropy", "cosine"] = "cross-entropy"
+    attention_target: Literal["evidence", "best-patch"] = "evidence"
+    width: Width = 64
+    heads: Count = 4
+    single_blocks: Annotated[int, Limits(ge=0, le=24)] = 1
+    decoder_layers: Annotated[int, Limits(ge=1, le=24)] = 1
+
+    def __post_init__(self) -> None:
+        if self.plugins:
+            raise SettingError(("plugins",), "the change study takes none.")
+        for index, variant in enumerate(self.variants):
+            if variant not in VARIANTS:
+                raise SettingError(("variants", index), unknown("variant", variant, VARIANTS))
+        if self.width % 4 or self.width % self.heads:
+            raise SettingError(("width",), f"must divide by 4, and by the {self.heads} heads.")
+
+    def searched_by(self, variant: str) -> tuple[str, ...]:
+        return ("lr",) if variant in UNSUPERVISED else self.SEARCHED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(ScoreSettings):
+    meteor: Switch = False  # it needs Java
+    bertscore: Text | None = None  # the name of its model

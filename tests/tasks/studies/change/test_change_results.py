@@ -1,0 +1,133 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import sdc
+from pair_files import change_experiment, own_files, own_pairs
+from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.report.findings import headline
+from sdc.tasks.report.stage import report
+from sdc.tasks.score.results import Results
+from sdc.tasks.studies.change.settings import VARIANTS
+from sdc.tasks.workspace import Workspace
+from support import command, inspecting, run_here, score_here, train_here, write_files
+
+PARAMS = """\
+sources: {}
+experiments:
+  lamps:
+    study: change
+    data: {path: own, image_size: 16, stride: 8}
+    train: {variants: [TAB, MHSA], epochs: 30, batch_size: 16, lr: 0.005, width: 16, warmup: 0.05}
+    score: {}
+"""
+
+
+def lamps():
+    """A lamp comes on in one of four cells, or nothing happens: quick to learn."""
+    random, pairs, files = np.random.default_rng(0), [], {}
+    for number in range(160):
+        pictures = random.integers(60, size=(2, 16, 16, 3), dtype=np.uint8)
+        pair = {"captions": "there is no change", "kinds": "none"}
+        if number % 2:
+            x, y = (8 * random.integers(2, size=2)).tolist()
+            pictures[1, y : y + 8, x : x + 8] = 255
+            pair = {
+                "captions": "a lamp appeared",
+                "kinds": "add",
+                "objects": "lamp",
+                "boxes_after": [[x, y, 8, 8]],
+            }
+        for side, pixels in zip(("before", "after"), pictures, strict=True):
+            Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG")
+            pair[side] = f"{side}/{number}.png"
+            files[pair[side]] = stream.getvalue()
+        pairs.append(pair)
+    return files | {"pairs.json": json.dumps(pairs).encode()}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    workspace = create_workspace(tmp_path_factory.mktemp("lamps"))
+    workspace.params.write_text(PARAMS)
+    write_files(workspace.root / "own", lamps())
+    run_here(workspace)
+    return workspace
+
+
+def test_tab_finds_the_change_and_says_none_when_zeroed_unlike_the_baseline(trained):
+    results = Results(trained.results("lamps"))
+    names = (
+        "accuracy",
+        "object",
+        "pg_plus",
+        "found",
+        "zeroed_same",
+        "zeroed_no_change",
+        "accuracy_oracle",
+    )
+    assert {x: results.mean("TAB", x) for x in names} == dict.fromkeys(names, 1)
+    assert results.mean("TAB", "found_zeroed") == 0
+    assert results.mean("MHSA", "found_zeroed") > 0.5
+    assert (results.role("TAB"), results.role("MHSA")) == ("supervised", None)
+
+
+def test_sdc_score_agrees(trained):
+    words = ["sdc", "score", "results/lamps/attention.parquet", "--by=variant", "--json"]
+    runs = Results(trained.results("lamps")).runs.query("split == 'test'").set_index("variant")
+    groups = json.loads(command(trained.root, *words))["groups"]
+    assert len(groups) == 2
+    for group in groups:
+        names, row = (
+            ["n", "excluded", "ft", "mass", "cosine", "entropy"],
+            runs.loc[group["by"]["variant"]],
+        )
+        assert [group[x] for x in names] == pytest.approx([row[x] for x in names], abs=1e-6)
+
+
+def test_the_report(trained, page):
+    report(trained, ["lamps"])
+    page.goto(trained.report.as_uri())
+    expect(page.locator(".finding")).to_contain_text(
+        "100.0% of the changes, and 0.0% with its maps"
+    )
+    titles = {"Pointing", "Zeroing the maps", "By changes", "By size", "Where it looks"}
+    assert titles < {*page.locator("h3").all_inner_texts()}
+
+
+def test_editing_the_maps_changes_the_caption(trained, page):
+    evidence = sdc.load("lamps", workspace=trained.root).test.evidence.flatten(1)
+    example = int(evidence.any(1).byte().argmax())
+    with inspecting(trained.root, "lamps") as (_, url):
+        page.goto(url)
+        answer = page.locator("#answer")
+        page.locator("#example").fill(str(example))
+        page.locator("#example").blur()
+        expect(answer).to_contain_text("its own attention it says “a lamp appeared”")
+        page.get_by_role("button", name="Zero").click()
+        expect(answer).to_contain_text("your attention it says “there is no change”", timeout=1000)
+        for patch in evidence[example].nonzero()[:, 0].tolist():
+            page.locator("#segments button").nth(patch).click()
+        expect(answer).to_contain_text("your attention it says “a lamp appeared”. 100.0% of")
+        page.get_by_role("button", name="Its own").click()
+        expect(answer).to_contain_text("its own attention")
+
+
+def test_without_boxes_or_kinds_nothing_is_supervised_and_those_scores_are_absent(tmp_path):
+    pairs = [{key: x[key] for key in ("before", "after", "captions")} for x in own_pairs()]
+    write_files(tmp_path / "own", own_files(pairs))
+    experiment = change_experiment(variants=[*VARIANTS], epochs=2)
+    assert {x.status for x in train_here(tmp_path, experiment)} == {"ok"}
+    results = score_here(tmp_path, experiment)
+    assert results.runs[["accuracy", "ft", "mass", "pg_plus", "pg_no_change"]].isna().all(axis=None)
+    assert not any(map(results.role, VARIANTS))
+    losses = results.runs.query("split == 'test'").set_index("variant").loss
+    assert losses["TAB"] == losses["TAB-unsupervised"]
+    assert losses.nunique() == len(VARIANTS) - 1
+    assert "localisation is not scored" in headline(results)
+    report(Workspace(tmp_path), ["x"])
+    assert "Pointing" not in Workspace(tmp_path).report.read_text()
