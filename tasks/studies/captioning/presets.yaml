@@ -19,7 +19,7 @@ captioning-shapes:
 
 coco:
   about: Show, Attend and Tell on a part of COCO, over a frozen ResNet-18
-  cost: 15 min on 2 cores
+  cost: 20 min on 2 cores
   source: coco
   experiment:
     study: captioning

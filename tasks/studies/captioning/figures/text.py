@@ -59,9 +59,9 @@ def _data(about: dict[str, Any]) -> str:
 
 def _models(about: dict[str, Any]) -> str:
     methods = {method_of(name): x["about"] for name, x in about["variants"].items()}
-    text = "The model is Show, Attend and Tell. "
-    text += "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
-    text += "Its first state comes from the mean feature, which is a path around the attention."
+    text = "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
+    text += "The model is Show, Attend and Tell. Its first state comes from the mean feature, "
+    text += "which is a path around the attention."
     if any(name.endswith(CLOSED) for name in about["variants"]):
         text += f" In a variant marked {CLOSED}, that state is learned instead."
     return text

@@ -50,7 +50,7 @@ def exhibits(results: Results) -> list[Exhibit]:
         "box. Its first limit, that TAB needs supervision, is the gap to TAB-unsupervised."
     )
     zeroed = (
-        "In %, of the pairs with a change, and in the last two columns of all pairs. In TAB nothing "
+        "In % of the pairs with a change, and in the last two columns of all. In TAB nothing "
         "passes a zeroed map, by construction, so every pair gets one caption."
     )
     objects = (

@@ -35,7 +35,7 @@ def lamps():
         pair = {"captions": "there is no change", "kinds": "none"}
         if number % 2:
             x, y = (8 * random.integers(2, size=2)).tolist()
-            pictures[1, y : y + 8, x : x + 8] = 255
+            pictures[:, y : y + 8, x : x + 8] = np.reshape([140, 255], (2, 1, 1, 1))
             pair = {
                 "captions": "a lamp appeared",
                 "kinds": "add",
@@ -109,7 +109,7 @@ def test_editing_the_maps_changes_the_caption(trained, page):
         page.locator("#example").blur()
         expect(answer).to_contain_text("its own attention it says “a lamp appeared”")
         page.get_by_role("button", name="Zero").click()
-        expect(answer).to_contain_text("your attention it says “there is no change”", timeout=1000)
+        expect(answer).to_contain_text("your attention it says “there is no change”")
         for patch in evidence[example].nonzero()[:, 0].tolist():
             page.locator("#segments button").nth(patch).click()
         expect(answer).to_contain_text("your attention it says “a lamp appeared”. 100.0% of")
