@@ -27,8 +27,8 @@ class Heads(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Self-attention, before the heads are merged."""
-        parts = (self.split(x(tokens)) for x in (self.query, self.key, self.value))
-        return scaled_dot_product_attention(*parts)
+        query, key, value = (self.split(x(tokens)) for x in (self.query, self.key, self.value))
+        return scaled_dot_product_attention(query, key, value)
 
 
 class Block(nn.Module):

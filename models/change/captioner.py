@@ -51,7 +51,7 @@ class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
         super().__init__()
         width, heads, stride = architecture.width, architecture.heads, architecture.stem_stride
         self.embed = nn.Sequential(
-            Convolutions(stride, width, pooled=False) if stride else nn.Identity(),
+            Convolutions(stride, width) if stride else nn.Identity(),
             nn.Linear(width if stride else architecture.channels, width),
         )
         self.places: Tensor

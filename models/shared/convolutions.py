@@ -6,16 +6,13 @@ from torch import Tensor, nn
 class Convolutions(nn.Sequential):
     """[batch, height, width, 3] -> [batch, rows, columns, width]. The stride is a power of 2."""
 
-    def __init__(self, stride: int, width: int, pooled: bool = True) -> None:
+    def __init__(self, stride: int, width: int) -> None:
         super().__init__()
         inputs = 3
         for remaining in reversed(range(stride.bit_length() - 1)):
             outputs = max(width >> remaining, 1)
-            if pooled:
-                self.extend([nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.MaxPool2d(2)])
-            else:  # under half the work
-                self.append(nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=False))
-            self.extend([nn.BatchNorm2d(outputs), nn.ReLU()])
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+            self.extend([convolution, nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU()])
             inputs = outputs
 
     def forward(self, input: Tensor) -> Tensor:

@@ -22,7 +22,8 @@ class Features:
             self.backbone = Backbone(name, weights, size, settings.stride, job, settings.blocks)
             self.grid = self.backbone.shape[0], self.backbone.shape[1]
         else:
-            self.grid = (size // (self.stem_stride or 1),) * 2
+            side = size // (self.stem_stride or 1)
+            self.grid = side, side
         self.cells = 0
         self.values = self.squares = np.zeros(())
 

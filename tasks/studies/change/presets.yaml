@@ -15,7 +15,7 @@ change-shapes:
       seed: 0
     train:
       variants: [TAB, TAB-unsupervised, MHSA]
-      seeds: [0, 1, 2]
+      seeds: [0, 1]
       epochs: 3
       lr: [0.002]
       schedule: cosine

@@ -104,7 +104,7 @@ def read_spot_the_diff(path: Path, settings: Data, faults: Faults) -> Splits:
         return [Pair(id=key, captions=read_captions(texts, place), view=view)]
 
     splits = divide({split: [*own.items()] for split, own in given.items()}, settings)
-    return {split: [scene(*item, split) for item in own] for split, own in splits.items()}
+    return {split: [scene(key, x, split) for key, x in own] for split, own in splits.items()}
 
 
 def _read(files: Files, name: str, kind: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -65,7 +65,7 @@ class Story(NamedTuple):
 
 def read_drawn(path: Path, settings: Data) -> Splits:
     document = read_json(path / RECIPE_FILE)
-    shares = {name: document.get(name) for name in Recipe.__annotations__}
+    shares: dict[str, Any] = {name: document.get(name) for name in Recipe.__annotations__}
     for name, share in shares.items():
         if type(share) not in (int, float) or not 0 <= share <= 1:
             raise InputError(f"{path / RECIPE_FILE}: {name} must be a number from 0 to 1.")

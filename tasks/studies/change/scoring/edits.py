@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 
 from .....models.change.losses import caption_loss
 from ....datasets.text import Words
@@ -68,7 +69,7 @@ def _run_batch(subject: Subject, split: str, rows: Columns) -> dict[str, np.ndar
     changed, movable = kinds[:, 1:].sum(-1) > 0, (rows["decoy"] >= 0) & (objects[:, 0] >= 0)
     own_kinds, zeroed_kinds = (reading.kinds(said[x]) for x in ("own", "zeroed"))
 
-    def only(where: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def only(where: ArrayLike, scores: ArrayLike) -> np.ndarray:
         return np.where(where, scores, np.nan)
 
     return {

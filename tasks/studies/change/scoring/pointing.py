@@ -20,7 +20,7 @@ def box_hits(
 ) -> np.ndarray:
     """The paper's looser rule: the box around all that is left meets a true box."""
     left = (maps > threshold).reshape(-1, *grid)
-    rows, columns = _between(left.any(2)), _between(left.any(1))
+    rows, columns = _between(left.max(2)), _between(left.max(1))
     around = (rows[:, :, None] & columns[:, None]).reshape(maps.shape)
     return np.where(evidence.any(-1), (around * evidence).any(-1), ~around.any(-1)).astype(float)
 

@@ -98,11 +98,16 @@ def _tables(subject: Subject, test: Outcomes, pairs: pd.DataFrame) -> Tables:
             .fillna(-2 - pairs["id"] % UNLABELLED_SHOWN)
         )
         shown = pairs.loc[~group.duplicated(), ["id", "caption"]]
-        tables["examples"] = shown.assign(
-            png=[draw(subject.shards, x).png for x in shown["id"]],
-            reference=[" ".join(test.references[x][0]) for x in shown["id"]],
-            attention=[test.maps[x].ravel() for x in shown["id"]],
-            evidence=[test.evidence[x].ravel() for x in shown["id"]],
+        tables["examples"] = pd.DataFrame(
+            {
+                "id": example,
+                "caption": caption,
+                "reference": " ".join(test.references[example][0]),
+                "png": draw(subject.shards, example).png,
+                "attention": test.maps[example].ravel(),
+                "evidence": test.evidence[example].ravel(),
+            }
+            for example, caption in zip(shown["id"], shown["caption"], strict=True)
         )
     return tables
 
