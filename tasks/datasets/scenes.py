@@ -103,7 +103,7 @@ def draw_scene(scene: Sequence[SceneObject], side: int) -> Image.Image:
     large = side * SMOOTHING
     canvas = Image.new("RGB", (large, large), BACKGROUND)
     for item in scene:
-        corner = np.floor(item.box_xywh[:2] * large).astype(int) - 2  # of a patch around it
+        corner = (item.box_xywh[:2] * large - 2).astype(int).clip(0)  # of a patch around it
         span = math.ceil(SIZES[item.size] * large) + 4
         mask, shade = Image.new("L", (span, span)), Image.new("L", (span, span), 255)
         ImageDraw.Draw(mask).polygon((item.outline * large - 0.5 - corner).ravel().tolist(), 255)
