@@ -56,7 +56,7 @@ def learning_curves(results: Results) -> Panel:
     return Panel(
         title="Learning curves",
         caption="Means over seeds; a run that stopped early keeps its last value. FT is only "
-        "watched here: it plays no part in training or in the search.",
+        "watched here: it plays no part in the search.",
         figure=figure,
         layout="wide",
     )

@@ -1,6 +1,6 @@
 captioning-shapes:
   about: Captions of drawn shapes, with a few trained convolutions
-  cost: 5 min on 2 cores
+  cost: 15 min on 2 cores
   source: shapes
   experiment:
     study: captioning
