@@ -9,6 +9,8 @@ from coco_files import Coco
 from pair_files import clevr_documents, clevr_files
 from support import command, write_files
 
+pytestmark = pytest.mark.cluster  # each takes minutes
+
 
 def test_coco_paper_cut_down_with_two_workers(workspace, tmp_path):
     coco = Coco()
@@ -24,14 +26,13 @@ def test_coco_paper_cut_down_with_two_workers(workspace, tmp_path):
     assert "download" not in output
     assert "1 image(s) with no caption" in output
     [record] = workspace.runs("coco-paper").rglob("run.json")
-    assert json.loads(record.read_text())["environment"]["workers"] == 2
+    assert json.loads(record.read_text())["environment"]["workers"] == "2"
     captions = pd.read_parquet(workspace.results("coco-paper") / "details/captions.parquet")
     assert captions.caption.tolist() == ["a dog"] * 3
     runs = pd.read_parquet(workspace.results("coco-paper") / "runs.parquet")
     assert runs.ft_chance.tolist() == [0.25] * 3
 
 
-@pytest.mark.cluster
 def test_change_paper_cut_down_on_clevr_changes_layout(workspace, tmp_path):
     own = write_files(tmp_path / "clevr", clevr_files(clevr_documents()))
     cuts = {

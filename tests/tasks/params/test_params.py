@@ -23,7 +23,8 @@ def test_every_preset_is_sound_and_survives_being_saved(tiny):
     names = list(load_presets())
     with pytest.raises(InputError, match="Give your data with --data FOLDER"):
         prepare_params(tiny, ["images"])
-    tiny.source("images").mkdir(parents=True)
+    for brought in ("images", "clevr-change", "spot-the-diff"):
+        tiny.source(brought).mkdir(parents=True)
     params = prepare_params(tiny, names)
     assert set(names) >= {"gaussians", "gaussians-paper", "line", "digits", "mnist", "cifar"}
     assert set(params.sources) == set(SOURCES)

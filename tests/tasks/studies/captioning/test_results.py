@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 import sdc
 from coco_files import Coco, coco_experiment
 from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.datasets.scenes import SHAPES
 from sdc.tasks.download.captioned_scenes import write_captioned_scenes
-from sdc.tasks.download.scenes import SHAPES
 from sdc.tasks.report.findings import headline
 from sdc.tasks.report.stage import report
 from sdc.tasks.score.results import Results
