@@ -25,7 +25,7 @@ change-shapes:
 
 change-coco:
   about: COCO photographs with one object painted out, over a frozen DINOv2
-  cost: 15 min on 2 cores
+  cost: 10 min on 2 cores
   source: coco
   experiment:
     study: change
@@ -35,13 +35,13 @@ change-coco:
       backbone: vit_small_patch14_dinov2.lvd142m
       blocks: 9
       image_size: 112
-      train: 2000  # at most this many photographs
-      validation: 200
-      test: 400
+      train: 1200  # at most this many photographs
+      validation: 100
+      test: 300
       seed: 0
     train:
       variants: [TAB, MHSA]
-      seeds: [0, 1, 2]
+      seeds: [0, 1]
       epochs: 6
       lr: [0.002]
       schedule: cosine
