@@ -1,6 +1,6 @@
 change-shapes:
   about: Pairs of drawn scenes, with a small ViT from scratch
-  cost: 25 min on 2 cores
+  cost: 30 min on 2 cores
   source: shape-pairs
   experiment:
     study: change
