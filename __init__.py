@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .models.pooling.poolings import Pooling as Pooling
     from .models.shared.contract import AttentionModel as AttentionModel
     from .models.shared.contract import Output as Output
     from .tasks.maps.api import score as score
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 _PUBLIC = {
     "AttentionModel": ".models.shared.contract",
     "Output": ".models.shared.contract",
+    "Pooling": ".models.pooling.poolings",
     "evidence_from_boxes": ".tasks.maps.evidence",
     "evidence_from_mask": ".tasks.maps.evidence",
     "load": ".tasks.trained",

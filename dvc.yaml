@@ -23,6 +23,7 @@ stages:
       deps:
         - ${item.data.path}
         - inputs
+        - ${code}/models/shared/feature_grid.py
         - ${code}/tasks/datasets
         - ${code}/tasks/maps/evidence.py
         - ${code}/tasks/settings.py

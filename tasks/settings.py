@@ -3,11 +3,11 @@
 Pydantic checks them (see `params`), but is not imported here: training runs without it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from .errors import InputError
+from .errors import InputError, unknown
 
 T = TypeVar("T")
 
@@ -88,6 +88,7 @@ class TrainSettings:
     lr: Several[Positive] = (0.001,)
     schedule: Literal["constant", "cosine"] = "constant"
     warmup: Annotated[float, Limits(ge=0, lt=1)] = 0.0  # the share in which a phase's rate rises
+    clip: Positive | None = None  # the largest norm of a gradient
     stop_loss: Positive | None = None  # stop once an epoch's mean training loss is this low
     stream: Switch | None = None  # read shard by shard; by default, if the table is over 4 GiB
     compile: Switch | None = None  # a stack's step; by default, if the run is long enough to gain
@@ -96,6 +97,13 @@ class TrainSettings:
     def searched_by(self, variant: str) -> tuple[str, ...]:
         """The searched settings that make a difference to this variant."""
         return self.SEARCHED
+
+    def check_variants(self, known: Collection[str], pluggable: bool = False) -> None:
+        if self.plugins and not pluggable:
+            raise SettingError(("plugins",), "this study takes none.")
+        for index, variant in enumerate(self.variants):
+            if variant not in known:
+                raise SettingError(("variants", index), unknown("variant", variant, known))
 
 
 def method_of(variant: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..models.shared.contract import AttentionModel
 from .errors import InputError, unknown
@@ -55,7 +56,11 @@ def load(
         batch = task.collate("test", rows)
         pieces = in_order(runs.shards, "test", task.evaluation_batch_size, len(batch.label))
         batches = (task.collate("test", piece) for piece in pieces)
-        evidence = torch.cat([task.judge(x, model(x.inputs)).evidence for x in batches])
+        parts = [task.judge(x, model(x.inputs)).evidence for x in batches]
+    segments = max(
+        part.shape[-1] for part in parts
+    )  # a batch of graphs is only as wide as it needs
+    evidence = torch.cat([pad(part, (0, segments - part.shape[-1])) for part in parts])
     return Trained(
         model, Examples(batch.inputs, batch.label, evidence, runs.shards.info["classes"])
     )

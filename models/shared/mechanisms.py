@@ -62,6 +62,15 @@ def uniform(scores: Tensor, valid: Tensor | None = None) -> Tensor:
     return softmax(torch.zeros_like(scores), valid)
 
 
+BY_NAME: dict[str, tuple[str, Mechanism]] = {
+    "SM": ("softmax", softmax),
+    "SpMax": ("sparsemax", sparsemax),
+    "SSM": ("spherical softmax", spherical_softmax),
+    "Ent15": ("1.5-entmax", entmax15),
+    "Uniform": ("flat attention", uniform),
+}
+
+
 def entropy(attention: Tensor) -> Tensor:
     """Entropy over the last axis in nats, with a finite gradient at zero weight."""
     return -(attention * log_weights(attention)).sum(-1)

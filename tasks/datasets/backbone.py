@@ -13,9 +13,10 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.models import get_pretrained_cfg, is_model, list_models
+from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, list_models
 from torch import Tensor
 
+from ...models.shared.feature_grid import FeatureGrid
 from ..errors import SdcError, describe, near_miss
 from ..files import write_whole
 from ..settings import SettingError
@@ -37,19 +38,19 @@ class Backbone:
         blocks: int | None = None,
     ) -> None:
         name, self.device = name.removeprefix("timm/"), job.device
-        self.network = _build(name, weights, size, blocks, job.workspace.root)
-        self.network.eval().to(self.device)
-        config = self.network.pretrained_cfg
-        self.mean, self.std = (torch.tensor(config[x], device=self.device) for x in ("mean", "std"))
-        levels = {x: level for level, x in enumerate(self.network.feature_info.reduction())}
+        network = _build(name, weights, _layout(name, size, blocks), job.workspace.root)
+        levels = {x: level for level, x in enumerate(network.feature_info.reduction())}
         if stride is not None and stride not in levels:
             raise SettingError(("stride",), f"{name} has the strides {[*levels]}, not {stride}.")
-        self.level = levels[stride or max(levels)]
+        level = levels[stride or max(levels)]
+        self.network = FeatureGrid(network, level).eval().to(self.device)
+        # Enough to build the network again, for fine-tuning.
+        self.recipe = {"name": name, "level": level, "options": _layout(name, size, blocks)}
         try:
             self.shape = tuple(self._run(np.zeros((1, size, size, 3), np.uint8)).shape[1:])
         except (RuntimeError, AssertionError) as error:
             raise SettingError(("image_size",), f"{name} cannot take it ({error}).") from error
-        digest = hashlib.sha256(f"{name} {blocks} {self.level} {self.mean} {self.std}".encode())
+        digest = hashlib.sha256(str(self.recipe).encode())
         digest.update(Path(__file__).read_bytes())
         for values in self.network.state_dict().values():
             digest.update(values.cpu().numpy().tobytes())
@@ -76,13 +77,10 @@ class Backbone:
 
     @torch.no_grad()
     def _run(self, pictures: np.ndarray) -> Tensor:
-        pixels = (torch.tensor(pictures, device=self.device) / 255 - self.mean) / self.std
-        grid = self.network(pixels.permute(0, 3, 1, 2))[self.level]
-        channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
-        return grid if channels_last else grid.permute(0, 2, 3, 1)
+        return self.network(torch.tensor(pictures, device=self.device))
 
 
-def _build(name: str, weights: str, size: int, blocks: int | None, root: Path) -> Any:
+def _layout(name: str, size: int, blocks: int | None) -> dict[str, Any]:
     config = None
     with suppress(RuntimeError):  # an unknown tag after the dot
         config = get_pretrained_cfg(name) if is_model(name) else None
@@ -90,10 +88,12 @@ def _build(name: str, weights: str, size: int, blocks: int | None, root: Path) -
         hint = near_miss(name, [*list_models(), *list_models(pretrained=True)])
         raise SettingError(("backbone",), f"timm has no model {name!r}. {hint}")
     options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
-    if blocks:
-        options["out_indices"] = (blocks - 1,)
+    return options | {"out_indices": (blocks - 1,)} if blocks else options
+
+
+def _build(name: str, weights: str, options: dict[str, Any], root: Path) -> Any:
     if weights != "random":
-        file = _fetch(name, config.hf_hub_id) if weights == "hub" else root / weights
+        file = _fetch(name) if weights == "hub" else root / weights
         try:
             overlay = {"state_dict": load_file(file)}
         except (OSError, SafetensorError) as error:
@@ -118,7 +118,8 @@ def _create(name: str, weights: str, options: dict[str, Any], seed: int) -> Any:
         raise SettingError(("backbone",), f"{name} with {weights} weights: {cause}") from error
 
 
-def _fetch(name: str, repository: str | None) -> str:
+def _fetch(name: str) -> str:
+    repository = get_pretrained_cfg_value(name, "hf_hub_id")
     advice = "Save them in inputs/ as safetensors, and name that file in data.weights."
     if not repository:
         raise SettingError(("weights",), f"the hub has none for {name}. {advice}")

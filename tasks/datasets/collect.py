@@ -23,16 +23,16 @@ class File(NamedTuple):
 
 
 def loose_files(path: Path, names: Collection[str]) -> Iterator[tuple[str, File]]:
-    for file in _walk(path):
+    for file in walk(path):
         if (name := _plain_name(file.name)) in names:
-            with _blame(file), file.open("rb") as stream:
+            with blame(file), file.open("rb") as stream:
                 yield name, _read(stream, str(file))
 
 
 def packed_files(path: Path, names: Collection[str]) -> Iterator[tuple[str, File]]:
-    for archive in _walk(path):
+    for archive in walk(path):
         if archive.name.lower().endswith(ARCHIVE_ENDINGS):
-            with _blame(archive):
+            with blame(archive):
                 for member, stream in _members(archive):
                     if (name := _plain_name(PurePosixPath(member).name)) in names:
                         yield name, _read(stream, f"{archive}: {member}")
@@ -43,7 +43,7 @@ def _plain_name(name: str) -> str:
     return name.lower().removesuffix(".gz").replace(".idx", "-idx")
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def walk(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
     for folder, subfolders, files in os.walk(path, followlinks=True):
@@ -80,7 +80,7 @@ def _read(stream: IO[bytes], place: str) -> File:
 
 
 @contextmanager
-def _blame(file: Path) -> Iterator[None]:
+def blame(file: Path) -> Iterator[None]:
     try:
         yield
     except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile) as error:

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable
+from functools import cache
 from importlib.resources.abc import Traversable
 from typing import Annotated, Any
 from zipfile import BadZipFile
@@ -29,9 +30,7 @@ def read_tree(file: Traversable, object_hook: Callable[[dict], Any] | None = Non
 
 def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> Any:
     try:
-        return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True)).validate_python(
-            tree
-        )
+        return _adapter(kind).validate_python(tree)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in error["loc"])
@@ -39,3 +38,8 @@ def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> An
             error["type"], f"{error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}"
         )
         raise InputError(f"{file}: {section + place or 'the whole'}: {cause}.") from invalid
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter:
+    return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True))

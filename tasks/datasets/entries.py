@@ -38,12 +38,17 @@ class Entry(NamedTuple):
 
 
 class Files:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unpacked: Sequence[Path] | None = None) -> None:
+        """`unpacked` are the folders that hold the contents of its tar archives."""
         self.path = path
         self.by_name: dict[str, list[Entry]] = defaultdict(list)
-        for entry in _walk(path):
+        roots = unpacked if unpacked and path.is_file() else [path, *(unpacked or ())]
+        for entry in (entry for root in roots for entry in _walk(root)):
             if not any(part.startswith((".", "__MACOSX")) for part in entry.name.split("/")):
                 self.by_name[entry.name.rpartition("/")[2]].append(entry)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.by_name
 
     def annotations(self, patterns: Sequence[str]) -> list[Entry]:
         return [

@@ -2,13 +2,15 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from .images import Images
+from .images import Images, Labelled
 from .picture import SUFFIXES, read_picture
 
 DEFAULT_SIZE = 32
@@ -22,7 +24,29 @@ SPLITS = {
 Classes = dict[str, list[Path]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Listing(Labelled):
+    files: Sequence[Traversable]
+
+    def content(self, index: int) -> bytes:
+        return self.files[index].read_bytes()
+
+
 def read_folder(root: Path, size: int = DEFAULT_SIZE) -> Images:
+    listing = vars(list_folder(root))
+    files = listing.pop("files")
+    if len(files) * size * size * 3 > MAX_BYTES:
+        raise InputError(
+            f"{root}: {len(files):,} images of {size}×{size} pixels are over the limit of "
+            f"{MAX_BYTES:,} bytes. Lower data.image_size."
+        )
+    pixels = np.empty((len(files), size, size, 3), np.uint8)
+    for index, file in enumerate(files):
+        pixels[index] = read_picture(file, size)
+    return Images(pixels=pixels, **listing)
+
+
+def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
     if not root.is_dir():
         raise InputError(f"{root}: should be a folder. Unpack an archive of images first.")
     files = list(_visible_files(root))
@@ -39,23 +63,15 @@ def read_folder(root: Path, size: int = DEFAULT_SIZE) -> Images:
         for name, members in classes.items()
         for file in members
     ]
-    if left_out := sorted(set(files) - {file for file, _, _ in rows}):
+    if left_out := sorted(set(files) - {*also_read} - {file for file, _, _ in rows}):
         example = _text(str(left_out[0].relative_to(root)))
         notes.append(f"Left out {len(left_out):,} file(s) that are no class's images: {example}.")
-    if len(rows) * size * size * 3 > MAX_BYTES:
-        raise InputError(
-            f"{root}: {len(rows):,} images of {size}×{size} pixels are over the limit of "
-            f"{MAX_BYTES:,} bytes. Lower data.image_size."
-        )
-    pixels = np.empty((len(rows), size, size, 3), np.uint8)
-    for index, (file, _, _) in enumerate(rows):
-        pixels[index] = read_picture(file, size)
     # Classes that training lacks come last, so that they are not the default foreground.
     labels = {x: n for n, x in enumerate(dict.fromkeys([*trained, *(row[1] for row in rows)]))}
-    return Images(
+    return Listing(
         name=f"the folder {_text(root.resolve().name)}",
         classes=tuple(labels),
-        pixels=pixels,
+        files=[file for file, _, _ in rows],
         labels=np.array([labels[name] for _, name, _ in rows]),
         is_test=np.array([split == "test" for _, _, split in rows]),
         is_validation=np.array([split == "validation" for _, _, split in rows]),

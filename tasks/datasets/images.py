@@ -1,20 +1,32 @@
 """Labelled images, and how to split them so that no image is in two splits."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 
 @dataclass(frozen=True, kw_only=True)
-class Images:
+class Labelled(ABC):
     name: str
     classes: tuple[str, ...]
-    pixels: np.ndarray  # [images, height, width, channels], uint8
     labels: np.ndarray  # [images], indices into `classes`
     is_test: np.ndarray  # [images], True in the official test set, if there is one
     is_validation: np.ndarray | None = None  # likewise
     notes: tuple[str, ...] = ()  # what the user should know of how they were read
+
+    @abstractmethod
+    def content(self, index: int) -> bytes:
+        """Equal for an image that repeats another."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Images(Labelled):
+    pixels: np.ndarray  # [images, height, width, channels], uint8
+
+    def content(self, index: int) -> bytes:
+        return self.pixels[index].tobytes()
 
 
 def join_splits(
@@ -32,7 +44,7 @@ def join_splits(
 
 
 def split_images(
-    images: Images, validation_share: float, test_share: float, random: np.random.Generator
+    images: Labelled, validation_share: float, test_share: float, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Indices for train, validation and test. The shares apply to a class that a split lacks."""
     kept = _without_repeats(images)
@@ -46,7 +58,7 @@ def split_images(
     return {"train": train, "validation": splits["validation"], "test": splits["test"]}
 
 
-def describe_split(images: Images, splits: dict[str, np.ndarray]) -> list[str]:
+def describe_split(images: Labelled, splits: dict[str, np.ndarray]) -> list[str]:
     """Where `split_images` departed from what the user gave."""
     notes = []
     if repeats := len(images.labels) - sum(map(len, splits.values())):
@@ -58,11 +70,11 @@ def describe_split(images: Images, splits: dict[str, np.ndarray]) -> list[str]:
     return notes
 
 
-def _without_repeats(images: Images) -> np.ndarray:
+def _without_repeats(images: Labelled) -> np.ndarray:
     """One index for each distinct picture, preferring the copy in the test set."""
     by_content: dict[bytes, int] = {}
     for index in np.argsort(~images.is_test, kind="stable"):
-        by_content.setdefault(hashlib.sha256(images.pixels[index].tobytes()).digest(), index)
+        by_content.setdefault(hashlib.sha256(images.content(index)).digest(), index)
     return np.sort(list(by_content.values()))
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 import zlib
+from collections.abc import Callable
 from importlib.resources.abc import Traversable
 from zipfile import BadZipFile
 
@@ -17,6 +18,9 @@ SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".avif", ".jp2"),
     *(".heic", ".heif", ".dng", ".cr2", ".nef", ".dcm", ".svg"),  # refused by name, not passed over
 )
+Window = Callable[
+    [int, int], tuple[int, int, int, int]
+]  # width, height -> left, top, right, bottom
 _TOO_LARGE = f"has more pixels than the limit of {MAX_PIXELS:,}."
 
 
@@ -31,9 +35,12 @@ def read_picture(
 
 
 def read_with_size(
-    path: Traversable, size: int, annotated_wh: tuple[int, int] | None = None
+    path: Traversable,
+    size: int,
+    annotated_wh: tuple[int, int] | None = None,
+    window: Window | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
-    """Also its own width and height, upright."""
+    """Also its own width and height, upright. `window` cuts it before it is stretched."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
@@ -42,11 +49,13 @@ def read_with_size(
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(f"{path}: {_TOO_LARGE}")
                 sides = sorted(image.size)
-                image.draft(None, (4 * size, 4 * size))  # a JPEG then decodes at a smaller scale
+                if not window:  # a JPEG then decodes at a smaller scale
+                    image.draft(None, (4 * size, 4 * size))
                 upright = ImageOps.exif_transpose(image)
                 if annotated_wh:
                     upright = _as_annotated((upright, image), annotated_wh, path)
-        pixels = np.asarray(_as_rgb(upright, path).resize((size, size), Image.Resampling.BICUBIC))
+        shown = upright.crop(window(*upright.size)) if window else upright
+        pixels = np.asarray(_as_rgb(shown, path).resize((size, size), Image.Resampling.BICUBIC))
         width, height = sides if upright.width < upright.height else sides[::-1]
         return pixels, (width, height)
     except Image.DecompressionBombError as error:

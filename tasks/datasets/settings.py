@@ -1,4 +1,4 @@
-"""The data settings of every study that sees whole pictures as grids."""
+"""The data settings that several studies have: of splits, and of pictures seen as grids."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -11,7 +11,16 @@ STEM_STRIDES = (2, 4, 8, 16, 32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PictureSettings(DataSettings):
+class SplitSettings(DataSettings):
+    train: Count | None = None  # the most examples of each split
+    validation: Count | None = None
+    test: Count | None = None
+    validation_share: Share = 0.1
+    test_share: Share = 0.25  # where the data has one split only
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureSettings(SplitSettings):
     SWEPT: ClassVar[tuple[str, ...]] = ("seed", "train", "image_size", "stride")
 
     backbone: Text | None = None  # with none, the model trains its own convolutions
@@ -19,11 +28,6 @@ class PictureSettings(DataSettings):
     image_size: Annotated[int, Limits(ge=16, le=512)] = 224
     stride: Count | None = None  # pixels to a cell; by default the backbone's last, or else 8
     blocks: Count | None = None  # how many of a ViT's to run; by default all
-    train: Count | None = None  # the most images of each split
-    validation: Count | None = None
-    test: Count | None = None
-    validation_share: Share = 0.1
-    test_share: Share = 0.25  # where the data has one split only
 
     def __post_init__(self) -> None:
         if self.weights not in ("hub", "random"):

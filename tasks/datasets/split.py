@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from ..errors import InputError
-from .settings import PictureSettings
+from .images import Labelled, describe_split, split_images
+from .settings import SplitSettings
 
 T = TypeVar("T")
 
@@ -15,7 +16,7 @@ def held_out_first(splits: Iterable[str]) -> list[str]:
     return sorted(splits, key=lambda split: (split != "test", split != "validation"))
 
 
-def divide(given: Mapping[str, Sequence[T]], settings: PictureSettings) -> dict[str, list[T]]:
+def divide(given: Mapping[str, Sequence[T]], settings: SplitSettings) -> dict[str, list[T]]:
     """Without a test split the validation split is one, and validation comes from training."""
     random, parts = np.random.default_rng(settings.seed), [given[x] for x in held_out_first(given)]
 
@@ -30,10 +31,29 @@ def divide(given: Mapping[str, Sequence[T]], settings: PictureSettings) -> dict[
         [validation] = others
     else:
         validation, train = carve(train, settings.validation_share, settings.validation)
-    splits = {"train": train, "validation": validation, "test": test}
+    return _cut_short({"train": train, "validation": validation, "test": test}, settings)
+
+
+def divide_by_class(
+    images: Labelled, settings: SplitSettings
+) -> tuple[dict[str, list[int]], list[str]]:
+    """Each split's indices, shuffled, and notes for the user. An official test set stays whole."""
+    random = np.random.default_rng(settings.seed)
+    splits = split_images(images, settings.validation_share, settings.test_share, random)
+    splits["test"] = np.union1d(splits["test"], np.flatnonzero(images.is_test))
+    notes = [*images.notes, *describe_split(images, splits)]
+    if untrained := sorted({*images.labels} - {*images.labels[splits["train"]]}):
+        names = ", ".join(images.classes[label] for label in untrained[:5])
+        notes.append(f"{len(untrained)} class(es) have no image left to train on: {names}.")
+    return _cut_short(
+        {k: random.permutation(x).tolist() for k, x in splits.items()}, settings
+    ), notes
+
+
+def _cut_short(splits: dict[str, list[T]], settings: SplitSettings) -> dict[str, list[T]]:
     for split, items in splits.items():
         if not items:
-            total = sum(map(len, parts))
+            total = sum(map(len, splits.values()))
             raise InputError(
                 f"{settings.path}: of {total} usable image(s), none is left for {split}."
             )

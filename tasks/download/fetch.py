@@ -20,9 +20,11 @@ class _WrongBytes(Exception):
     pass
 
 
-def fetch(folder_url: str, file: RemoteFile, cache: Path, display: Display) -> Path:
+def fetch(
+    folder_url: str, file: RemoteFile, cache: Path, display: Display, query: str = ""
+) -> Path:
     """Return the verified file in `cache`, where a partial one also waits for the next try."""
-    url = f"{folder_url.rstrip('/')}/{file.name}"
+    url = f"{folder_url.rstrip('/')}/{file.name}{query}"
     whole = cache / file.checksum.partition(":")[2][:16] / file.name
     if whole.exists() and _checksum(whole, file) == file.checksum:
         return whole

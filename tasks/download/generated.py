@@ -47,6 +47,12 @@ def write_shapes(folder: Path) -> None:
     write_captioned_scenes(folder)
 
 
+def write_marked_shapes(folder: Path) -> None:
+    from . import marked_shapes
+
+    marked_shapes.write_marked_shapes(folder)
+
+
 def write_shape_pairs(folder: Path) -> None:
     """Only a recipe: the pairs are drawn as they are sharded."""
     recipe = {"camera_shift": 0.04, "light": 0.15, "two_changes": 0.1, "tiny_objects": 0.1}

@@ -28,6 +28,7 @@ class RemoteFile(NamedTuple):
 class Source:
     url: str = ""
     files: tuple[RemoteFile, ...] = ()
+    query: str = ""  # after each file's address, but not a mirror's
     generate: Callable[[Path], None] | None = None
 
 
@@ -48,6 +49,7 @@ SOURCES = {
     "digits": Source(generate=generated.write_digits),
     "shapes": Source(generate=generated.write_shapes),
     "shape-pairs": Source(generate=generated.write_shape_pairs),
+    "marked-shapes": Source(generate=generated.write_marked_shapes),
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",
         files=(
@@ -78,6 +80,17 @@ SOURCES = {
                 "cifar-100-binary.tar.gz",
                 168513733,
                 "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
+            ),
+        ),
+    ),
+    "cub": Source(
+        url="https://data.caltech.edu/records/65de6-vp158/files/",
+        query="?download=1",
+        files=(
+            RemoteFile(
+                "CUB_200_2011.tgz",
+                1150585339,
+                "sha256:0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081",
             ),
         ),
     ),

@@ -12,7 +12,8 @@ from .sources import RECEIPT, SOURCES, SourceSettings
 def download(workspace: Workspace, name: str, settings: SourceSettings, display: Display) -> None:
     source = SOURCES[name]
     cache = workspace.store / "downloads"
-    fetched = [fetch(settings.mirror or source.url, file, cache, display) for file in source.files]
+    url, query = (settings.mirror, "") if settings.mirror else (source.url, source.query)
+    fetched = [fetch(url, file, cache, display, query) for file in source.files]
     with whole_folder(workspace.source(name)) as folder:
         for path in fetched:
             shutil.copyfile(path, folder / path.name)

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from ..score.results import Results
 from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style
 from .parts import Panel
-from .tables import TITLES
+from .tables import TITLES, compared_metrics
 
 
 def accuracy_against_ft(results: Results) -> Panel:
@@ -39,10 +39,13 @@ def learning_curves(results: Results) -> Panel:
     curves = results.detail("curves")
     titles = {
         "train_loss": "training loss",
+        "train_accuracy": "training accuracy",
         "validation_accuracy": "validation accuracy",
         "validation_ft": "validation FT",
     }
-    for axes, (column, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+    titles = {k: x for k, x in titles.items() if k in curves and curves[k].notna().any()}
+    [row] = figure.subplots(1, len(titles), squeeze=False)
+    for axes, (column, title) in zip(row, titles.items(), strict=True):
         for variant in results.scored_variants:
             seeds = curves.loc[curves["variant"] == variant]
             by_seed = seeds.pivot(index="epoch", columns="seed", values=column).astype(float)
@@ -65,8 +68,9 @@ def learning_curves(results: Results) -> Panel:
 def paired_differences(results: Results) -> Panel:
     variants, baseline = list(results.differences), results.about["baseline"]
     figure = Figure((WIDE, 1.0 + 0.26 * len(variants)))
-    metrics = results.differences[variants[0]]
-    for axes, metric in zip(figure.subplots(1, len(metrics), sharey=True), metrics, strict=True):
+    metrics = compared_metrics(results)
+    [cells] = figure.subplots(1, len(metrics), sharey=True, squeeze=False)
+    for axes, metric in zip(cells, metrics, strict=True):
         for row, variant in enumerate(variants):
             found = results.differences[variant][metric]
             mean, low, high = 100 * np.array([found[x] for x in ("mean", "low", "high")], float)

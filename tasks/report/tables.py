@@ -74,18 +74,26 @@ def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> 
     return Table([first, f"data.{results.about['swept']}", *others], rows)
 
 
+def compared_metrics(results: Results) -> list[str]:
+    """Without evidence, that is accuracy alone."""
+    found = [*results.differences.values()]
+    return [x for x in found[0] if x == "accuracy" or any(own[x]["pairs"] for own in found)]
+
+
 def differences_table(results: Results) -> Table:
-    header, rows = ["variant", "pairs"], []
-    for metric in next(iter(results.differences.values())):
-        title = TITLES.get(metric, metric)
+    header, rows, metrics = ["variant", "pairs"], [], compared_metrics(results)
+    for title in map(title_of, metrics):
         header += [title, f"{title} p", f"{title} is"]
-    for variant, metrics in results.differences.items():
-        row = [results.label(variant), str(metrics["accuracy"]["pairs"])]
-        for metric, found in metrics.items():
-            p = format_p(found["p"])
-            row += [format_estimate(metric, found), p, found["verdict"] or "unsettled"]
-        rows.append(row)
+    for variant, found in results.differences.items():
+        cells = [cell for x in metrics for cell in format_difference(x, found[x])]
+        rows.append([results.label(variant), str(found["accuracy"]["pairs"]), *cells])
     return Table(header, rows)
+
+
+def contrasts_table(title: str, contrasts: Mapping[str, Mapping[str, Any]]) -> Table:
+    """For one family of `differences.settle`, in accuracy."""
+    rows = [[k, str(x["pairs"]), *format_difference("accuracy", x)] for k, x in contrasts.items()]
+    return Table([title, "seeds", "points", "p", "it is"], rows)
 
 
 def estimates_by_variant(
@@ -131,6 +139,10 @@ def format_estimate(metric: str, estimate: Mapping[str, Any]) -> str:
     if high is None or metric.endswith("_chance"):
         return format_value(metric, mean)
     return f"{format_value(metric, mean)}{MARGIN}{format_value(metric, high - mean)}"
+
+
+def format_difference(metric: str, found: Mapping[str, Any]) -> list[str]:
+    return [format_estimate(metric, found), format_p(found["p"]), found["verdict"] or "unsettled"]
 
 
 def _estimates(results: Results, split: str, metric: str) -> list[str]:

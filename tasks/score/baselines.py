@@ -1,18 +1,24 @@
 """Attention that knows less than the model's, and whether the model's beats it."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .differences import ROUNDING, holm, p_value
+from .differences import settle
 from .metrics import score_queries
-from .summary import CONFIDENCE, estimate
+from .summary import CONFIDENCE
 
 COMPARED = ("ft", "mass", "cosine")
 TOP_SHARE = 20 / 196
 RESAMPLES = 2000
+RIVALS = {
+    "flat": "flat attention",
+    "centre": "the centre prior",
+    "other": "another image's attention",
+}
+BLIND_RIVALS = ("flat", "centre")  # those that see no picture
 
 
 def top_count(segments: int) -> int:
@@ -50,6 +56,22 @@ def _next_example(example: np.ndarray) -> np.ndarray:
     return np.searchsorted(example, example, side="right") % max(len(example), 1)
 
 
+def score_rivals(evidence: np.ndarray, centre_prior: Sequence[float]) -> dict[str, np.ndarray]:
+    """Such as `flat_mass`, for each row of the evidence."""
+    maps = {"flat": 1.0, "centre": centre_prior}
+    scores = {
+        k: score_queries(np.broadcast_to(x, evidence.shape), evidence) for k, x in maps.items()
+    }
+    return {f"{rival}_{name}": scores[rival][name] for rival in BLIND_RIVALS for name in COMPARED}
+
+
+def leads_over_rivals(queries: pd.DataFrame | None) -> dict[str, Any]:
+    """Over those that the table has scores of."""
+    if queries is None:
+        return {}
+    return {x: compare_with_baseline(queries, x) for x in RIVALS if f"{x}_mass" in queries}
+
+
 def compare_with_baseline(queries: pd.DataFrame, baseline: str) -> dict[str, dict[str, Any]]:
     """variant -> metric -> its lead over the column `<baseline>_<metric>`, on the same queries.
 
@@ -59,20 +81,13 @@ def compare_with_baseline(queries: pd.DataFrame, baseline: str) -> dict[str, dic
     for metric in COMPARED:
         leads = queries.assign(lead=queries[metric] - queries[f"{baseline}_{metric}"])
         parts = [leads.loc[leads["variant"] == x].dropna(subset="lead") for x in found]
-        by_seed = [part.groupby("seed")["lead"].mean() for part in parts]
-        by_seed = [x.where(x.abs() > ROUNDING, 0) for x in by_seed]
-        adjusted = holm(np.array([p_value(x) for x in by_seed])).tolist()
-        for variant, part, means, p in zip(found, parts, by_seed, adjusted, strict=True):
-            low, high = _resample(part)
-            verdict = None
-            if p < 1 - CONFIDENCE and low is not None and high is not None:
-                verdict = "higher" if low > 0 else "lower" if high < 0 else None
-            found[variant][metric] = estimate(means) | {
-                "p": None if math.isnan(p) else p,
-                "examples_low": low,
-                "examples_high": high,
-                "verdict": verdict,
-            }
+        by_variant = dict(zip(found, parts, strict=True))
+        over_seeds = settle({k: x.groupby("seed")["lead"].mean() for k, x in by_variant.items()})
+        for variant, lead in over_seeds.items():
+            low, high = _resample(by_variant[variant])
+            if low is None or high is None or low <= 0 <= high:
+                lead["verdict"] = None
+            found[variant][metric] = lead | {"examples_low": low, "examples_high": high}
     return found
 
 

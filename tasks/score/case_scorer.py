@@ -30,7 +30,7 @@ class CaseScorer:
         self.trained, self.case = trained, case
         self.experiment, self.shards = trained.experiment, trained.shards
         self.scoring = STUDIES[self.experiment.study].scoring
-        self.metrics = (*SHARED_METRICS, *self.scoring.OWN_METRICS)
+        self.metrics = (*SHARED_METRICS, *self.scoring.OWN_METRICS, "parameters")
         # Pictures show each variant's first seed that is ok.
         self.pictured = {x.variant: x.key for x in reversed(trained.records) if x.status == "ok"}
 
@@ -57,7 +57,7 @@ class CaseScorer:
         summary = {
             "variants": summarise(runs, self.metrics),
             "differences": compare(runs, about["baseline"]),
-            **self.scoring.conclude(tables, self.shards),
+            **self.scoring.conclude(tables | {"runs": runs}, self.shards),
         }
         return Scores(runs, tables.pop("attention", pd.DataFrame()), summary, about, tables)
 
@@ -67,6 +67,8 @@ class CaseScorer:
         pictured = record.key in self.pictured.values()
         subject = Subject(model, task, self.shards, self.experiment.score, pictured)
         metrics, tables = self.scoring.measure(subject)
+        size = {"parameters": sum(x.numel() for x in model.parameters())}
+        metrics = {split: own | size for split, own in metrics.items()}
         return Measured(metrics, tables | {"curves": pd.DataFrame(record.curve)})
 
     def _row(self, record: Record, split: str, measured: dict[str, float]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Scoring for any study whose models have one query, and give logits over classes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,25 +11,29 @@ from ..studies.interface import Batch, Task
 from .breakdown import by_class, gallery, outcome_shares
 from .drawing import Drawing
 from .parts import Answer, Edit, Measured, Subject
-from .run_scorer import score_split
+from .run_scorer import Scored, score_split
 
 
 def measure_classifier(
-    subject: Subject, draw: Callable[[int], Drawing]
+    subject: Subject, draw: Callable[[int], Drawing] | None = None, most_train: int | None = None
 ) -> tuple[Measured, pd.DataFrame]:
     """The shared metrics with the four outcomes, and also each test query's scores."""
     model, task, shards, *_ = subject
     splits = {
-        x: score_split(model, task, shards, x, subject.kept * (x == "test")) for x in shards.splits
+        x: score_split(
+            model,
+            task,
+            shards,
+            x,
+            subject.kept * (x == "test"),
+            most_train if x == "train" else None,
+        )
+        for x in shards.splits
     }
-    metrics = {
-        split: scored.means()
-        | {str(k): x for k, x in outcome_shares(scored.queries).mean().items()}
-        for split, scored in splits.items()
-    }
+    metrics = {split: _means(scored) for split, scored in splits.items()}
     queries, maps, _ = splits["test"]
     tables = {"attention": maps, "classes": by_class(queries)}
-    if subject.pictured:
+    if draw and subject.pictured:
         tables["gallery"] = gallery(queries, maps, draw)
     return Measured(metrics, tables), queries
 
@@ -43,3 +48,10 @@ def answer(model: AttentionModel[Any, Any], task: Task, batch: Batch, edit: Edit
         output=output._replace(prediction=output.prediction[:, None]),
         evidence=judged.evidence,
     )
+
+
+def _means(scored: Scored) -> dict[str, float]:
+    means = scored.means() | {str(k): x for k, x in outcome_shares(scored.queries).mean().items()}
+    if means["excluded"] == means["n"]:  # there is no evidence to move the attention onto, or off
+        means |= dict.fromkeys(("accuracy_oracle", "accuracy_masked"), math.nan)
+    return means

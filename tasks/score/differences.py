@@ -1,6 +1,7 @@
 """Each variant against a baseline, paired by seed."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,22 @@ def compare(runs: pd.DataFrame, baseline: str) -> dict[str, dict[str, Any]]:
     comparisons: dict[str, dict[str, Any]] = {variant: {} for variant in others}
     for metric in COMPARED:
         by_seed = test.pivot(index="seed", columns="variant", values=metric)
-        differences = [(by_seed[variant] - by_seed[baseline]).dropna() for variant in others]
-        differences = [x.where(x.abs() > ROUNDING, 0) for x in differences]
-        adjusted = holm(np.array([p_value(x) for x in differences]))
-        for variant, values, p in zip(others, differences, adjusted.tolist(), strict=True):
-            verdict = None
-            if p < 1 - CONFIDENCE:  # Holm's p is never below the plain one, so 0 is outside
-                verdict = "higher" if values.mean() > 0 else "lower"
-            comparisons[variant][metric] = {
-                **estimate(values),
-                "pairs": len(values),
-                "p": None if math.isnan(p) else p,
-                "verdict": verdict,
-            }
+        for variant, found in settle({x: by_seed[x] - by_seed[baseline] for x in others}).items():
+            comparisons[variant][metric] = found
     return comparisons
+
+
+def settle(family: Mapping[str, pd.Series]) -> dict[str, dict[str, Any]]:
+    """Each difference, given by seed -> its mean and interval, Holm's p and a verdict."""
+    differences = [x.dropna().mask(lambda x: x.abs() <= ROUNDING, 0) for x in family.values()]
+    adjusted, found = holm(np.array([p_value(x) for x in differences])).tolist(), {}
+    for name, values, p in zip(family, differences, adjusted, strict=True):
+        verdict = None
+        if p < 1 - CONFIDENCE:  # Holm's p is never below the plain one, so 0 is outside
+            verdict = "higher" if values.mean() > 0 else "lower"
+        test = {"pairs": len(values), "p": None if math.isnan(p) else p, "verdict": verdict}
+        found[name] = estimate(values) | test
+    return found
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -49,18 +49,26 @@ class Judgement(NamedTuple):
 
 
 class Task(Protocol):
-    """What one run learns, and from what."""
+    """What one run learns, and from what. Subclass it for the defaults."""
 
     about: str  # the variant's method, to follow "SM is"
-    role: Role | None
-    evaluation_batch_size: int
-    grid: tuple[int, int] | None  # rows and columns of the segments, if they lie on a grid
+    role: Role | None = None
+    evaluation_batch_size: int = 128
+    grid: tuple[int, int] | None = None  # rows and columns of the segments, if they lie on a grid
     # Whether runs can train as one computation: every tensor of a batch has a row for each example,
     # nothing is augmented, and the model has no buffers, dropout or branches on values.
-    stackable: bool
-    phase_starts: tuple[float, ...]  # the shares of the training at which the loss changes
+    stackable: bool = False
+    phase_starts: tuple[float, ...] = ()  # the shares of the training at which the loss changes
+    watched: int = 0  # training examples whose accuracy joins the learning curves
 
     def build_model(self) -> AttentionModel[Any, Any]: ...
+
+    def initialise(self, model: Any) -> None:
+        """Set starting weights from the training data, alike on every worker."""
+        return
+
+    def rate_factor(self, phase: int) -> float:
+        return 1
 
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         """Turn stored rows into a batch. `random` is given in training, for augmentation."""
@@ -100,7 +108,7 @@ class ScoringPart(Protocol):
         ...
 
     def conclude(self, tables: Tables, shards: Shards) -> dict[str, Any]:
-        """What summary.json should add, from all the runs' tables.
+        """What summary.json should add, from all the runs' tables, "runs" among them.
 
         A `ceiling`, with the best possible `accuracy` and `ft`, gets a row in the report.
         """

@@ -23,14 +23,21 @@ class Validation(NamedTuple):
 
 
 @torch.no_grad()
-def validate(model: AttentionModel[Any, Any], task: Task, shards: Shards, team: Team) -> Validation:
+def validate(
+    model: AttentionModel[Any, Any],
+    task: Task,
+    shards: Shards,
+    team: Team,
+    split: str = "validation",
+    limit: int | None = None,
+) -> Validation:
     """The workers take the batches in turn, so that each example counts once."""
     team.adopt_buffers(model)
     model.eval()
     sums = np.zeros(6)
-    batches = in_order(shards, "validation", task.evaluation_batch_size)
+    batches = in_order(shards, split, task.evaluation_batch_size, limit)
     for rows in islice(batches, team.rank, None, team.size):
-        sums += _sum_batch(model, task, task.collate("validation", rows))
+        sums += _sum_batch(model, task, task.collate(split, rows))
     totals = team.sum(torch.from_numpy(sums).to(next(model.parameters()).device))
     queries, loss, asked, correct, with_evidence, focused = totals.tolist()
     accuracy = correct / asked if asked else None

@@ -1,6 +1,7 @@
 """All that belongs to one run while it trains: weights, Adam's moments and its place."""
 
 import math
+from bisect import bisect
 from contextlib import suppress
 
 import torch
@@ -21,6 +22,7 @@ class Learner:
         self.run, self.task, self.position = run, task, Position()
         torch.manual_seed(run.seed)
         self.model = task.build_model().to(device)
+        task.initialise(self.model)
         self.parameters = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
         # The parameters become views of one vector, which is cheap to stack, send and update.
         self.weights = parameters_to_vector(self.parameters.values()).detach()
@@ -33,6 +35,8 @@ class Learner:
 
     def update(self, gradient: Tensor, share_done: float) -> None:
         """One step of fused Adam. `optim.Adam` would cost a small model a tenth of its time."""
+        if limit := self.run.settings.clip:
+            gradient = gradient * (limit / gradient.norm()).clamp(max=1)
         mean, square, steps = ([x] for x in self.optimiser.values())
         options = {"lr": self._rate(share_done), "amsgrad": False, "maximize": False, **ADAM}
         adam([self.weights], [gradient], mean, square, [], steps, fused=True, **options)
@@ -45,10 +49,10 @@ class Learner:
             self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
 
     def _rate(self, share_done: float) -> float:
-        rate, settings = self.run.hyper["lr"], self.run.settings
+        settings, phase = self.run.settings, bisect(self.task.phase_starts, share_done)
+        rate = self.run.hyper["lr"] * self.task.rate_factor(phase)
         if settings.warmup:
-            start = max(x for x in (0, *self.task.phase_starts) if x <= share_done)
-            rate *= min(1, (share_done - start) / settings.warmup)
+            rate *= min(1, (share_done - (0, *self.task.phase_starts)[phase]) / settings.warmup)
         if settings.schedule == "constant":
             return rate
         return rate * (1 + math.cos(math.pi * share_done)) / 2

@@ -5,6 +5,7 @@ import time
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -142,10 +143,15 @@ class Trainer:
         fitted = in_last_phase and settings.stop_loss is not None and loss <= settings.stop_loss
         last = fitted or epoch == settings.epochs
         if last or epoch == 1 or epoch % math.ceil(settings.epochs / CURVE_POINTS) == 0:
-            validation = validate(learner.model, learner.task, self.site.shards, self.site.team)
+            measure = partial(
+                validate, learner.model, learner.task, self.site.shards, self.site.team
+            )
+            validation = measure()
             if not math.isfinite(validation.loss):
                 return self._finish(learner, diverged="validation loss")
             measured = {f"validation_{name}": x for name, x in validation._asdict().items()}
+            if learner.task.watched:
+                measured["train_accuracy"] = measure("train", learner.task.watched).accuracy
             learner.position.curve.append({"epoch": epoch, "train_loss": loss, **measured})
         return self._finish(learner) if last else None
 

@@ -26,6 +26,8 @@ TRAINING_CODE = (
     "tasks/score/focus.py",
     "tasks/shard/reader.py",
     "tasks/studies/{study}/training",
+    "tasks/train/augment.py",
+    "tasks/train/classifier.py",
     "tasks/train/evaluate.py",
     "tasks/train/feed.py",
     "tasks/train/gradients.py",

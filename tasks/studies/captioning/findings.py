@@ -2,10 +2,8 @@
 
 import math
 
-from ...report.findings import listing
-from ...report.tables import title_of
+from ...report.leads import against_rivals
 from ...score.results import Results
-from .names import BASELINES
 
 
 def headline(results: Results) -> str:
@@ -22,16 +20,6 @@ def headline(results: Results) -> str:
     mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
     return (
         f"When {variant} names an object, {mass:.1%} of its attention is on it; flat attention has "
-        f"{flat:.1%} and the centre prior {centre:.1%}. {_against(results, variant, 'flat')} "
-        f"{_against(results, variant, 'centre')} Its captions have {quality}"
+        f"{flat:.1%} and the centre prior {centre:.1%}. {against_rivals(results, variant)} "
+        f"Its captions have {quality}"
     )
-
-
-def _against(results: Results, variant: str, baseline: str) -> str:
-    leads, name = results.conclusions["leads"][baseline][variant], BASELINES[baseline]
-    clauses = [
-        f"{verb} {name} in {listing(metrics)}"
-        for verdict, verb in (("higher", "beats"), ("lower", "falls short of"))
-        if (metrics := [title_of(x) for x, lead in leads.items() if lead["verdict"] == verdict])
-    ]
-    return f"It {', and '.join(clauses)}." if clauses else f"No difference from {name} is settled."

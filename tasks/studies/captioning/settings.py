@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from ...datasets.settings import PictureSettings, check_input_file
-from ...errors import unknown
 from ...plugins.registry import NAME
 from ...settings import (
     Count,
     Limits,
     NonNegative,
     ScoreSettings,
-    SettingError,
     Several,
     Switch,
     Text,
@@ -62,9 +60,7 @@ class Train(TrainSettings):
         if self.plugins:  # which names they register is settled when they are loaded
             methods += filter(NAME.fullmatch, map(method_of, self.variants))
         known = [f"{method}{suffix}" for method in methods for suffix in ("", CLOSED)]
-        for index, variant in enumerate(self.variants):
-            if variant not in known:
-                raise SettingError(("variants", index), unknown("variant", variant, known))
+        self.check_variants(known, pluggable=True)
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         return self.SEARCHED if method_of(variant) == "ER" else ("lr", "coverage_weight")

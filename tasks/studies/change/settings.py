@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from ...datasets.settings import PictureSettings
-from ...errors import unknown
 from ...settings import (
     Count,
     Limits,
@@ -53,11 +52,7 @@ class Train(TrainSettings):
     decoder_layers: Annotated[int, Limits(ge=1, le=24)] = 1
 
     def __post_init__(self) -> None:
-        if self.plugins:
-            raise SettingError(("plugins",), "the change study takes none.")
-        for index, variant in enumerate(self.variants):
-            if variant not in VARIANTS:
-                raise SettingError(("variants", index), unknown("variant", variant, VARIANTS))
+        self.check_variants(VARIANTS)
         if self.width % 4 or self.width % self.heads:
             raise SettingError(("width",), f"must divide by 4, and by the {self.heads} heads.")
 

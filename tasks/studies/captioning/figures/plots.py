@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from ....report.look import GREY, HALF, INK, WIDE, in_percent, mark_style, shorten
 from ....report.parts import Panel
 from ....report.tables import title_of
+from ....score.baselines import RIVALS
 from ....score.results import Results
-from ..names import BASELINES, RIVALS
+from ..names import BASELINES
 from .groups import by_seed, scored_words
 
 CATEGORIES_SHOWN = 12
@@ -31,7 +32,7 @@ def panels(results: Results) -> list[Panel]:
 
 def _leads(results: Results) -> Panel:
     leads = results.conclusions["leads"]
-    variants = list(leads[RIVALS[0]])
+    variants = list(leads["flat"])
     figure = Figure((WIDE, len(RIVALS) * (0.55 + 0.26 * len(variants)) + 0.3))
     grid = figure.subplots(len(RIVALS), 3, sharex="col", sharey=True)
     for row, baseline in zip(grid, RIVALS, strict=True):

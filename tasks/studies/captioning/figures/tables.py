@@ -5,20 +5,19 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ....datasets.text import TOKENISER
+from ....report.leads import lead_exhibits
 from ....report.parts import Exhibit
 from ....report.tables import (
     ABSENT,
     Table,
     estimates_by_variant,
-    format_estimate,
-    format_p,
     format_value,
     results_table,
     title_of,
     titled_table,
 )
 from ....score.results import Results
-from ..names import BASELINES, RIVALS
+from ..names import BASELINES
 from .groups import by_seed, scored_words
 
 QUALITY = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "cider_d")
@@ -28,7 +27,7 @@ def exhibits(results: Results) -> list[Exhibit]:
     words = scored_words(results)
     found = [_quality(results), _on_references(results)]
     if len(words):
-        found = [_baselines(results), *found, *_leads(results), *_by_group(results, words)]
+        found = [_baselines(results), *found, *lead_exhibits(results), *_by_group(results, words)]
         if words["mask_ft"].notna().any():
             found.append(_on_masks(results, words.dropna(subset="mask_ft")))
     return found
@@ -72,24 +71,6 @@ def _on_references(results: Results) -> Exhibit:
         table=results_table(results, "test", [f"reference_{x}" for x in metrics]),
         folded=True,
     )
-
-
-def _leads(results: Results) -> Iterator[Exhibit]:
-    header = ["variant", "metric", "lead over seeds", "p", "images, low", "images, high", "it is"]
-    note = (
-        "In points, on the same words. One 95% interval is over seeds, with Holm's p over the "
-        "variants; the other is over resampled test images. A lead is called only if both agree."
-    )
-    for baseline in RIVALS:
-        rows = []
-        for variant, leads in results.conclusions["leads"][baseline].items():
-            for metric, lead in leads.items():
-                ends = [format_value(metric, lead[f"examples_{end}"]) for end in ("low", "high")]
-                cells = [format_estimate(metric, lead), format_p(lead["p"]), *ends]
-                names = [results.label(variant), title_of(metric)]
-                rows.append([*names, *cells, lead["verdict"] or "unsettled"])
-        title = f"Lead over {BASELINES[baseline]}"
-        yield Exhibit(title=title, note=note, table=Table(header, rows), folded=True)
 
 
 def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from ....score.baselines import compare_with_baseline
+from ....score.baselines import leads_over_rivals
 from ....score.captions import score_captions, spell
 from ....score.constant_caption import best_constant_caption
 from ....score.parts import Tables
 from ....shard.reader import Shards
 from ....train.feed import in_order
-from ..names import RIVALS
 
 
 def conclude(tables: Tables, shards: Shards) -> dict[str, Any]:
@@ -16,8 +15,7 @@ def conclude(tables: Tables, shards: Shards) -> dict[str, Any]:
     references = [spell(row, shards.info) for rows in batches for row in rows["words"]]
     constant = best_constant_caption(references)
     scores = score_captions([constant] * len(references), references)
-    words = tables.get("words")
     return {
         "constant": {"caption": " ".join(constant), **scores},
-        "leads": {} if words is None else {x: compare_with_baseline(words, x) for x in RIVALS},
+        "leads": leads_over_rivals(tables.get("words")),
     }

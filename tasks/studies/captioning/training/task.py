@@ -22,17 +22,10 @@ from ....settings import method_of
 from ....shard.reader import Columns, Shards
 from ....train.runs import Run
 from ....train.transfer import send
-from ...interface import Batch, Judgement, Role
+from ...interface import Batch, Judgement, Task
 from ..settings import CLOSED, Train
 
-METHODS = {
-    "SM": ("softmax", mechanisms.softmax),
-    "ER": ("softmax with an entropy penalty", mechanisms.softmax),
-    "SpMax": ("sparsemax", mechanisms.sparsemax),
-    "SSM": ("spherical softmax", mechanisms.spherical_softmax),
-    "Ent15": ("1.5-entmax", mechanisms.entmax15),
-    "Uniform": ("flat attention", mechanisms.uniform),
-}
+METHODS = {**mechanisms.BY_NAME, "ER": ("softmax with an entropy penalty", mechanisms.softmax)}
 
 
 class Objects(NamedTuple):
@@ -50,16 +43,14 @@ class Objects(NamedTuple):
         return maps.masked_fill(~(found & (links >= 0))[..., None], 0)
 
 
-class CaptioningTask:
+class CaptioningTask(Task):
     evaluation_batch_size = 32
-    stackable = False
-    phase_starts: tuple[float, ...] = ()
 
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.info, self.device = run, shards.info, device
         self.settings, method = cast(Train, run.settings), method_of(run.variant)
-        self.grid: tuple[int, int] | None = tuple(self.info["grid"])
-        self.role: Role | None = "control" if method == "Uniform" else None
+        self.grid = tuple(self.info["grid"])
+        self.role = "control" if method == "Uniform" else None
         self.about, self.mechanism = METHODS.get(method, METHODS["SM"])
         self.own = run.plugin.load()[method] if run.plugin else Parts()
         if run.plugin:

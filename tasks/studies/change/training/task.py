@@ -16,7 +16,7 @@ from .....models.shared.words import PAD, UNKNOWN
 from ....shard.reader import Columns, Shards
 from ....train.runs import Run
 from ....train.transfer import send
-from ...interface import Batch, Judgement, Role
+from ...interface import Batch, Judgement, Task
 from ..settings import UNSUPERVISED, Train
 from .reading import Reading
 
@@ -37,17 +37,14 @@ class Changes(NamedTuple):
     kinds: np.ndarray
 
 
-class ChangeTask:
-    evaluation_batch_size = 128
-    stackable = False
-
+class ChangeTask(Task):
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.info, self.device = run, shards.info, device
         self.settings, self.about = cast(Train, run.settings), ABOUT[run.variant]
-        self.grid: tuple[int, int] | None = tuple(self.info["grid"])
-        self.phase_starts: tuple[float, ...] = (self.settings.adaptation,)
+        self.grid = tuple(self.info["grid"])
+        self.phase_starts = (self.settings.adaptation,)
         supervised = run.variant not in UNSUPERVISED and self.info["boxed_pairs"]["train"]
-        self.role: Role | None = "supervised" if supervised else None
+        self.role = "supervised" if supervised else None
         self.reading, self._mean = (
             Reading(self.info),
             torch.tensor(self.info["mean"], device=device),

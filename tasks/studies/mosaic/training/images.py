@@ -1,15 +1,9 @@
 """Assemble a batch of image mosaics. What a row gets depends on the step, not on its neighbours."""
 
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
-from torch.nn.functional import pad
 
 from ....shard.reader import Columns
-from ....train.transfer import send
-
-MOVES = 4096  # drawn for each step; an image takes the one at its index modulo this
 
 
 def share_backgrounds(
@@ -26,16 +20,3 @@ def share_backgrounds(
     picks = np.searchsorted(backgrounds, layout) % len(drawn)
     is_foreground = np.arange(layout.shape[1]) == rows["place"][:, None]
     return np.concatenate(np.where(is_foreground, layout, orders[:, picks]))
-
-
-def augment(images: Tensor, ids: np.ndarray, flip: bool, shift: int, random: Generator) -> Tensor:
-    """Shift images [n, height, width, channels] by up to `shift` pixels; mirror half of them."""
-    count, height, width, _ = images.shape
-    moves = random.integers([2 * shift + 1, 2 * shift + 1, 1 + flip], size=(MOVES, 3))[ids % MOVES]
-    top, left, mirrored = send(moves, images.device).T[..., None]  # each [n, 1]
-    rows = top + torch.arange(height, device=images.device)
-    columns = left + torch.arange(width, device=images.device)
-    columns = torch.where(mirrored == 1, columns.flip(1), columns)
-    padded = pad(images, (0, 0, shift, shift, shift, shift))
-    each = torch.arange(count, device=images.device)
-    return padded[each[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -8,31 +8,33 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import one_hot
 
 from .....models.mosaic.focus_classify import Architecture, Mosaics
 from .....models.mosaic.networks import Layers
 from .....models.shared.contract import AttentionModel, Output
 from ....settings import SettingError
 from ....shard.reader import Columns, Shards
+from ....train.augment import augment
+from ....train.classifier import ClassifierTask
 from ....train.runs import Run
 from ....train.transfer import Pool, send
-from ...interface import Batch, Judgement, Role
+from ...interface import Batch, Judgement
 from ..settings import Train, split_variant
-from .images import augment, share_backgrounds
+from .images import share_backgrounds
 from .variants import choose_method
 
 SEGMENTS_PER_EVALUATION = 9000
 _FOR_IMAGES = ("focus_channels", "classifier_channels", "shared_backgrounds", "flip", "shift")
 
 
-class MosaicTask:
+class MosaicTask(ClassifierTask):
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.shards, self.device = run, shards, device
         self.settings = cast(Train, run.settings)
         self.method, self.layer = choose_method(run), split_variant(run.variant)[1]
         self.about, self.phase_starts = self.method.about, self.method.phase_starts
-        self.role: Role | None = self.method.role
+        self.role = self.method.role
         self.segments: int = shards.info["segments"]
         self.evaluation_batch_size = SEGMENTS_PER_EVALUATION // self.segments
         side = math.isqrt(self.segments)
@@ -84,14 +86,8 @@ class MosaicTask:
         return loss(model, batch.inputs, batch.label)
 
     def judge(self, batch: Batch, output: Output) -> Judgement:
-        prediction = output.prediction.argmax(-1)
-        return Judgement(
-            evidence=one_hot(batch.evidence, self.segments).float()[:, None],
-            label=batch.label[:, None],
-            prediction=prediction[:, None],
-            correct=(prediction == batch.label).float()[:, None],
-            loss=cross_entropy(output.prediction, batch.label, reduction="none")[:, None],
-        )
+        evidence = one_hot(batch.evidence, self.segments).float()
+        return super().judge(batch._replace(evidence=evidence), output)
 
     def _image_mosaics(self, split: str, rows: Columns, random: Generator | None) -> Mosaics:
         settings, layout = self.settings, rows["layout"]

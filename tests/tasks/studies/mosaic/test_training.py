@@ -12,7 +12,7 @@ from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.studies.mosaic.settings import METHODS
 from sdc.tasks.studies.mosaic.training import open_task, variants
-from sdc.tasks.studies.mosaic.training.images import augment
+from sdc.tasks.train.augment import augment
 from sdc.tasks.train.runs import plan_runs
 from support import CPU, cifar10_files, make_experiment, make_shards, train_here, write_files
 

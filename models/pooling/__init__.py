@@ -1,0 +1,1 @@
+"""Structured pooling, with and without attention (Nakka and Salzmann, 2018)."""

@@ -1,0 +1,99 @@
+"""The report's parts for classifiers of whole pictures. `score.pictures` makes their tables."""
+
+import io
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from ..score.results import Results
+from .leads import against_rivals, lead_exhibits
+from .look import EVIDENCE, INK, WIDE, shorten
+from .parts import Exhibit, Panel
+from .tables import titled_table
+
+DEEPEST_VEIL = 0.85
+WRONG = "#b3261e"
+BESIDE_RIVALS = {
+    "mass": "mass",
+    "flat_mass": "flat",
+    "centre_mass": "centre prior",
+    "ft": "FT",
+    "centre_ft": "centre prior's FT",
+}
+
+
+def has_evidence(results: Results) -> bool:
+    return not math.isnan(results.mean(results.scored_variants[0], "mass"))
+
+
+def on_the_evidence(results: Results, variant: str) -> str:
+    mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
+    return (
+        f"{mass:.1%} of its attention is on the object; flat attention has {flat:.1%} and the "
+        f"centre prior {centre:.1%}. {against_rivals(results, variant)}"
+    )
+
+
+def rival_exhibits(results: Results) -> list[Exhibit]:
+    if not has_evidence(results):
+        return []
+    note = "In %. The centre prior is the training set's mean evidence, and sees no test picture."
+    table = titled_table(results, BESIDE_RIVALS)
+    return [Exhibit(title="Beside the baselines", note=note, table=table), *lead_exhibits(results)]
+
+
+def maps_over_pictures(results: Results, inset: float = 0) -> Panel:
+    """`inset` is the share of the picture between its edge and the grid's."""
+    examples, variants = results.detail("examples"), results.contenders
+    info, count = results.about["info"], examples["id"].nunique()
+    figure, cells = picture_table(["the truth", *variants], count)
+    extent = inset, 1 - inset, 1 - inset, inset
+    for example in examples.loc[examples["variant"].isin(variants)].to_dict("records"):
+        row, column = 1 + variants.index(example["variant"]), example["id"]
+        truth, said = (shorten(info["classes"][example[x]], 18) for x in ("label", "prediction"))
+        right = example["label"] == example["prediction"]
+        attention, evidence = (example[x].reshape(info["grid"]) for x in ("attention", "evidence"))
+        if row == 1:
+            show_picture(cells[0, column], example["png"], truth)
+            _frame(cells[0, column], evidence, inset)
+        axes = cells[row, column]
+        show_picture(axes, example["png"], said if right else f"× {said}", INK if right else WRONG)
+        veil = np.ones((*attention.shape, 4))
+        veil[..., 3] = DEEPEST_VEIL * (1 - attention / (attention.max() or 1))
+        axes.imshow(veil, extent=extent, interpolation="none")
+        axes.set(xlim=(0, 1), ylim=(1, 0))
+    caption = (
+        "The first test pictures, never the best-looking, with each variant's first seed. A cell "
+        "fades with less attention. A blue frame surrounds any evidence, and × marks a wrong answer."
+    )
+    return Panel(title="Where it looks", caption=caption, figure=figure, layout="wide")
+
+
+def picture_table(names: list[str], columns: int) -> tuple[Figure, np.ndarray]:
+    """A named row of cells for each name."""
+    height = len(names) * (WIDE / 8 + 0.15)
+    figure = Figure((WIDE, height))
+    figure.set_layout_engine("none")
+    margins = {"left": 0.03, "right": 1, "top": 1, "bottom": 0.25 / height, "wspace": 0.05}
+    cells = figure.subplots(len(names), columns, squeeze=False, gridspec_kw=margins)
+    for axes, name in zip(cells[:, 0], names, strict=True):
+        axes.set_ylabel(name)
+    return figure, cells
+
+
+def show_picture(axes: Axes, png: bytes, text: str = "", colour: str = INK) -> None:
+    picture = Image.open(io.BytesIO(png)).convert("RGB")
+    axes.imshow(picture, extent=(0, 1, 1, 0), interpolation="none")
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.set_xlabel(text, size=7.5, color=colour, labelpad=2)
+
+
+def _frame(axes: Axes, evidence: np.ndarray, inset: float) -> None:
+    if evidence.any():
+        cells, side = np.argwhere(evidence)[:, ::-1], (1 - 2 * inset) / len(evidence)
+        corner, size = inset + side * cells.min(0), side * (np.ptp(cells, axis=0) + 1)
+        axes.add_artist(Rectangle(corner, *size, fill=False, color=EVIDENCE, linewidth=2))

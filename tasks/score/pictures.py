@@ -1,0 +1,61 @@
+"""Scoring for classifiers of whole pictures, whose segments are the cells of a grid.
+
+Their shards have `evidence` for each row, a `picture` for each test row, and in their info the
+`grid` and the `centre_prior`.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from ..shard.reader import Shards
+from ..train.feed import in_order
+from .baselines import BLIND_RIVALS, COMPARED, score_rivals
+from .classifier import measure_classifier
+from .drawing import Drawing, as_png, grid_regions
+from .parts import Measured, Subject
+
+RIVAL_METRICS = tuple(f"{rival}_{name}" for rival in BLIND_RIVALS for name in COMPARED)
+TRAIN_PICTURES = 1000  # the training split is scored on so many
+SHOWN = 8
+
+
+def measure_pictures(subject: Subject) -> Measured:
+    (metrics, tables), queries = measure_classifier(subject, most_train=TRAIN_PICTURES)
+    shards = subject.shards
+    if queries["ft"].notna().any():
+        evidence = [
+            rows["evidence"].copy() for rows in in_order(shards, "test", shards.size("test"))
+        ]
+        rivals = score_rivals(np.concatenate(evidence), shards.info["centre_prior"])
+        tables["queries"] = queries[["id", *COMPARED]].assign(**rivals)
+        metrics["test"] |= {name: float(np.nanmean(x)) for name, x in rivals.items()}
+    if subject.pictured:
+        tables["examples"] = _first_examples(subject)
+    return Measured(metrics, tables)
+
+
+def draw(shards: Shards, example: int) -> Drawing:
+    [picture] = shards.row("test", example)["picture"]
+    return Drawing(picture_png(picture), grid_regions(*shards.info["grid"]))
+
+
+def picture_png(pixels: np.ndarray) -> bytes:
+    return as_png(Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))
+
+
+@torch.no_grad()
+def _first_examples(subject: Subject) -> pd.DataFrame:
+    rows = next(in_order(subject.shards, "test", SHOWN))
+    batch = subject.task.collate("test", rows)
+    output = subject.model(batch.inputs)
+    columns = {
+        "id": range(len(batch.label)),
+        "png": [*map(picture_png, rows["picture"])],
+        "label": rows["label"],
+        "prediction": output.prediction.argmax(-1).tolist(),
+        "attention": output.attention[:, 0].tolist(),
+        "evidence": rows["evidence"].tolist(),
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,144 @@
+pooling-shapes:
+  about: The colour of a mark on a drawn shape, among like marks
+  cost: 4 min on 2 cores
+  source: marked-shapes
+  experiment:
+    study: pooling
+    data: {path: data/marked-shapes, format: cub, image_size: 48, stride: 8, seed: 0}
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 6
+      lr: [0.01]
+      schedule: cosine
+      bow_words: 32
+      vlad_words: 8
+      stem_width: 32
+    score: {examples: 1000}
+
+birds:
+  about: CUB's birds over a frozen ResNet-18
+  cost: 10 min on 2 cores for 20 classes
+  source: cub
+  experiment:
+    study: pooling
+    data:
+      path: data/cub
+      format: cub
+      crop: none
+      backbone: resnet18.a1_in1k
+      image_size: 320
+      train: 1000  # at most this many pictures
+      validation: 200
+      test: 1000
+      seed: 0
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 20
+      lr: [0.003]
+      schedule: cosine
+      bow_words: 256
+      vlad_words: 16
+    score: {examples: 1000}
+
+birds-paper:
+  about: CUB-200-2011, fine-tuning VGG-16
+  cost: 4000 core-hours
+  source: cub
+  experiment:
+    study: pooling
+    data:
+      path: data/cub
+      format: cub
+      crop: none  # box gives the source's other table
+      backbone: vgg16.tv_in1k
+      stride: 16
+      image_size: 448
+      fine_tune: true
+      seed: 0
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 40
+      batch_size: 16
+      lr: [0.001]
+      fine_tune_factor: 0.02
+      warmup: 0.02
+      stream: true
+    score: {examples: 1000}
+
+cars-paper:
+  about: Stanford Cars, fine-tuning VGG-16; bring it with --data
+  cost: 5500 core-hours
+  experiment:
+    study: pooling
+    data:
+      path: data/cars
+      format: cars
+      crop: none  # box gives the source's other table
+      backbone: vgg16.tv_in1k
+      stride: 16
+      image_size: 448
+      fine_tune: true
+      seed: 0
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 40
+      batch_size: 16
+      lr: [0.001]
+      fine_tune_factor: 0.02
+      warmup: 0.02
+      stream: true
+    score: {examples: 1000}
+
+aircraft-paper:
+  about: FGVC-Aircraft, fine-tuning VGG-16; bring it with --data
+  cost: 4500 core-hours
+  experiment:
+    study: pooling
+    data:
+      path: data/aircraft
+      format: aircraft
+      crop: none  # box gives the source's other table
+      backbone: vgg16.tv_in1k
+      stride: 16
+      image_size: 448
+      fine_tune: true
+      seed: 0
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 40
+      batch_size: 16
+      lr: [0.001]
+      fine_tune_factor: 0.02
+      warmup: 0.02
+      stream: true
+    score: {examples: 1000}
+
+indoor-paper:
+  about: MIT-Indoor, fine-tuning VGG-16; bring it with --data
+  cost: 3500 core-hours
+  experiment:
+    study: pooling
+    data:
+      path: data/indoor
+      format: indoor
+      crop: none
+      backbone: vgg16.tv_in1k
+      stride: 16
+      image_size: 448
+      fine_tune: true
+      seed: 0
+    train:
+      variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 40
+      batch_size: 16
+      lr: [0.001]
+      fine_tune_factor: 0.02
+      warmup: 0.02
+      stream: true
+    score: {examples: 1000}

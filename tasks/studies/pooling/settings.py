@@ -1,0 +1,56 @@
+"""The pooling study's settings. docs/pooling.md describes each."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from ...datasets.settings import PictureSettings
+from ...settings import (
+    Count,
+    Limits,
+    NonNegative,
+    Positive,
+    ScoreSettings,
+    SettingError,
+    Switch,
+    TrainSettings,
+    Width,
+    method_of,
+)
+
+PLAIN = {"Attention": "Average", "Att-NetBoW": "NetBoW", "Att-NetVLAD": "NetVLAD"}
+VARIANTS = tuple(name for pair in PLAIN.items() for name in reversed(pair))
+
+Words = Annotated[int, Limits(ge=2, le=16384)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(PictureSettings):
+    format: Literal["folder", "cub", "cars", "aircraft", "indoor"] = "folder"
+    crop: Literal["none", "box"] = "none"
+    flip: Switch = True  # keep a mirrored copy of each training picture's features
+    fine_tune: Switch = False  # keep the pixels and the backbone's weights as well
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fine_tune and not self.backbone:
+            raise SettingError(("fine_tune",), "there is no backbone to fine-tune.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(TrainSettings):
+    METHODS: ClassVar[tuple[str, ...]] = tuple(map(method_of, VARIANTS))
+
+    epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 20
+    batch_size: Count = 32
+    bow_words: Words = 4096
+    vlad_words: Words = 64
+    attention_weight: NonNegative = 0.4  # of the loss on the attention's class scores
+    frozen: Annotated[float, Limits(ge=0, lt=1)] = 0.5  # the share before any fine-tuning
+    fine_tune_factor: Positive = 0.1  # on the learning rate
+    stem_width: Width = 64
+
+    def __post_init__(self) -> None:
+        self.check_variants(VARIANTS)
+
+
+Score = ScoreSettings
