@@ -24,6 +24,7 @@ stages:
         - ${item.data.path}
         - inputs
         - ${code}/models/shared/feature_grid.py
+        - ${code}/models/shared/words.py
         - ${code}/tasks/datasets
         - ${code}/tasks/maps/evidence.py
         - ${code}/tasks/settings.py

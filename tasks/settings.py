@@ -73,6 +73,9 @@ class DataSettings:
     path: Text
     seed: Seed = 0
 
+    def check_installed(self) -> None:
+        """Raise InputError, before any work starts, if these settings need what is missing."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
@@ -115,6 +118,9 @@ def method_of(variant: str) -> str:
 class ScoreSettings:
     examples: Natural | None = 1000  # test examples per run in attention.parquet; null keeps all
     baseline: Text | None = None  # what the other variants are compared with; by default the first
+
+    def check_installed(self) -> None:
+        """As for `DataSettings`."""
 
 
 @dataclass(frozen=True)

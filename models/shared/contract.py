@@ -18,8 +18,6 @@ class Output(NamedTuple):
 class AttentionModel(nn.Module, ABC, Generic[Inputs, Encoded]):
     """A model cut in two at its attention, so that an edit repeats only the second half."""
 
-    single_row = True  # if its attention is a mean of several, handing that back is an edit
-
     @abstractmethod
     def encode(self, inputs: Inputs) -> Encoded:
         """Do all the work that does not depend on the attention."""

@@ -30,10 +30,10 @@ def read_tree(file: Traversable, object_hook: Callable[[dict], Any] | None = Non
 
 def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> Any:
     try:
-        return _adapter(kind).validate_python(tree)
+        return _adapter(kind).validate_python([tree])[0]
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in error["loc"])
+        place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in error["loc"][1:])
         cause = {"missing": "is missing", "unexpected_keyword_argument": "is no known key"}.get(
             error["type"], f"{error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}"
         )
@@ -42,4 +42,5 @@ def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> An
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter:
-    return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True))
+    """Of a list of one, since pydantic takes no settings for a bare dataclass."""
+    return TypeAdapter(list[kind], config=ConfigDict(coerce_numbers_to_str=True))

@@ -50,6 +50,7 @@ SOURCES = {
     "shapes": Source(generate=generated.write_shapes),
     "shape-pairs": Source(generate=generated.write_shape_pairs),
     "marked-shapes": Source(generate=generated.write_marked_shapes),
+    "shape-questions": Source(),  # no files: its scenes are drawn as they are sharded
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",
         files=(

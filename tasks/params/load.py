@@ -53,6 +53,8 @@ def prepare_params(
             raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
         for name in names or params.experiments:
             STUDIES[params.experiments[name].study].check_extra()
+            params.experiments[name].data.check_installed()
+            params.experiments[name].score.check_installed()
             _check_data_path(workspace, params, name)
             _check_plugins(workspace, params.experiments[name])
     except SettingError as error:

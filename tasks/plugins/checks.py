@@ -62,7 +62,7 @@ def _check_contract(model: AttentionModel[Any, Any], task: Task, batch: Batch) -
 
     same = model.decode(encoded, output.attention).prediction
     _require(
-        not model.single_row or torch.allclose(same, output.prediction, atol=TOLERANCE),
+        torch.allclose(same, output.prediction, atol=TOLERANCE),
         "handed its own attention, decode predicts something else.",
     )
     ranks = output.valid.cumsum(-1) * output.valid

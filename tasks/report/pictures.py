@@ -68,7 +68,7 @@ def maps_over_pictures(results: Results, inset: float = 0) -> Panel:
         axes.set(xlim=(0, 1), ylim=(1, 0))
     caption = (
         "The first test pictures, never the best-looking, with each variant's first seed. A cell "
-        "fades with less attention. A blue frame surrounds any evidence, and × marks a wrong answer."
+        "fades with less attention. Blue frames the evidence, and × marks a wrong answer."
     )
     return Panel(title="Where it looks", caption=caption, figure=figure, layout="wide")
 

@@ -118,6 +118,10 @@ def splits_table(results: Results) -> Table:
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
+def parameter_count(results: Results, variant: str) -> str:
+    return f"{results.mean(variant, 'parameters'):.0f}"
+
+
 def title_of(metric: str) -> str:
     """A metric of the reference captions is titled by its table."""
     metric = metric.removeprefix("reference_")

@@ -7,4 +7,5 @@ STUDIES = {
     "captioning": Study(f"{__name__}.captioning", extra=("pycocoevalcap", "pycocotools", "timm")),
     "change": Study(f"{__name__}.change", extra=("cv2", "pycocoevalcap", "timm")),
     "pooling": Study(f"{__name__}.pooling", extra=("timm",)),
+    "vqa": Study(f"{__name__}.vqa", extra=("ijson",)),
 }

@@ -1,0 +1,1 @@
+"""Graph networks that answer a question about a scene."""

@@ -1,0 +1,1 @@
+"""Graph VQA: does aligning question and scene help, and does it pick the objects needed?"""
