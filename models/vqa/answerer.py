@@ -85,9 +85,9 @@ class Answerer(AttentionModel[Graphs, Encoded]):
         self.alignment = NodeAttention(width, mechanism) if aligns else None
         # The MLP takes up what a head does not spend on attention, so that all are of one size.
         spared = 2 * width**2 * 2 * (len(depth) - len(exchanges) + (not aligns))
-        hidden = 2 * width + round(spared / (2 * width + 1 + architecture.answers))
+        hidden = 2 * width + round(spared / (4 * width + 2 + architecture.answers))
         self.classifier = nn.Sequential(
-            nn.Linear(2 * width, hidden), nn.ReLU(), nn.Linear(hidden, architecture.answers)
+            nn.Linear(2 * width, 2 * hidden), _Gate(), nn.Linear(hidden, architecture.answers)
         )
 
     def encode(self, inputs: Graphs) -> Encoded:
@@ -129,6 +129,14 @@ class Answerer(AttentionModel[Graphs, Encoded]):
         return tokens + self.places(forward) + self.places(backward), objects + self.box(
             inputs.boxes
         )
+
+
+class _Gate(nn.Module):
+    """SwiGLU. Its products make "is this the colour named?" quick to learn."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        gate, value = input.chunk(2, -1)
+        return nn.functional.silu(gate) * value
 
 
 def _flat(valid: Tensor) -> Tensor:

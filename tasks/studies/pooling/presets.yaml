@@ -1,6 +1,6 @@
 pooling-shapes:
   about: The colour of a mark on a drawn shape, among like marks
-  cost: 4 min on 2 cores
+  cost: 3 min on 2 cores
   source: marked-shapes
   experiment:
     study: pooling
@@ -36,7 +36,7 @@ birds:
       variants: [Average, Attention, NetBoW, Att-NetBoW, NetVLAD, Att-NetVLAD]
       seeds: [0, 1, 2]
       epochs: 20
-      lr: [0.003]
+      lr: [0.005]
       schedule: cosine
       bow_words: 256
       vlad_words: 16

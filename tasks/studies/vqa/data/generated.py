@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -14,14 +14,12 @@ from ....errors import InputError
 from ..settings import Data
 from .records import Question, condense
 from .scenes import Scenes
-from .templates import HOPS, KINDS, Asked, Template, ask
+from .templates import HOPS, KINDS, Asked, Template, Values, ask
 from .worlds import ATTRIBUTES, World, drawn_world, read_clevr
 
 QUESTIONS_PER_WORLD = 8
 TRIES = 5000
 SHARES = {"query": 3}  # against 1 for each kind whose answer is yes or no
-
-Values = Mapping[str, Sequence[str]]
 
 
 def generate(path: Path, settings: Data, scenes: Scenes) -> dict[str, list[Question]]:

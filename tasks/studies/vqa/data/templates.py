@@ -1,4 +1,10 @@
-"""Questions about a world, as GQA's records, with their programs and their dependency arcs."""
+"""Questions about a world, as GQA's records, with their programs and their dependency arcs.
+
+query     what color is the small cube's left neighbor's rear neighbor?
+verify    is the small cube's left neighbor red?
+exist     does the small cube have a red left neighbor?
+compare   does the metal thing match the small cube's left neighbor in color?
+"""
 
 from collections.abc import Mapping, Sequence
 from random import Random
@@ -9,6 +15,8 @@ from .worlds import ATTRIBUTES, World
 
 KINDS = ("query", "verify", "exist", "compare")
 HOPS = (1, 2, 3)
+
+Values = Mapping[str, Sequence[str]]  # that each attribute can have
 
 
 class Template(NamedTuple):
@@ -27,9 +35,10 @@ class Phrase(NamedTuple):
 
 
 class Reference(NamedTuple):
-    phrase: Phrase
+    phrases: list[Phrase]  # for each thing that it passes; the last is the one meant
     program: list[Step]
-    path: list[int]  # the things that it passes; the last is the one meant
+    words: dict[str, str]  # that pick out the first
+    direction: str  # of the last step
 
 
 class Asked(NamedTuple):
@@ -38,18 +47,14 @@ class Asked(NamedTuple):
 
 
 def ask(
-    template: Template,
-    answer: str,
-    world: World,
-    values: Mapping[str, Sequence[str]],
-    random: Random,
+    template: Template, answer: str, world: World, values: Values, random: Random
 ) -> Asked | None:
     """One try at a question with this answer. Naming the asked attribute would hint at it."""
     kind, hops, attribute = template
     if not (found := _refer(world, hops, attribute, random)):
         return None
-    phrase, program, path = found
-    value, last = world.things[path[-1]][attribute], len(program) - 1
+    phrase, program = found.phrases[-1], found.program
+    value, last = _value(world, phrase, attribute), len(program) - 1
     if kind == "query":
         if value != answer:
             return None
@@ -57,16 +62,12 @@ def ask(
         program.append(Step("query", attribute, [last]))
     elif kind == "compare":
         other = _refer(world, 1, attribute, random)
-        if (
-            not other
-            or other.path[0] in path
-            or (world.things[other.path[0]][attribute] == value) != (answer == "yes")
-        ):
+        if not other or other.phrases[0].thing in [x.thing for x in found.phrases]:
+            return None
+        if (_value(world, other.phrases[0], attribute) == value) != (answer == "yes"):
             return None
         tree = Phrase(
-            ["does", other.phrase],
-            "match",
-            [Phrase(["the"], attribute, [Phrase([], "of", [phrase])]), "?"],
+            ["does", *other.phrases], "match", [phrase, Phrase([], "in", [attribute]), "?"]
         )
         program += [_shifted(step, last + 1) for step in other.program]
         program.append(Step(f"same {attribute}", "", [last, len(program) - 1]))
@@ -77,56 +78,54 @@ def ask(
             else random.choice([x for x in values[attribute] if x != value])
         )
         if kind == "verify":
-            tree = Phrase([], "is", [phrase, _noun(attribute, named, bare=True), "?"])
+            tree = Phrase([], "is", [phrase, Phrase(["a"] * (attribute == "shape"), named), "?"])
             program.append(Step(f"verify {attribute}", named, [last]))
-        elif hops > 1:
-            there = _noun(attribute, named)._replace(after=phrase.after, thing=path[-1])
-            tree = Phrase([], "is", ["there", there, "?"])
-            program += [Step(f"filter {attribute}", named, [last]), Step("exist", "?", [last + 1])]
         else:
-            return _ask_for_pair(world, found, attribute, named, answer)
+            tree = _existence(found, attribute, named)
+            program += [Step(f"filter {attribute}", named, [last]), Step("exist", "?", [last + 1])]
     return _as_record(world, kind, tree, program, answer)
 
 
-def _ask_for_pair(world: World, found: Reference, attribute: str, named: str, answer: str) -> Asked:
-    """ "Is there a small red thing?", where the other words fit just one thing."""
-    phrase, program, [thing] = found
-    words = {x.operation.removeprefix("filter "): x.argument for x in program[1:]}
-    words |= {"shape": phrase.word} | {attribute: named}
-    adjectives = [words[x] for x in ATTRIBUTES[:-1] if x in words]
-    tree = Phrase([], "is", ["there", Phrase(["a", *adjectives], words["shape"], (), thing), "?"])
-    last = len(program) - 1
-    program += [Step(f"filter {attribute}", named, [last]), Step("exist", "?", [last + 1])]
-    return _as_record(world, "exist", tree, program, answer)
-
-
 def _refer(world: World, hops: int, unspoken: str, random: Random) -> Reference | None:
-    """A thing that one or two attributes pick out, then a walk that meets no thing twice."""
+    """A thing that its attributes pick out, then a walk that meets no thing twice."""
     if not (fitting := [x for x in world.descriptions if unspoken not in x[1]]):
         return None
-    start, spoken = random.choice(fitting)
-    words = {key: world.things[start][key] for key in spoken}
-    noun = words.pop("shape", "thing")
-    phrase, path = Phrase(["the", *words.values()], noun, (), start), [start]
-    program = [Step("select", f"{noun} ({start})")]
-    program += [Step(f"filter {key}", word, [n]) for n, (key, word) in enumerate(words.items())]
+    thing, spoken = random.choice(fitting)
+    words, direction = {key: world.things[thing][key] for key in spoken}, ""
+    phrases = [_described("the", words, thing)]
+    program = [Step("select", f"{phrases[0].word} ({thing})")]
+    for key in (key for key in spoken if key != "shape"):
+        program.append(Step(f"filter {key}", words[key], [len(program) - 1]))
     for _ in range(hops - 1):
-        steps = [(k, x) for k, x in world.nearest[path[-1]].items() if x not in path]
-        if not steps:
+        passed = [x.thing for x in phrases]
+        if not (steps := [(k, x) for k, x in world.nearest[thing].items() if x not in passed]):
             return None
-        relation, thing = random.choice(steps)
-        first, *rest = relation.split()
-        link = Phrase(["just"], first, [Phrase([], rest[0], [phrase]) if rest else phrase])
-        phrase = Phrase(["the"], "thing", [link], thing)
-        program.append(Step("relate", f"_,just {relation},s ({thing})", [len(program) - 1]))
-        path.append(thing)
-    return Reference(phrase, program, path)
+        direction, thing = random.choice(steps)
+        phrases.append(
+            Phrase([phrases[-1]._replace(after=["'s"]), direction], "neighbor", (), thing)
+        )
+        program.append(Step("relate", f"_,{direction} neighbor of,s ({thing})", [len(program) - 1]))
+    return Reference(phrases, program, words, direction)
 
 
-def _noun(attribute: str, value: str, bare: bool = False) -> Phrase:
-    if attribute == "shape":
-        return Phrase(["a"], value)
-    return Phrase([], value) if bare else Phrase(["a", value], "thing")
+def _existence(found: Reference, attribute: str, named: str) -> Phrase:
+    *passed, meant = found.phrases
+    if not passed:
+        return Phrase(
+            [], "is", ["there", _described("a", found.words | {attribute: named}, meant.thing), "?"]
+        )
+    neighbour = Phrase(["a", named, found.direction], "neighbor", (), meant.thing)
+    return Phrase(["does", passed[-1]], "have", [neighbour, "?"])
+
+
+def _described(article: str, words: dict[str, str], thing: int | None) -> Phrase:
+    adjectives = [words[key] for key in ATTRIBUTES[:-1] if key in words]
+    return Phrase([article, *adjectives], words.get("shape", "thing"), (), thing)
+
+
+def _value(world: World, phrase: Phrase, attribute: str) -> str:
+    assert phrase.thing is not None
+    return world.things[phrase.thing][attribute]
 
 
 def _shifted(step: Step, by: int) -> Step:

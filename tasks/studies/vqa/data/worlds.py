@@ -18,7 +18,8 @@ from .records import Relation, SceneGraph, SceneObject
 
 ATTRIBUTES = ("size", "color", "material", "shape")  # in the order of English, and as GQA spells
 CLEVR_FILES = {"train": "CLEVR_train_scenes.json", "validation": "CLEVR_val_scenes.json"}
-CLEVR_RELATIONS = {"left": "left of", "right": "right of", "behind": "behind", "front": "before"}
+CLEVR_DIRECTIONS = {"left": "left", "right": "right", "behind": "rear", "front": "front"}
+DRAWN_DIRECTIONS = dict(zip(RELATIONS, ("left", "right", "upper", "lower"), strict=True))
 CLEVR_PICTURE, CLEVR_SIDES = (480, 320), {"small": 40, "large": 80}  # it has no boxes
 
 Thing = dict[str, str]  # attribute -> value
@@ -29,7 +30,7 @@ class World:
     name: str
     things: list[Thing]
     boxes_xywh: list[Sequence[float]]  # in shares of the picture
-    nearest: list[dict[str, int]]  # for each thing: "left of" -> the nearest one left of it
+    nearest: list[dict[str, int]]  # for each thing: "left" -> the nearest one to its left
 
     @cached_property
     def descriptions(self) -> list[tuple[int, tuple[str, ...]]]:
@@ -53,18 +54,18 @@ class World:
         ]
         for other, neighbours in enumerate(self.nearest):
             for relation, subject in neighbours.items():
-                objects[subject].relations.append(Relation(f"just {relation}", str(other)))
+                objects[subject].relations.append(Relation(f"{relation} neighbor of", str(other)))
         return SceneGraph({str(place): item for place, item in enumerate(objects)})
 
 
 def drawn_world(name: str, random: np.random.Generator) -> World:
     scene = random_scene(int(random.integers(4, 7)), random)
     beyond = {
-        relation: [
+        direction: [
             [n for n, x in enumerate(scene) if x is not it and x.relation_to(it) == relation]
             for it in scene
         ]
-        for relation in RELATIONS
+        for relation, direction in DRAWN_DIRECTIONS.items()
     }
     things = [
         dict(zip(ATTRIBUTES, (x.size, x.colour, x.material, x.shape), strict=True)) for x in scene
@@ -110,7 +111,7 @@ def read_clevr(path: Path) -> dict[str, list[World]]:
 
 def _from_clevr(name: str, scene: _ClevrScene, place: str) -> World:
     beyond, count = {}, len(scene.objects)
-    for key, relation in CLEVR_RELATIONS.items():
+    for key, relation in CLEVR_DIRECTIONS.items():
         beyond[relation] = lists = scene.relationships.get(key, [])
         if not 0 < len(lists) == count or any(not 0 <= x < count for own in lists for x in own):
             raise InputError(f"{place}: relationships.{key} must list objects for each object.")
@@ -128,7 +129,7 @@ def _from_clevr(name: str, scene: _ClevrScene, place: str) -> World:
 def _nearest(
     beyond: Mapping[str, list[list[int]]], places: Sequence[Sequence[float]]
 ) -> list[dict[str, int]]:
-    """`beyond["left of"][i]` lists all that are left of i: so dense a graph averages to nothing."""
+    """`beyond["left"][i]` lists all that are left of i: so dense a graph averages to nothing."""
     return [
         {
             relation: min(lists[n], key=lambda other: math.dist(here, places[other]))
