@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Format = Literal["points", "digits", "mnist", "cifar10", "cifar100", "folder"]
+Format = Literal["points", "digits", "mnist", "svhn", "smallnorb", "cifar10", "cifar100", "folder"]
 
 POINTS_FILE = "distribution.json"
 DIGITS_FILE = "digits.npz"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from . import cifar
+from . import cifar, smallnorb
 from .collect import File, loose_files, packed_files
 from .digits import read_digits
 from .folder import DEFAULT_SIZE, read_folder
@@ -13,6 +13,7 @@ from .formats import DIGITS_FILE, POINTS_FILE, Format
 from .images import Images
 from .mnist import read_mnist
 from .points import Points, read_points
+from .svhn import read_svhn
 
 
 class Layout(NamedTuple):
@@ -31,6 +32,8 @@ LAYOUTS = (
     Layout("points", (POINTS_FILE,), read_points),
     Layout("digits", (DIGITS_FILE,), read_digits),
     Layout("mnist", _MNIST, read_mnist),
+    Layout("svhn", ("train_32x32.mat", "test_32x32.mat"), read_svhn),
+    Layout("smallnorb", smallnorb.FILES, smallnorb.read_smallnorb),
     Layout("cifar10", tuple(f"{name}.bin" for name in _CIFAR10), cifar.read_cifar10_binary),
     Layout("cifar10", _CIFAR10, cifar.read_cifar10_python),
     Layout(

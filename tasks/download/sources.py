@@ -38,6 +38,8 @@ def holds_own_copy(folder: Path) -> bool:
 
 
 _TORONTO = "https://www.cs.toronto.edu/~kriz/"
+_NORB_TRAINING = "smallnorb-5x46789x9x18x6x2x96x96-training"
+_NORB_TESTING = "smallnorb-5x01235x9x18x6x2x96x96-testing"
 
 SOURCES = {
     "gaussians": Source(generate=generated.write_gaussians),
@@ -62,6 +64,38 @@ SOURCES = {
                 "t10k-images-idx3-ubyte.gz", 1648877, "md5:9fb629c4189551a2d022fa330f9573f3"
             ),
             RemoteFile("t10k-labels-idx1-ubyte.gz", 4542, "md5:ec29112dd5afa0611ce80d1b7f02629c"),
+        ),
+    ),
+    "svhn": Source(
+        url="http://ufldl.stanford.edu/housenumbers/",
+        files=(
+            RemoteFile("train_32x32.mat", 182040794, "md5:e26dedcc434d2e4c54c9b2d4a06d8373"),
+            RemoteFile("test_32x32.mat", 64275384, "md5:eb5a983be6a315427106f1b164d9cef3"),
+        ),
+    ),
+    "smallnorb": Source(
+        url="https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/",
+        files=(
+            RemoteFile(
+                f"{_NORB_TRAINING}-dat.mat.gz",
+                131896188,
+                "sha256:5ffd6272a07d32695ee1082a26a41a93a37aab8c28da047f8c34ed348d214873",
+            ),
+            RemoteFile(
+                f"{_NORB_TRAINING}-cat.mat.gz",
+                348,
+                "sha256:2784e542c1922060691090952b6cd6278879a216c90f81476f0f00256d42cdaa",
+            ),
+            RemoteFile(
+                f"{_NORB_TESTING}-dat.mat.gz",
+                130799817,
+                "sha256:cf7104eed3e51174d2f65b66d1e5878b9da233b886f161b0d88f4510ba2c7474",
+            ),
+            RemoteFile(
+                f"{_NORB_TESTING}-cat.mat.gz",
+                347,
+                "sha256:ecaf6d5bb8c3bc5eab9cf0258f6d2198dd474e016e374836fc097f2e5ff509ff",
+            ),
         ),
     ),
     "cifar10": Source(

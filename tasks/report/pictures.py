@@ -46,12 +46,11 @@ def rival_exhibits(results: Results) -> list[Exhibit]:
     return [Exhibit(title="Beside the baselines", note=note, table=table), *lead_exhibits(results)]
 
 
-def maps_over_pictures(results: Results, inset: float = 0) -> Panel:
-    """`inset` is the share of the picture between its edge and the grid's."""
+def maps_over_pictures(results: Results) -> Panel:
     examples, variants = results.detail("examples"), results.contenders
     info, count = results.about["info"], examples["id"].nunique()
     figure, cells = picture_table(["the truth", *variants], count)
-    extent = inset, 1 - inset, 1 - inset, inset
+    left, top, width, height = info["extent_xywh"]
     for example in examples.loc[examples["variant"].isin(variants)].to_dict("records"):
         row, column = 1 + variants.index(example["variant"]), example["id"]
         truth, said = (shorten(info["classes"][example[x]], 18) for x in ("label", "prediction"))
@@ -59,12 +58,12 @@ def maps_over_pictures(results: Results, inset: float = 0) -> Panel:
         attention, evidence = (example[x].reshape(info["grid"]) for x in ("attention", "evidence"))
         if row == 1:
             show_picture(cells[0, column], example["png"], truth)
-            _frame(cells[0, column], evidence, inset)
+            _frame(cells[0, column], evidence, np.array(info["extent_xywh"]))
         axes = cells[row, column]
         show_picture(axes, example["png"], said if right else f"× {said}", INK if right else WRONG)
         veil = np.ones((*attention.shape, 4))
         veil[..., 3] = DEEPEST_VEIL * (1 - attention / (attention.max() or 1))
-        axes.imshow(veil, extent=extent, interpolation="none")
+        axes.imshow(veil, extent=(left, left + width, top + height, top), interpolation="none")
         axes.set(xlim=(0, 1), ylim=(1, 0))
     caption = (
         "The first test pictures, never the best-looking, with each variant's first seed. A cell "
@@ -92,8 +91,8 @@ def show_picture(axes: Axes, png: bytes, text: str = "", colour: str = INK) -> N
     axes.set_xlabel(text, size=7.5, color=colour, labelpad=2)
 
 
-def _frame(axes: Axes, evidence: np.ndarray, inset: float) -> None:
+def _frame(axes: Axes, evidence: np.ndarray, extent_xywh: np.ndarray) -> None:
     if evidence.any():
-        cells, side = np.argwhere(evidence)[:, ::-1], (1 - 2 * inset) / len(evidence)
-        corner, size = inset + side * cells.min(0), side * (np.ptp(cells, axis=0) + 1)
+        cells, cell = np.argwhere(evidence)[:, ::-1], extent_xywh[2:] / evidence.shape[::-1]
+        corner, size = extent_xywh[:2] + cell * cells.min(0), cell * (np.ptp(cells, axis=0) + 1)
         axes.add_artist(Rectangle(corner, *size, fill=False, color=EVIDENCE, linewidth=2))

@@ -68,6 +68,7 @@ class CaseScorer:
         subject = Subject(model, task, self.shards, self.experiment.score, pictured)
         metrics, tables = self.scoring.measure(subject)
         size = {"parameters": sum(x.numel() for x in model.parameters())}
+        size |= {"step_seconds": record.step_seconds} if record.step_seconds else {}
         metrics = {split: own | size for split, own in metrics.items()}
         return Measured(metrics, tables | {"curves": pd.DataFrame(record.curve)})
 

@@ -1,7 +1,7 @@
 """Scoring for classifiers of whole pictures, whose segments are the cells of a grid.
 
 Their shards have `evidence` for each row, a `picture` for each test row, and in their info the
-`grid` and the `centre_prior`.
+`grid`, its `extent_xywh` in shares of the picture, and the `centre_prior`.
 """
 
 import numpy as np
@@ -38,7 +38,9 @@ def measure_pictures(subject: Subject) -> Measured:
 
 def draw(shards: Shards, example: int) -> Drawing:
     [picture] = shards.row("test", example)["picture"]
-    return Drawing(picture_png(picture), grid_regions(*shards.info["grid"]))
+    x, y, width, height = shards.info["extent_xywh"]
+    regions = grid_regions(*shards.info["grid"]) * [width, height, width, height]
+    return Drawing(picture_png(picture), regions + np.array([x, y, 0, 0]))
 
 
 def picture_png(pixels: np.ndarray) -> bytes:

@@ -8,4 +8,5 @@ STUDIES = {
     "change": Study(f"{__name__}.change", extra=("cv2", "pycocoevalcap", "timm")),
     "pooling": Study(f"{__name__}.pooling", extra=("timm",)),
     "vqa": Study(f"{__name__}.vqa", extra=("ijson",)),
+    "capsules": Study(f"{__name__}.capsules"),
 }

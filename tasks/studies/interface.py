@@ -59,6 +59,7 @@ class Task(Protocol):
     # nothing is augmented, and the model has no buffers, dropout or branches on values.
     stackable: bool = False
     phase_starts: tuple[float, ...] = ()  # the shares of the training at which the loss changes
+    timed: bool = False  # whether runs keep their time per step, and so are never the same twice
     watched: int = 0  # training examples whose accuracy joins the learning curves
 
     def build_model(self) -> AttentionModel[Any, Any]: ...

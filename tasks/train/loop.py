@@ -82,6 +82,7 @@ class Trainer:
         stacked = first.task.stackable and site.team.size == 1
         self.gradients = Stacked(first, compiled) if stacked else by_autograd
         self.last_saved = time.monotonic()
+        self.step_seconds: float | None = None  # in the last epoch, for each run
 
     @property
     def position(self) -> Position:
@@ -102,6 +103,7 @@ class Trainer:
         # Summed on the device, so that a step does not wait for it.
         loss_sums = torch.tensor([x.loss_sum for x in positions], device=site.device)
         seeds = [x.run.seed for x in self.learners]
+        started, steps = time.monotonic(), self.feed.steps - self.position.step
         for step in self.feed.batches(seeds, self.position.epoch, self.position.step):
             loss_sums.add_(self.train_step(step), alpha=step.size)
             for position in positions:
@@ -111,7 +113,9 @@ class Trainer:
             site.on_step(self._share_done())
         for position in positions:
             position.epoch, position.step, position.loss_sum = position.epoch + 1, 0, 0.0
-        return [loss_sum / self.feed.size for loss_sum in loss_sums.tolist()]
+        losses = [loss_sum / self.feed.size for loss_sum in loss_sums.tolist()]
+        self.step_seconds = (time.monotonic() - started) / steps / len(seeds) if steps else None
+        return losses
 
     def train_step(self, step: Step) -> Tensor:
         """Learn from each run's global batch, and return their mean losses."""
@@ -165,6 +169,7 @@ class Trainer:
             curve=learner.position.curve,
             device=self.site.device,
             workers=self.site.team.size,
+            step_seconds=self.step_seconds if learner.task.timed else None,
         )
         if self.site.team.leads:
             self.site.store.write_run(record, dump_weights(learner.model))

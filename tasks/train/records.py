@@ -41,6 +41,7 @@ class Record:
     epochs: int
     curve: list[dict[str, Any]]
     environment: dict[str, str]
+    step_seconds: float | None = None
     weights_sha256: str | None = None
 
     @property
@@ -83,6 +84,7 @@ def make_record(
     curve: Sequence[dict[str, Any]] = (),
     device: torch.device | None = None,
     workers: int = 1,
+    step_seconds: float | None = None,
 ) -> Record:
     environment = {
         "sdc-bench": __version__,
@@ -100,6 +102,7 @@ def make_record(
         epochs=epochs,
         curve=list(curve),
         environment=environment,
+        step_seconds=step_seconds,
         **run.describe(),
     )
 

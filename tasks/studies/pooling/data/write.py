@@ -82,6 +82,7 @@ def write_shards(settings: Data, job: ShardJob) -> dict[str, Any]:
         "classes": photos.classes,
         "parts": photos.parts,
         **features.describe(),
+        "extent_xywh": [0, 0, 1, 1],
         "backbone": tuned and tuned.recipe,
         "centre_prior": (centre / (centre.sum() or 1)).tolist(),
         "notes": [*notes, *(f"{count:,} {fault}." for fault, count in faults.items() if count)],

@@ -1,0 +1,1 @@
+"""Capsules: can self-attention replace routing, and does either look at the object?"""
