@@ -16,8 +16,10 @@ from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.download.sources import SourceSettings
 from sdc.tasks.download.stage import download
 from sdc.tasks.params.load import load_params
+from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.plugins.find import find_plugins
+from sdc.tasks.report.stage import report
 from sdc.tasks.score.results import Results
 from sdc.tasks.score.stage import score
 from sdc.tasks.shard.reader import open_cases
@@ -73,6 +75,13 @@ def make_experiment(source="gaussians", data=(), score=(), **settings):
     return parse_params({"sources": {}, "experiments": {"x": block}}).experiments["x"]
 
 
+def from_preset(name, data=(), **train):
+    """A preset, cut down."""
+    block = dict(load_presets()[name].experiment)
+    block |= {"data": {**block["data"], **dict(data)}, "train": {**block["train"], **train}}
+    return parse_params({"sources": {}, "experiments": {"x": block}}).experiments["x"]
+
+
 def make_shards(root, experiment):
     workspace = Workspace(root)
     if not (root / experiment.data.path).exists():
@@ -97,6 +106,14 @@ def train_here(root, experiment, **site):
 def score_here(root, experiment):
     score(Workspace(root), experiment, ComputeSettings(gpu=False), Notes())
     return Results(Workspace(root).results(experiment.name))
+
+
+def finish_here(root, experiment):
+    """Every stage. Returns the results, and the report's text."""
+    assert {record.status for record in train_here(root, experiment)} == {"ok"}
+    results = score_here(root, experiment)
+    report(Workspace(root), [experiment.name])
+    return results, Workspace(root).report.read_text()
 
 
 def run_here(workspace):

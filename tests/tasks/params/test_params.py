@@ -23,8 +23,9 @@ def test_every_preset_is_sound_and_survives_being_saved(tiny):
     names = list(load_presets())
     with pytest.raises(InputError, match="Give your data with --data FOLDER"):
         prepare_params(tiny, ["images"])
-    for brought in ("images", "clevr-change", "spot-the-diff"):
-        tiny.source(brought).mkdir(parents=True)
+    for preset in load_presets().values():
+        if not preset.source:
+            (tiny.root / preset.experiment["data"]["path"]).mkdir(parents=True)
     params = prepare_params(tiny, names)
     assert set(names) >= {"gaussians", "gaussians-paper", "line", "digits", "mnist", "cifar"}
     assert set(params.sources) == set(SOURCES)

@@ -33,7 +33,7 @@ def read_cub(files: Files) -> Photos:
         raise InputError(f"{in_training.file}: image {odd[0]} must have 1 to train, or 0 to test.")
     rows = [
         _Row(
-            files.picture(f"images/{name}", "", str(names.file)),
+            _picture(files, name, names.file),
             classes[labels[key]],
             not in_training[key],
             None if boxes is None else boxes[key],
@@ -72,9 +72,7 @@ def read_cars(files: Files) -> Photos:
             except (LookupError, TypeError, ValueError) as error:
                 cause = "needs a box, a file name and a class that cars_meta.mat has"
                 raise InputError(f"{place}: {cause}.") from error
-            entry = files.picture(f"cars_{split}/{name}", split, place)
-            if entry.split not in (split, "all"):  # both folders count from 00001.jpg
-                raise InputError(f"{place}: cars_{split} lacks {name}.")
+            entry = _picture(files, f"cars_{split}/{name}", place)
             rows.append(_Row(entry, label, split == "test", _from_corners(*corners)))
     return _photos("Stanford Cars", rows, files)
 
@@ -84,7 +82,7 @@ def read_aircraft(files: Files) -> Photos:
     for split in ("trainval", "test"):
         labels = Keyed(files.only(f"images_variant_{split}.txt").file, str, str)
         for key, label in labels.items():
-            entry = files.picture(f"{key}.jpg", split, str(labels.file))
+            entry = _picture(files, f"{key}.jpg", labels.file)
             rows.append(_Row(entry, label, split == "test", _from_corners(*corners[key])))
     return _photos("FGVC-Aircraft", rows, files, banner=AIRCRAFT_BANNER)
 
@@ -94,11 +92,19 @@ def read_indoor(files: Files) -> Photos:
     for split in ("train", "test"):
         listed = files.only(f"{split.title()}Images.txt").file
         for [name] in read_lines(listed, str):
-            entry, folders = files.picture(name, split, str(listed)), name.split("/")[:-1]
+            entry, folders = _picture(files, name, listed), name.split("/")[:-1]
             if not folders:
                 raise InputError(f"{listed}: {name} must start with its class, as in bar/{name}.")
             rows.append(_Row(entry, folders[-1], split == "test"))
     return _photos("MIT-Indoor", rows, files)
+
+
+def _picture(files: Files, name: str, place: object) -> Entry:
+    """Its folders must match too: both splits of Cars count from 00001.jpg."""
+    entry = files.picture(name, "", str(place))
+    if not "/".join(entry.parts).endswith(name):
+        raise InputError(f"{place}: the image {name} is nowhere in {files.path}.")
+    return entry
 
 
 def _from_corners(left: float, top: float, right: float, bottom: float) -> Box:

@@ -1,9 +1,9 @@
 """Questions about a world, as GQA's records, with their programs and their dependency arcs.
 
-query     what color is the small cube's left neighbor's rear neighbor?
-verify    is the small cube's left neighbor red?
-exist     does the small cube have a red left neighbor?
-compare   does the metal thing match the small cube's left neighbor in color?
+query     what color is the cube's left neighbor's rear neighbor?
+verify    is the cube's left neighbor red?
+exist     does the cube have a red left neighbor?
+compare   does the metal thing match the cube's left neighbor in color?
 """
 
 from collections.abc import Mapping, Sequence
@@ -87,15 +87,15 @@ def ask(
 
 
 def _refer(world: World, hops: int, unspoken: str, random: Random) -> Reference | None:
-    """A thing that its attributes pick out, then a walk that meets no thing twice."""
-    if not (fitting := [x for x in world.descriptions if unspoken not in x[1]]):
+    """A thing that one attribute picks out, then a walk that meets no thing twice."""
+    if not (fitting := [x for x in world.descriptions if x[1] != unspoken]):
         return None
     thing, spoken = random.choice(fitting)
-    words, direction = {key: world.things[thing][key] for key in spoken}, ""
+    words, direction = {spoken: world.things[thing][spoken]}, ""
     phrases = [_described("the", words, thing)]
     program = [Step("select", f"{phrases[0].word} ({thing})")]
-    for key in (key for key in spoken if key != "shape"):
-        program.append(Step(f"filter {key}", words[key], [len(program) - 1]))
+    if spoken != "shape":
+        program.append(Step(f"filter {spoken}", words[spoken], [0]))
     for _ in range(hops - 1):
         passed = [x.thing for x in phrases]
         if not (steps := [(k, x) for k, x in world.nearest[thing].items() if x not in passed]):

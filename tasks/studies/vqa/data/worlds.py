@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 from random import Random
 
@@ -33,13 +32,12 @@ class World:
     nearest: list[dict[str, int]]  # for each thing: "left" -> the nearest one to its left
 
     @cached_property
-    def descriptions(self) -> list[tuple[int, tuple[str, ...]]]:
-        """Each thing, with each one or two attributes that pick it out."""
-        found = []
-        for keys in (*combinations(ATTRIBUTES, 1), *combinations(ATTRIBUTES, 2)):
-            looks = [[thing[key] for key in keys] for thing in self.things]
-            found += [(n, keys) for n, own in enumerate(looks) if looks.count(own) == 1]
-        return found
+    def descriptions(self) -> list[tuple[int, str]]:
+        """Each thing, with each attribute in which it differs from all the others."""
+        columns = {key: [thing[key] for thing in self.things] for key in ATTRIBUTES}
+        return [
+            (n, key) for key, own in columns.items() for n, x in enumerate(own) if own.count(x) == 1
+        ]
 
     def repainted(self, name: str, values: Mapping[str, Sequence[str]], random: Random) -> "World":
         """The same layout, with each attribute's values permuted."""
