@@ -1,6 +1,8 @@
 # Each stage lists the settings and the code that it uses, and reruns when they change.
 vars:
   - code: .  # the sdc package
+    studies: tasks/studies
+    models: models
     format: 1  # of this workspace
 
 stages:
@@ -29,8 +31,8 @@ stages:
         - ${code}/tasks/maps/evidence.py
         - ${code}/tasks/settings.py
         - ${code}/tasks/shard
-        - ${code}/tasks/studies/${item.study}/data
-        - ${code}/tasks/studies/${item.study}/settings.py
+        - ${studies}/${item.study}/data
+        - ${studies}/${item.study}/settings.py
       params:
         - experiments.${key}.data
       outs:
@@ -44,14 +46,14 @@ stages:
         - shards/${key}
         - plugins  # after an edit, the run store spares the variants that do not use the file
         - ${code}/models/shared
-        - ${code}/models/${item.study}
+        - ${models}/${item.study}
         - ${code}/tasks/datasets/text.py
         - ${code}/tasks/plugins
         - ${code}/tasks/score/focus.py
         - ${code}/tasks/settings.py
         - ${code}/tasks/shard/reader.py
-        - ${code}/tasks/studies/${item.study}/settings.py
-        - ${code}/tasks/studies/${item.study}/training
+        - ${studies}/${item.study}/settings.py
+        - ${studies}/${item.study}/training
         - ${code}/tasks/train
       params:
         - experiments.${key}.train
@@ -67,7 +69,7 @@ stages:
         - shards/${key}
         - ${code}/tasks/datasets/text.py
         - ${code}/tasks/score
-        - ${code}/tasks/studies/${item.study}/scoring
+        - ${studies}/${item.study}/scoring
       params:
         - experiments.${key}.score
       outs:
@@ -81,6 +83,7 @@ stages:
     cmd: sdc stage report
     deps:
       - results
+      - studies
       - ${code}/tasks/report
       - ${code}/tasks/studies
     params:

@@ -62,7 +62,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[NAME]...",
-            help="Experiments in params.yaml (all by default), or presets to copy there.",
+            help="Experiments in params.yaml (all by default), presets to copy there, "
+            "or the groups tour and paper.",
         ),
     ] = None,
     data: Annotated[
@@ -80,12 +81,20 @@ def run(
     ] = None,
     push: Annotated[bool, typer.Option("--push", help="Send the results to the remote.")] = False,
     pull: Annotated[bool, typer.Option(help="Take what the remote has before computing.")] = True,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Start `paper` without asking.")] = False,
 ) -> None:
     """Run experiments, then print their results and the report's path."""
     from .local_run import run_locally
 
+    def confirm() -> None:
+        if not yes and sys.stdin.isatty():
+            typer.confirm("Start?", abort=True)
+
     try:
-        run_locally(Workspace.find(), names or [], overrides or [], data, push, pull)
+        run_locally(
+            Workspace.find(), names or [], overrides or [], data, push, pull, dry_run, confirm
+        )
     except KeyboardInterrupt:
         print("\nStopped. Run again to resume.", file=sys.stderr)
         raise

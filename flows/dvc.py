@@ -1,5 +1,6 @@
 """Ask DVC to bring stages up to date. It alone decides what is stale."""
 
+import json
 import logging
 import os
 import sys
@@ -39,6 +40,9 @@ class Dvc:
         except DvcError:
             return False
         return True
+
+    def stale(self, stages: Sequence[str]) -> set[str]:
+        return set(json.loads(self.call("status", "--json", *stages).lines[-1]))
 
     def reproduce(self, stage: str, force: bool = False, pull: bool = False) -> Outcome:
         flags = ["--force"] * force + ["--pull"] * pull

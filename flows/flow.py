@@ -11,7 +11,7 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
 from ..tasks.errors import InputError
-from ..tasks.params.load import prepare_params
+from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.report.findings import headline
 from ..tasks.report.tables import overview_table
 from ..tasks.score.results import Results
@@ -37,7 +37,7 @@ def full(
     """Bring experiments up to date, from download to report.
 
     Args:
-        experiments: Names in params.yaml, or presets. By default, all that params.yaml has.
+        experiments: Names in params.yaml, presets or groups. By default, all that params.yaml has.
         overrides: Edits to params.yaml, as KEY=VALUE texts or as a mapping.
         push: Send the outputs and the run cache to the remote afterwards.
         pull: Take what the remote has before computing it.
@@ -47,8 +47,11 @@ def full(
         overrides = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
     with exclusive(workspace):
         log_to_file(workspace)
-        params = prepare_params(workspace, experiments or [], overrides or [])
-        names = list(dict.fromkeys(experiments or params.experiments))
+        names, lacking = expand_groups(workspace, experiments or [])
+        if lacking:
+            get_run_logger().warning("Left out, for want of their data: %s", ", ".join(lacking))
+        params = prepare_params(workspace, names, overrides or [])
+        names = names or [*params.experiments]
         pull = check_storage(workspace, params.compute, push, pull) and pull
         stages = plan_stages(params, names)
         for stage in stages:

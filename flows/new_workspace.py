@@ -1,5 +1,6 @@
 """`sdc init`: a workspace outside the checkout."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ..tasks.files import write_whole
 from ..tasks.params.document import dump_yaml, parse_yaml
 from ..tasks.params.edit import add_preset
 from ..tasks.params.presets import load_presets
-from ..tasks.workspace import CODE_LINK, PACKAGE, Workspace
+from ..tasks.workspace import CODE_LINK, MODEL_LINKS, PACKAGE, STUDY_LINKS, Workspace
 
 EMPTY_PARAMS = """\
 # `sdc list` shows the presets, and `sdc run NAME` copies one here.
@@ -43,7 +44,9 @@ def create_workspace(folder: Path) -> Workspace:
     if not (root / ".dvc/config").exists():
         write_whole(root / ".dvc/config", DVC_CONFIG.encode())
     workspace = Workspace(root)
-    pipeline = (PACKAGE / "dvc.yaml").read_text("utf-8").replace("code: .", f"code: {CODE_LINK}", 1)
+    pipeline = (PACKAGE / "dvc.yaml").read_text("utf-8")
+    for name, link in (("code", CODE_LINK), ("studies", STUDY_LINKS), ("models", MODEL_LINKS)):
+        pipeline = re.sub(rf"(?<= {name}: )\S+", link, pipeline, count=1)
     write_whole(root / "dvc.yaml", pipeline.encode())
     write_whole(workspace.params, default_params().encode())
     workspace.repair()

@@ -20,6 +20,7 @@ def run_stage(workspace: Workspace, kind: str, name: str, display: Display) -> N
         raise InputError(f"params.yaml: {unknown(noun, name, section)}")
     if kind in ("shard", "score"):
         STUDIES[params.experiments[name].study].check_extra()
+        params.experiments[name].score.check_installed()
 
     if kind == "download":
         from ..tasks.download.stage import download

@@ -75,18 +75,18 @@ class Terminal:
         self._print_table(columns, rows)
 
     def show_presets(self, presets: Mapping[str, Preset]) -> None:
-        from ..tasks.download.sources import SOURCES
+        from ..tasks.download.sources import download_size
 
         rows = []
         for name, preset in presets.items():
-            size = sum(file.size for file in SOURCES[preset.source].files) if preset.source else 0
             study, variants = preset.experiment["study"], preset.experiment["train"]["variants"]
-            download = f"{size / 1e6:.0f} MB" if size else "none"
+            download = megabytes(download_size(preset.source))
             rows.append(
                 (name, study, download, preset.cost, f"{preset.about}\n{' '.join(variants)}")
             )
         columns = [Column(title, no_wrap=True) for title in ("preset", "study", "download")]
         self._print_table([*columns, Column("cost"), Column("about, and variants")], rows)
+        self.say("`sdc run tour` runs every tour- preset, and `sdc run paper` every -paper one.")
 
     def _print_table(self, columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> None:
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -117,3 +117,7 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes} min"
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size else "none"

@@ -1,5 +1,6 @@
 """A workspace is a folder with dvc.yaml and params.yaml. This is where everything lies in it."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import InputError
+from .files import check_version
+from .studies import BUILT_IN, STUDIES, use_own_studies
 
 PACKAGE = Path(__file__).resolve().parent.parent
 CODE_LINK = ".sdc/code"  # ${code} in the dvc.yaml of a workspace that is not the checkout
 PLUGINS = "plugins"  # the folder of users' code, on which dvc.yaml makes training depend
+OWN_STUDIES = "studies"
+STUDY_LINKS, MODEL_LINKS = ".sdc/studies", ".sdc/models"  # ${studies} and ${models}, likewise
 INPUTS = "inputs"  # the folder of other files that `data` settings name, on which shards depend
 
 
@@ -65,20 +70,31 @@ class Workspace:
 
     def repair(self) -> None:
         """Restore what dvc.yaml needs and git does not keep."""
-        for folder in (PLUGINS, INPUTS):
+        for folder in (PLUGINS, INPUTS, OWN_STUDIES):
             (self.root / folder).mkdir(exist_ok=True)
-        self._link_code()
+        if CODE_LINK.encode() not in (self.root / "dvc.yaml").read_bytes():
+            return
+        # The links point at the code that is running, so that DVC sees edits to it.
+        self._link(CODE_LINK, PACKAGE)
+        self.register_studies()
+        for name, study in STUDIES.items():
+            models = PACKAGE / "models" / name if name in BUILT_IN else study.folder / "training"
+            self._link(f"{STUDY_LINKS}/{name}", study.folder)
+            self._link(f"{MODEL_LINKS}/{name}", models)
 
-    def _link_code(self) -> None:
-        """Point the link at the package that is running, so that DVC sees edits to it."""
-        link = self.root / CODE_LINK
-        if (
-            CODE_LINK.encode() in (self.root / "dvc.yaml").read_bytes()
-            and link.resolve() != PACKAGE
-        ):
-            link.parent.mkdir(exist_ok=True)
+    def check_format(self) -> None:
+        pipeline = self.root / "dvc.yaml"
+        if pipeline.exists() and (found := re.search(rb"format: (\d+)", pipeline.read_bytes())):
+            check_version(int(found[1]), pipeline)
+
+    def register_studies(self) -> None:
+        use_own_studies(self.root / OWN_STUDIES)
+
+    def _link(self, name: str, target: Path) -> None:
+        if (link := self.root / name).resolve() != target.resolve():
+            link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
-            link.symlink_to(PACKAGE, target_is_directory=True)
+            link.symlink_to(target, target_is_directory=True)
 
     @contextmanager
     def scratch(self, name: str) -> Iterator[Path]:

@@ -10,8 +10,9 @@ from ..shared.contract import AttentionModel, Output
 from ..shared.mechanisms import Mechanism, softmax
 from ..shared.words import MAX_TOKENS, PAD, UNKNOWN
 from .attention import NodeAttention
-from .graphs import GCN, list_edges
+from .graphs import GCN, Edges, list_edges
 
+MESSAGE_SCALE = 0.5  # so that the graph layers learn more slowly than the rest
 PLACE_SCALE = 0.3  # of positions and boxes beside words, at the start
 
 Head = Literal["fusion", "aligned", "bidirectional", "question-only", "scene-only"]
@@ -97,9 +98,9 @@ class Answerer(AttentionModel[Graphs, Encoded]):
         relations = list_edges(inputs.relations, present.shape[1])
         for depth in range(len(self.scene_layers)):
             if self.head != "scene-only":
-                tokens = tokens + self.question_layers[depth](self.norm(tokens), arcs).relu()
+                tokens = self._pass_messages(self.question_layers[depth], tokens, arcs)
             if self.head != "question-only":
-                objects = objects + self.scene_layers[depth](self.norm(objects), relations).relu()
+                objects = self._pass_messages(self.scene_layers[depth], objects, relations)
             if self.to_scene:
                 asking, seen = self.norm(tokens), self.norm(objects)
                 tokens = tokens + self.to_scene[depth](asking, seen, present)
@@ -121,6 +122,9 @@ class Answerer(AttentionModel[Graphs, Encoded]):
         logits = self.classifier(torch.cat([encoded.question, scene], -1))
         return Output(logits, attention, encoded.valid[:, None])
 
+    def _pass_messages(self, layer: nn.Module, nodes: Tensor, edges: Edges) -> Tensor:
+        return nodes.add(layer(self.norm(nodes), edges).relu(), alpha=MESSAGE_SCALE)
+
     def _embed(self, inputs: Graphs, said: Tensor) -> tuple[Tensor, Tensor]:
         forward = torch.arange(said.shape[1], device=said.device)
         backward = MAX_TOKENS + (said.sum(1, keepdim=True) - 1 - forward).clamp(min=0)
@@ -136,7 +140,7 @@ class _Gate(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         gate, value = input.chunk(2, -1)
-        return nn.functional.silu(gate) * value
+        return nn.functional.silu(gate) * (1 + value)
 
 
 def _flat(valid: Tensor) -> Tensor:

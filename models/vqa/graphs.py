@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-START_SCALE = 0.1  # of the usual weights, so that a node begins as little more than its words
+# Messages start small, or their sum would drown a node's own words.
+START_SCALE = 0.2
 
 
 class Edges(NamedTuple):

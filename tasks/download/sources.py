@@ -150,3 +150,7 @@ SOURCES = {
         ),
     ),
 }
+
+
+def download_size(source: str | None) -> int:
+    return sum(file.size for file in SOURCES[source].files) if source else 0

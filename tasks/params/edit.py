@@ -7,8 +7,12 @@ from ruamel.yaml import CommentedMap
 
 from ..errors import InputError, unknown
 from .document import parse_yaml
-from .presets import load_presets
+from .presets import GROUPS, load_presets
 from .schema import source_at
+
+
+def experiment_names(document: CommentedMap) -> list[str]:
+    return [*map(str, _section(document, "experiments"))]
 
 
 def add_preset(document: CommentedMap, name: str) -> None:
@@ -18,7 +22,9 @@ def add_preset(document: CommentedMap, name: str) -> None:
         return
     presets = load_presets()
     if name not in presets:
-        raise InputError(unknown("experiment or preset", name, [*map(str, experiments), *presets]))
+        raise InputError(
+            unknown("experiment or preset", name, [*map(str, experiments), *presets, *GROUPS])
+        )
     experiments[name] = presets[name].experiment
     experiments.fa.set_block_style()
     sources = _section(document, "sources")
@@ -36,7 +42,7 @@ def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:
         raise InputError(f"--set {override}: expected KEY=VALUE, such as compute.cpus=2.")
     place = f"--set {override}"
     if len(keys) > 2 and keys[0] == "experiments":
-        names = list(map(str, _section(document, "experiments")))
+        names = experiment_names(document)
         if keys[1] not in names:
             hint = "To start from a preset, also name it: sdc run NAME --set ..."
             raise InputError(f"{place}: {unknown('experiment', keys[1], names)} {hint}")

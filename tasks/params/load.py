@@ -14,13 +14,14 @@ from ..studies import STUDIES
 from ..workspace import Workspace
 from . import edit
 from .document import dump_yaml, line_of, read_document
+from .presets import GROUPS, members
 from .schema import Keys, Params, parse_params, source_at
 
 _WRITTEN_BY_STAGES = ("shards", "runs", "results", "report")
 
 
 def load_params(workspace: Workspace) -> Params:
-    document = read_document(workspace.params)
+    document = _open(workspace)
     try:
         return parse_params(document)
     except SettingError as error:
@@ -32,11 +33,12 @@ def prepare_params(
     names: Sequence[str] = (),
     overrides: Sequence[str] = (),
     data: Path | None = None,
+    save: bool = True,
 ) -> Params:
     """Make the edits of `sdc run`, and check that the named experiments, or all, can start."""
     if data is not None and len(set(names)) != 1:
         raise InputError("--data needs exactly one experiment: sdc run NAME --data PATH.")
-    document = read_document(workspace.params)
+    document = _open(workspace)
     before = dump_yaml(document)
     for name in names:
         edit.add_preset(document, name)
@@ -59,9 +61,30 @@ def prepare_params(
             _check_plugins(workspace, params.experiments[name])
     except SettingError as error:
         raise _locate(error, read_document(workspace.params), origins) from error
-    if (after := dump_yaml(document)) != before:
+    if save and (after := dump_yaml(document)) != before:
         write_whole(workspace.params, after.encode())
     return params
+
+
+def expand_groups(workspace: Workspace, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names with each group spelled out, and apart, its presets that lack their data."""
+    listed, ready, lacking = edit.experiment_names(_open(workspace)), [], []
+    for name in names:
+        if name in listed or name not in GROUPS:
+            ready.append(name)
+            continue
+        for member, preset in members(name).items():
+            own_copy = workspace.root / preset.experiment["data"]["path"]
+            (ready if member in listed or preset.source or own_copy.exists() else lacking).append(
+                member
+            )
+    return [*dict.fromkeys(ready)], [x for x in lacking if x not in ready]
+
+
+def _open(workspace: Workspace) -> CommentedMap:
+    workspace.check_format()
+    workspace.register_studies()
+    return read_document(workspace.params)
 
 
 def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data: Path) -> None:

@@ -1,11 +1,14 @@
 """Presets: the ready experiments in each study's presets.yaml."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from ruamel.yaml import CommentedMap
 
 from ..studies import STUDIES
 from .document import parse_yaml
+
+GROUPS = {"tour": "tour-*", "paper": "*-paper"}  # names for several presets at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,3 +26,7 @@ def load_presets() -> dict[str, Preset]:
         for study in STUDIES.values()
         for name, entry in parse_yaml(study.presets, f"{study.package} presets").items()
     }
+
+
+def members(group: str) -> dict[str, Preset]:
+    return {name: x for name, x in load_presets().items() if fnmatchcase(name, GROUPS[group])}

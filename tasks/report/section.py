@@ -1,11 +1,12 @@
-"""What the page says of one experiment."""
+"""What the page says of one experiment, and of them all."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..score.interventions import INTERVENTIONS
 from ..score.results import Results
 from ..studies import STUDIES
-from . import gallery, plots, strips, tables
+from . import gallery, overview, plots, strips, tables
 from .export import Folder
 from .findings import by_gap, headline, verdict
 from .parts import Panel
@@ -22,6 +23,17 @@ def build_section(results: Results, folder: Folder) -> dict[str, Any]:
         "overview": _table("test", tables.overview_table(results, MAIN_METRICS), folder),
         "curves": _panel(sweep_curves(results), folder),
         "cases": [build_section(case, folder / case.name) for case in results.cases.values()],
+    }
+
+
+def build_overview(found: Sequence[Results], folder: Folder) -> dict[str, Any] | None:
+    if not (answers := overview.answers(found)):
+        return None
+    return {
+        "headline": overview.headline(answers),
+        "note": overview.NOTE,
+        "table": _table("overview", overview.table(answers), folder),
+        "panel": _panel(overview.figure(answers), folder),
     }
 
 

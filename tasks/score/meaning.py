@@ -1,9 +1,7 @@
 """Caption scores that know synonyms. Each needs more than the study's own extra."""
 
-import shutil
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from threading import Lock
 
 from pycocoevalcap.meteor.meteor import Meteor
@@ -15,8 +13,6 @@ _ONE_AT_A_TIME = Lock()  # each holds gigabytes
 
 
 def meteor(said: Sequence[Words], references: Sequence[Sequence[Words]]) -> float:
-    if not shutil.which("java"):
-        raise InputError("score.meteor needs Java, and there is no `java` on PATH.")
     truth = {image: [" ".join(words) for words in own] for image, own in enumerate(references)}
     guess = {image: [" ".join(words)] for image, words in enumerate(said)}
     with _ONE_AT_A_TIME:
@@ -25,8 +21,6 @@ def meteor(said: Sequence[Words], references: Sequence[Sequence[Words]]) -> floa
 
 def bertscore(said: Sequence[Words], references: Sequence[Sequence[Words]], model: str) -> float:
     """The mean F1 with the nearest reference, without idf weights or rescaling."""
-    if not find_spec("bert_score"):
-        raise InputError("score.bertscore needs an extra: pip install 'sdc-bench[bertscore]'")
     if model not in (known := import_module("bert_score.utils").model2layers):
         raise InputError(f"score.bertscore: {unknown('model', model, known)}")
     truth = [[" ".join(words) for words in own] for own in references]

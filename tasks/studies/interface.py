@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.resources import files
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
 
 from ..errors import InputError
@@ -193,4 +193,9 @@ class Study:
     @property
     def presets(self) -> str:
         """The text of the study's presets.yaml."""
-        return files(self.package).joinpath("presets.yaml").read_text("utf-8")
+        file = self.folder / "presets.yaml"
+        return file.read_text("utf-8") if file.exists() else "{}"
+
+    @property
+    def folder(self) -> Path:
+        return Path(import_module(self.package).__path__[0])

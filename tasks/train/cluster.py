@@ -38,6 +38,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ..compute import ComputeSettings
 from ..display import Display
 from ..errors import InputError, SdcError
+from ..studies import BUILT_IN, STUDIES
 from ..workspace import PACKAGE
 from .capacity import Request, choices, cut_stacks
 from .runs import Run
@@ -254,6 +255,8 @@ def _join_cluster(address: str, scratch: Path) -> None:
     code = scratch / "code" / "sdc"
     for name in ("models", "tasks"):
         shutil.copytree(PACKAGE / name, code / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in STUDIES.keys() - BUILT_IN:
+        shutil.copytree(STUDIES[name].folder, code / "tasks/studies" / name)
     shutil.copy(PACKAGE / "__init__.py", code)
     try:
         if address != "auto":  # Ray itself would retry for minutes

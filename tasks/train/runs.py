@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from ..plugins.registry import Plugin
 from ..settings import Experiment, TrainSettings
+from ..studies import BUILT_IN, STUDIES
 from ..workspace import PACKAGE
 
 T = TypeVar("T")
@@ -105,8 +106,11 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def code_digest(study: str, package: Path = PACKAGE) -> str:
     digest = hashlib.sha256()
     for entry in TRAINING_CODE:
-        path = package / entry.format(study=study)
-        for file in sorted(path.rglob("[!.]*.py")) if path.is_dir() else [path]:
-            digest.update(file.relative_to(package).as_posix().encode() + b"\0")
+        name = entry.format(study=study)
+        path = package / name
+        if study not in BUILT_IN and name.startswith("tasks/studies/"):
+            path = STUDIES[study].folder / "training"
+        for file in sorted(path.rglob("[!.]*.py")) if path.suffix != ".py" else [path]:
+            digest.update((name / file.relative_to(path)).as_posix().encode() + b"\0")
             digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -99,3 +99,21 @@ capsules-awa2-paper:
     data: {path: data/awa2, format: folder, image_size: 64, test_share: 0.2, seed: 0}
     train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], batch_size: 32}
     score: {examples: 1000}
+
+tour-capsules:
+  about: A short run on scikit-learn's digits, among clutter
+  cost: 2 min on 2 cores
+  source: digits
+  experiment:
+    study: capsules
+    data: {path: data/digits, image_size: 16, canvas: 32, fragments: 2, seed: 0}
+    train:
+      variants: [CapsNet, AA-Caps]
+      seeds: [0, 1, 2]
+      epochs: 12
+      batch_size: 32
+      lr: [0.003]
+      schedule: cosine
+      channels: 16
+      types: 4
+    score: {examples: 200}

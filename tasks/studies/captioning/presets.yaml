@@ -64,3 +64,22 @@ coco-paper:
       dropout: 0.5
       normalise_context: false
     score: {examples: 1000, beam: 3}
+
+tour-captioning:
+  about: A short run on drawn scenes
+  cost: 3 min on 2 cores
+  source: shapes
+  experiment:
+    study: captioning
+    data: {path: data/shapes, backbone: null, image_size: 48, stride: 8, validation: 100, test: 200, seed: 0}
+    train:
+      variants: [SM-closed]
+      seeds: [0, 1, 2]
+      epochs: 8
+      lr: [0.006]
+      schedule: cosine
+      coverage_weight: [0]
+      embedding_width: 32
+      state_width: 64
+      dropout: 0
+    score: {examples: 200}

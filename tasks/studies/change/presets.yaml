@@ -103,3 +103,22 @@ spot-the-diff:
       single_blocks: 0
       decoder_layers: 2
     score: {examples: 1000}
+
+tour-change:
+  about: A short run on drawn pairs
+  cost: 5 min on 2 cores
+  source: shape-pairs
+  experiment:
+    study: change
+    data: {path: data/shape-pairs, format: drawn, image_size: 32, stride: 8, train: 6000, validation: 100, test: 200, seed: 0}
+    train:
+      variants: [TAB, TAB-unsupervised]
+      seeds: [0, 1, 2]
+      epochs: 2
+      lr: [0.003]
+      schedule: cosine
+      warmup: 0.04
+      adaptation: 0.05
+      width: 32
+      single_blocks: 0
+    score: {examples: 200}

@@ -1,9 +1,12 @@
 """The change study's settings. docs/change.md describes each."""
 
+import shutil
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
 from ...datasets.settings import PictureSettings
+from ...errors import InputError
 from ...settings import (
     Count,
     Limits,
@@ -64,3 +67,9 @@ class Train(TrainSettings):
 class Score(ScoreSettings):
     meteor: Switch = False  # it needs Java
     bertscore: Text | None = None  # the name of its model
+
+    def check_installed(self) -> None:
+        if self.meteor and not shutil.which("java"):
+            raise InputError("score.meteor needs Java, and there is no `java` on PATH.")
+        if self.bertscore and not find_spec("bert_score"):
+            raise InputError("score.bertscore needs an extra: pip install 'sdc-bench[bertscore]'")

@@ -286,3 +286,20 @@ cifar-paper:
       classifier_widths: [128]
       pool_every: 2
     score: {examples: 1000}
+
+tour-mosaic:
+  about: A short run on the Gaussians
+  cost: 1 min on 2 cores
+  source: gaussians
+  experiment:
+    study: mosaic
+    data: {path: data/gaussians, seed: 0}
+    train:
+      variants: [SM-0, SM-2]
+      seeds: [0, 1, 2]
+      epochs: 200
+      lr: [0.003]
+      focus_bias: false
+      classifier_bias: false
+      standardise: false
+    score: {examples: 200}

@@ -142,3 +142,20 @@ indoor-paper:
       warmup: 0.02
       stream: true
     score: {examples: 1000}
+
+tour-pooling:
+  about: A short run on marked shapes
+  cost: 1 min on 2 cores
+  source: marked-shapes
+  experiment:
+    study: pooling
+    data: {path: data/marked-shapes, format: cub, image_size: 48, stride: 8, test: 200, seed: 0}
+    train:
+      variants: [NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 3
+      lr: [0.01]
+      schedule: cosine
+      vlad_words: 8
+      stem_width: 32
+    score: {examples: 200}

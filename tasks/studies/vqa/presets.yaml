@@ -9,11 +9,12 @@ vqa-shapes:
       variants: [GCN-fusion, GCN-aligned, GCN-bidirectional, GAT-fusion, GAT-aligned, GAT-bidirectional, question-only, scene-only]
       seeds: [0, 1]
       epochs: 4
-      lr: [0.003]
+      lr: [0.002]
       schedule: cosine
       warmup: 0.01
       clip: 1.0
-      curriculum: 0.4
+      curriculum: 0.35
+      boxes: false
     score: {examples: 1000}
 
 vqa-clevr:
@@ -21,16 +22,17 @@ vqa-clevr:
   cost: 30 min on 2 cores
   experiment:
     study: vqa
-    data: {path: data/clevr, format: clevr, train: 60000, validation: 1500, test: 4000, seed: 0}
+    data: {path: data/clevr, format: clevr, train: 78000, validation: 1500, test: 4000, seed: 0}
     train:
       variants: [GCN-fusion, GCN-aligned, GCN-bidirectional, GAT-fusion, GAT-aligned, GAT-bidirectional, question-only, scene-only]
       seeds: [0, 1, 2]
       epochs: 4
-      lr: [0.003]
+      lr: [0.002]
       schedule: cosine
       warmup: 0.01
       clip: 1.0
-      curriculum: 0.4
+      curriculum: 0.35
+      boxes: false
     score: {examples: 1000}
 
 gqa-paper:
@@ -50,3 +52,22 @@ gqa-paper:
       clip: 1.0
       width: 256
     score: {examples: 1000}
+
+tour-vqa:
+  about: A short run on drawn scenes
+  cost: 3 min on 2 cores
+  source: shape-questions
+  experiment:
+    study: vqa
+    data: {path: data/shape-questions, format: drawn, parser: null, train: 24000, validation: 500, test: 1000, seed: 0}
+    train:
+      variants: [GCN-fusion, GCN-aligned]
+      seeds: [0, 1, 2]
+      epochs: 3
+      lr: [0.002]
+      schedule: cosine
+      warmup: 0.01
+      clip: 1.0
+      curriculum: 0.3
+      boxes: false
+    score: {examples: 200}

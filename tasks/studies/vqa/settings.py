@@ -12,6 +12,7 @@ from ...settings import (
     Limits,
     ScoreSettings,
     SettingError,
+    Switch,
     Text,
     TrainSettings,
     Width,
@@ -59,6 +60,7 @@ class Train(TrainSettings):
     width: Width = 48
     layers: Annotated[int, Limits(ge=1, le=24)] = 3
     bases: Annotated[int, Limits(ge=1, le=64)] = 9  # matrices that the kinds of edge share
+    boxes: Switch = True  # whether an object's node sees its box
     curriculum: Annotated[float, Limits(ge=0, lt=1)] = 0.0  # the share before every hop is in
 
     def __post_init__(self) -> None:

@@ -101,8 +101,10 @@ def test_which_edits_retrain(tmp_path, file, retrains):
 
 def test_dvc_watches_all_the_code_in_a_key():
     watched = read_document(PACKAGE / "dvc.yaml")["stages"]["train"]["do"]["deps"]
+    for name, value in read_document(PACKAGE / "dvc.yaml")["vars"][0].items():
+        watched = [dep.replace(f"${{{name}}}", str(value)).removeprefix("./") for dep in watched]
     for entry in TRAINING_CODE:
-        path = "${code}/" + entry.format(study="${item.study}")
+        path = entry.format(study="${item.study}")
         assert any(f"{path}/".startswith(f"{dep}/") for dep in watched), entry
 
 

@@ -87,6 +87,7 @@ class VqaTask(ClassifierTask):
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         tensor = partial(send, device=self.device)
         graphs = Graphs(*map(tensor, gather(rows, self.shards).as_known(self.info["known"])))
+        graphs = graphs._replace(boxes=graphs.boxes * self.settings.boxes)
         return Batch(
             graphs, tensor(rows["label"]), Needs(tensor(evidence_of(rows)), tensor(rows["hops"]))
         )
