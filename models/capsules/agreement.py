@@ -5,8 +5,10 @@ Each also gives its attention over the places, [batch, places], and takes an edi
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
 PRIMARY, FINAL = 8, 16  # the lengths of the capsules, under routing
+START_GAIN = 6  # of queries and keys: with less, every place starts as the mean of the background
 
 
 def squash(vectors: Tensor) -> Tensor:
@@ -35,6 +37,9 @@ class Routing(nn.Module):
         own = couplings[torch.arange(batch), predicted].view(batch, places, types).sum(-1)
         return capsules, own / own.sum(-1, keepdim=True)
 
+    def capsules(self, primary: Tensor) -> Tensor:
+        return self.route(primary.flatten(1, 2))[0]
+
     def route(self, primary: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, capsules, 8] -> v [batch, classes, 16], and c [batch, classes, capsules]."""
         inputs, weights = primary.mT.contiguous(), self.weights.flatten(2)
@@ -59,22 +64,32 @@ class SelfAttention(nn.Module):
         self.grid, self.length = grid, (grid[0] - 2) * (grid[1] - 2)
         # Queries, keys and values. They start so that a place attends to those like itself.
         self.maps = nn.Parameter(torch.eye(PRIMARY).repeat(3, types, 1, 1))
-        self.maps.data[:2] *= 3
+        self.maps.data[:2] *= START_GAIN
         self.biases = nn.Parameter(torch.zeros(3, types, 1, PRIMARY))
         self.to_classes = nn.Conv2d(types * PRIMARY, classes, 3)
 
     def forward(self, primary: Tensor, edit: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The attention is what each place receives, averaged over heads and queries."""
         outputs, rows = self.attend(primary, edit)
-        channels = outputs.transpose(1, 2).reshape(len(primary), *self.grid, -1).permute(0, 3, 1, 2)
-        return squash(self.to_classes(channels).flatten(2)), rows.detach().float().mean((1, 2))
+        return self._to_capsules(outputs), rows.detach().float().mean((1, 2))
+
+    def capsules(self, primary: Tensor) -> Tensor:
+        """For training, which never needs the rows."""
+        return self._to_capsules(scaled_dot_product_attention(*self._project(primary)))
 
     def attend(self, primary: Tensor, edit: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The heads' outputs [batch, types, places, 8], and their rows of attention."""
-        mapped = torch.einsum("bptc,mtcd->mbtpd", primary, self.maps) + self.biases[:, None]
-        queries, keys, values = mapped
+        queries, keys, values = self._project(primary)
         if edit is not None:
             rows = edit[:, None, None]
             return (rows @ values).expand_as(values), rows
         rows = (queries / PRIMARY**0.5 @ keys.mT).softmax(-1)
         return rows @ values, rows
+
+    def _project(self, primary: Tensor) -> tuple[Tensor, ...]:
+        mapped = torch.einsum("bptc,mtcd->mbtpd", primary, self.maps) + self.biases[:, None]
+        return mapped.contiguous().unbind()
+
+    def _to_capsules(self, outputs: Tensor) -> Tensor:
+        channels = outputs.transpose(1, 2).reshape(len(outputs), *self.grid, -1)
+        return squash(self.to_classes(channels.permute(0, 3, 1, 2)).flatten(2))

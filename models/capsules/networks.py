@@ -73,13 +73,13 @@ class CapsuleNetwork(AttentionModel[Tensor, Tensor]):
         return _output(logits, own[:, None] if attention is None else attention)
 
     def loss(self, pictures: Tensor, label: Tensor) -> Tensor:
-        capsules, _ = self.agreement(self.encode(pictures))
+        capsules = self.agreement.capsules(self.encode(pictures))
         error = (self._redraw(capsules, label) - pictures).square().flatten(1).sum(1)
         return margin_loss(capsules.norm(dim=-1), label) + RECONSTRUCTION_WEIGHT * error
 
     def reconstruct(self, pictures: Tensor) -> Tensor:
         """From the predicted class's capsule."""
-        capsules, _ = self.agreement(self.encode(pictures))
+        capsules = self.agreement.capsules(self.encode(pictures))
         return self._redraw(capsules, capsules.norm(dim=-1).argmax(-1))
 
     def _redraw(self, capsules: Tensor, chosen: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class SceneObject:
         return self.box_xywh[:2] + SIZES[self.size] * SHAPES[self.shape]
 
     def touches(self, other: "SceneObject") -> bool:
-        distance = np.abs(np.subtract(self.centre_xy, other.centre_xy)).max()
+        distance = max(abs(a - b) for a, b in zip(self.centre_xy, other.centre_xy, strict=True))
         return distance < (SIZES[self.size] + SIZES[other.size]) / 2 + GAP
 
     def relation_to(self, other: "SceneObject") -> str:
@@ -97,6 +97,22 @@ def random_scene(count: int, random: Generator) -> list[SceneObject]:
             scene.append(new)
         else:
             return scene
+
+
+def crowded_scene(most: int, random: Generator) -> list[SceneObject]:
+    """Up to so many objects, as room allows. They may share a shape or a colour."""
+    scene: list[SceneObject] = []
+    for _ in range(most):
+        choices = ([*SHAPES], [*COLOURS], ("small", "large"), MATERIALS)
+        shape, colour, size, material = (x[random.integers(len(x))] for x in choices)
+        for x, y in random.uniform(SIZES[size] / 2, 1 - SIZES[size] / 2, (10, 2)).tolist():
+            new = SceneObject(
+                shape=shape, colour=colour, size=size, material=material, centre_xy=(x, y)
+            )
+            if not any(map(new.touches, scene)):
+                scene.append(new)
+                break
+    return scene
 
 
 def draw_scene(scene: Sequence[SceneObject], side: int) -> Image.Image:

@@ -27,6 +27,7 @@ capsules:
       variants: [CapsNet, AA-Caps, CapsNet-flat, CNN]
       seeds: [0, 1]
       epochs: 2
+      batch_size: 64
       lr: [0.003]
       schedule: cosine
       channels: 32
@@ -39,12 +40,12 @@ capsules-clutter:
   source: mnist
   experiment:
     study: capsules
-    data: {path: data/mnist, canvas: 48, fragments: 6, train: 40000, validation: 1000, test: 2000, seed: 0}
+    data: {path: data/mnist, canvas: 48, fragments: 6, train: 30000, validation: 1000, test: 2000, seed: 0}
     train:
       variants: [CapsNet, AA-Caps]
       seeds: [0, 1, 2]
       epochs: 1
-      batch_size: 32
+      batch_size: 48
       lr: [0.003]
       schedule: cosine
       channels: 16

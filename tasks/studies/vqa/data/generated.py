@@ -18,7 +18,7 @@ from .templates import HOPS, KINDS, Asked, Template, Values, ask
 from .worlds import ATTRIBUTES, World, drawn_world, read_clevr
 
 QUESTIONS_PER_WORLD = 8
-TRIES = 5000
+LEAST_DRAWN, TRIES = 100, 5000
 SHARES = {"query": 3}  # against 1 for each kind whose answer is yes or no
 
 
@@ -54,7 +54,8 @@ def make_worlds(path: Path, settings: Data) -> dict[str, list[World]]:
         for x in ("train", "validation", "test")
     }
     return {
-        k: [drawn_world(f"{k}{n}", random) for n in range(max(x, 50))] for k, x in counts.items()
+        k: [drawn_world(f"{k}{n}", random) for n in range(max(x, LEAST_DRAWN))]
+        for k, x in counts.items()
     }
 
 

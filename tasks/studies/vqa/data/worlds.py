@@ -11,7 +11,7 @@ import numpy as np
 
 from ....datasets.documents import check_tree, read_tree
 from ....datasets.entries import Files
-from ....datasets.scenes import RELATIONS, random_scene
+from ....datasets.scenes import RELATIONS, crowded_scene
 from ....errors import InputError
 from .records import Relation, SceneGraph, SceneObject
 
@@ -57,7 +57,7 @@ class World:
 
 
 def drawn_world(name: str, random: np.random.Generator) -> World:
-    scene = random_scene(int(random.integers(4, 7)), random)
+    scene = crowded_scene(6, random)
     beyond = {
         direction: [
             [n for n, x in enumerate(scene) if x is not it and x.relation_to(it) == relation]

@@ -17,8 +17,9 @@ from support import from_preset
 @pytest.fixture(scope="module", params=["drawn", "clevr"])
 def asked(request):
     random = np.random.default_rng(0)
-    worlds = [drawn_world(str(n), random) for n in range(100)]
-    if request.param == "clevr":
+    if request.param == "drawn":
+        worlds = [drawn_world(str(n), random) for n in range(200)]
+    else:
         worlds = read_clevr(request.getfixturevalue("real_data") / "clevr")["validation"]
     values = find_values(worlds)
     worlds += [x.repainted(f"{x.name}-copy", values, Random(0)) for x in worlds[:50]]
