@@ -27,8 +27,8 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 bench: install
-	$(BIN)/python benchmarks/grid.py
+	for name in grid netvlad routing; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
 
 bench-pipeline: install
-	for name in overhead growth scaling streaming caption_memory; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in overhead growth scaling streaming caption_memory question_memory; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -7,10 +7,12 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from sdc.tasks.download.sources import SourceSettings
 from sdc.tasks.download.stage import download
@@ -21,6 +23,7 @@ from sdc.tasks.shard.reader import Shards
 from sdc.tasks.shard.stage import shard
 from sdc.tasks.storage import LocalFolder
 from sdc.tasks.train.loop import Site
+from sdc.tasks.train.process import prepare_process
 from sdc.tasks.train.store import RunStore
 from sdc.tasks.workspace import Workspace
 
@@ -72,6 +75,29 @@ def seconds(work: Callable[[], object]) -> float:
     started = now()
     work()
     return now() - started
+
+
+def both_ways(forward: Callable[[], Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
+    """The output, and then its gradients."""
+    output = forward()
+    return [output, *torch.autograd.grad(output.square().sum(), leaves)]
+
+
+def race(
+    ours: Callable[[], Tensor], direct: Callable[[], Tensor], leaves: Sequence[Tensor]
+) -> dict[str, Any]:
+    """Check that outputs and gradients agree, then time five rounds of each in turn."""
+    prepare_process()
+    torch.set_num_threads(1)
+    torch.testing.assert_close(
+        both_ways(ours, leaves), both_ways(direct, leaves), atol=1e-4, rtol=1e-3
+    )
+    rounds = [[seconds(partial(both_ways, x, leaves)) for x in (ours, direct)] for _ in range(5)]
+    return {
+        "ours_ms": spread([1e3 * fast for fast, _ in rounds]),
+        "direct_ms": spread([1e3 * slow for _, slow in rounds]),
+        "direct_over_ours": spread([slow / fast for fast, slow in rounds]),
+    }
 
 
 def memory_mb(field: str) -> float:

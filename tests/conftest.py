@@ -32,6 +32,13 @@ def as_on_a_worker():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def without_own_studies(tmp_path_factory):
+    from sdc.tasks.studies import use_own_studies
+
+    use_own_studies(tmp_path_factory.getbasetemp() / "no studies")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("SDC_TEST_DATA"):

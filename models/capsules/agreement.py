@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 PRIMARY, FINAL = 8, 16  # the lengths of the capsules, under routing
-START_GAIN = 6  # of queries and keys: with less, every place starts as the mean of the background
+START_GAIN = 3  # of queries and keys
 
 
 def squash(vectors: Tensor) -> Tensor:

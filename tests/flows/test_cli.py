@@ -3,6 +3,9 @@ import tomllib
 
 import pytest
 
+from sdc.tasks.download.sources import download_size
+from sdc.tasks.params.presets import members
+from sdc.tasks.studies import BUILT_IN
 from sdc.tasks.workspace import CODE_LINK, PACKAGE
 from support import command
 
@@ -18,7 +21,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_training_and_scoring_import_without_the_pipelines_libraries():
-    modules = "sdc.tasks.train.loop, sdc.tasks.score.stage, sdc.tasks.studies.mosaic.training"
+    studies = (f"sdc.tasks.studies.{name}.training" for name in BUILT_IN)
+    modules = ", ".join(["sdc.tasks.train.loop", "sdc.tasks.score.stage", *studies])
     pipeline = {"ray", "dvc", "prefect", "webdataset", "pydantic", "ruamel"}
     assert not imported_by(f"import {modules}") & pipeline
 
@@ -71,3 +75,29 @@ def test_bad_input_exits_with_2_before_anything_starts(workspace, words, message
 
 def test_outside_a_workspace(tmp_path):
     assert "sdc init" in command(tmp_path, "sdc", "run", status=2)
+
+
+def test_a_dry_run_of_the_papers_shows_the_cost_and_changes_nothing(workspace):
+    before = workspace.params.read_bytes()
+    output = command(workspace.root, "sdc", "run", "paper", "--dry-run")
+    assert "Left out cars-paper, whose data you bring" in output
+    rows = {line.split()[0]: line.split()[1:5] for line in output.splitlines()}
+    assert rows["birds-paper"] == ["pooling", "18", "1,151", "MB"]
+    assert rows["capsules-cifar10-paper"][2] == "none"  # cifar-paper fetches it
+    assert "download@coco, " in output
+    assert workspace.params.read_bytes() == before
+    assert not workspace.source("gaussians").exists()
+
+
+def test_the_tour_has_each_study_once_and_downloads_nothing():
+    tour = members("tour").values()
+    assert [x.experiment["study"] for x in tour] == [*BUILT_IN]
+    assert not any(download_size(x.source) for x in tour)
+
+
+def test_a_workspace_of_a_newer_format_is_refused(workspace):
+    pipeline = workspace.root / "dvc.yaml"
+    pipeline.write_text(pipeline.read_text().replace("format: 1", "format: 2"))
+    assert "version 2, and this release reads up to 1" in command(
+        workspace.root, "sdc", "run", status=2
+    )

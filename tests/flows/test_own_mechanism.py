@@ -1,8 +1,11 @@
 """The manual's page on plug-ins, followed word for word."""
 
 import pandas as pd
+import pytest
 
 from support import code_blocks, command
+
+pytestmark = pytest.mark.cluster  # it takes minutes; test_plugins.py runs the same code quickly
 
 
 def test_from_an_empty_file_to_a_row_in_the_report(workspace):

@@ -81,6 +81,8 @@ def test_each_stage_is_a_prefect_task_with_its_logs(first_run):
 
 def test_a_second_run_does_nothing_and_dvc_agrees(root):
     assert "Everything is up to date" in command(root, "sdc", "run")
+    planned = command(root, "sdc", "run", "--dry-run", "--set", "experiments.tiny.train.epochs=7")
+    assert "Would run: train@tiny, score@tiny, report." in planned
     assert json.loads(command(root, "dvc", "status", "--json")) == {}
     assert "variants.SM-0.test.ft.mean" in command(root, "dvc", "metrics", "show")
 

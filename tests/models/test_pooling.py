@@ -11,6 +11,7 @@ import sdc
 from sdc.models.pooling.aggregators import NetVLAD
 from sdc.models.pooling.poolings import POOLINGS, region_weights
 from sdc.tasks.studies.pooling.scoring.scores import Similarity
+from support import code_blocks
 
 seeds = st.integers(0, 10_000)
 
@@ -152,3 +153,8 @@ def test_similarity_is_the_mean_over_pairs():
         similarity.add(units[part], labels[part])
     expected = cosines[alike & ~torch.eye(9).bool()].mean().item(), cosines[~alike].mean().item()
     assert similarity.means() == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_manuals_example():
+    exec(code_blocks("pooling.md", "python")[0], names := {})
+    assert (names["logits"].shape, names["attention"].shape) == ((8, 200), (8, 1, 49))

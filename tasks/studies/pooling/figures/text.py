@@ -19,7 +19,8 @@ def describe(results: Results) -> list[str]:
         f"through {source}. The evidence is the object's box. Photographers centre their subject, "
         f"so read mass before FT, and both beside the centre prior. {' '.join(info['notes'])}",
         " ".join(f"{name} is {x['about']}." for name, x in about["variants"].items())
-        + " A control has flat attention.",
+        + " A control has flat attention. In Attention, an edit divides each place by its own "
+        "weight, which magnifies the faint ones, so its interventions overstate the effect.",
     ]
 
 

@@ -1,0 +1,1 @@
+"""The smallest study: of some numbers, the largest carries the label. Does attention find it?"""

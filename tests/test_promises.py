@@ -1,0 +1,90 @@
+"""What docs/reference.md promises to keep. Names and stored workspaces are only ever added here."""
+
+import dataclasses
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import typer
+
+import sdc
+from sdc.flows.cli import app
+from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.compute import ComputeSettings
+from sdc.tasks.errors import InputError
+from sdc.tasks.files import FORMAT_VERSION
+from sdc.tasks.params.load import load_params
+from sdc.tasks.params.presets import load_presets
+from sdc.tasks.report.stage import report
+from sdc.tasks.score.results import Results
+from sdc.tasks.studies import BUILT_IN
+from support import score_here
+
+STORED = Path(__file__).parent / "stored"
+PROMISED = json.loads((STORED / "names.json").read_text())
+
+
+def public_names():
+    from sdc.flows.flow import full
+
+    commands = typer.main.get_command(app).commands
+    sections = {"compute": ComputeSettings} | {
+        f"{name}.{part.lower()}": getattr(study.settings, part)
+        for name, study in BUILT_IN.items()
+        for part in ("Data", "Train", "Score")
+    }
+    functions = {f"sdc.{x}": getattr(sdc, x) for x in dir(sdc) if x[0] != "_"} | {
+        "sdc/full": full.fn
+    }
+    return {
+        "calls": {k: [*inspect.signature(x).parameters] for k, x in functions.items()},
+        "commands": {
+            k: [o for p in x.params for o in p.opts + p.secondary_opts] for k, x in commands.items()
+        },
+        "settings": {
+            k: [field.name for field in dataclasses.fields(x)] for k, x in sections.items()
+        },
+        "presets": {"all": [*load_presets()]},
+    }
+
+
+def test_no_public_name_has_gone():
+    now = public_names()
+    for name, parameters in PROMISED["calls"].items():  # their order counts too
+        assert now["calls"][name][: len(parameters)] == parameters
+    for kind, owners in PROMISED.items():
+        for owner, names in owners.items():
+            assert {*names} <= {*now[kind][owner]}, owner
+
+
+def unpack(version, folder):
+    workspace = create_workspace(folder)
+    shutil.unpack_archive(STORED / f"format-{version}.zip", workspace.root)
+    return workspace
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_workspace_opens_whole(version, tmp_path, page):
+    workspace = unpack(version, tmp_path)
+    experiments = load_params(workspace).experiments
+    assert len(experiments) == 6
+    report(workspace, [*experiments])
+    page.goto(workspace.report.as_uri())
+    assert page.locator("#overview tbody th").all_inner_texts() == [*experiments]
+    for name, experiment in experiments.items():
+        stored = Results(workspace.results(name)).runs
+        assert len(sdc.load(name, workspace=tmp_path).test.label) > 0
+        columns = ["loss", "mass", "mass_chance", "n"]
+        pd.testing.assert_frame_equal(
+            score_here(tmp_path, experiment).runs[columns], stored[columns], atol=0.01
+        )
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    manifest = unpack(1, tmp_path).shards("vqa") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
+    with pytest.raises(InputError, match=r"manifest\.json: its format is version 99.*Upgrade"):
+        sdc.load("vqa", workspace=tmp_path)
