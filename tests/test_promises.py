@@ -1,4 +1,4 @@
-"""What docs/reference.md promises to keep. Names and stored workspaces are only ever added here."""
+"""What docs/contributing.md promises to keep. In tests/stored, things are only ever added."""
 
 import dataclasses
 import inspect
@@ -16,11 +16,13 @@ from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.compute import ComputeSettings
 from sdc.tasks.errors import InputError
 from sdc.tasks.files import FORMAT_VERSION
+from sdc.tasks.inspect.bench import Workbench
 from sdc.tasks.params.load import load_params
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.report.stage import report
 from sdc.tasks.score.results import Results
 from sdc.tasks.studies import BUILT_IN
+from sdc.tasks.trained import open_runs
 from support import score_here
 
 STORED = Path(__file__).parent / "stored"
@@ -88,3 +90,15 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
     with pytest.raises(InputError, match=r"manifest\.json: its format is version 99.*Upgrade"):
         sdc.load("vqa", workspace=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["pooling", "vqa", "capsules"])
+def test_inspect_edits_a_stored_classifier(name, tmp_path):
+    with open_runs(unpack(1, tmp_path), name) as runs:
+        bench = Workbench(runs)
+        example = next(n for n in range(bench.examples) if any(bench.ask(0, n)["evidence"]))
+        own = bench.ask(0, example)
+        edited = bench.ask(0, example, own["evidence"])
+    assert len(own["regions"]) == len(own["evidence"]) == len(own["own"]["attention"])
+    assert edited["now"]["mass"] > own["own"]["mass"]
+    assert edited["now"]["shares"] != own["own"]["shares"]

@@ -86,9 +86,10 @@ class SelfAttention(nn.Module):
         rows = (queries / PRIMARY**0.5 @ keys.mT).softmax(-1)
         return rows @ values, rows
 
-    def _project(self, primary: Tensor) -> tuple[Tensor, ...]:
+    def _project(self, primary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mapped = torch.einsum("bptc,mtcd->mbtpd", primary, self.maps) + self.biases[:, None]
-        return mapped.contiguous().unbind()
+        queries, keys, values = mapped.contiguous().unbind()
+        return queries, keys, values
 
     def _to_capsules(self, outputs: Tensor) -> Tensor:
         channels = outputs.transpose(1, 2).reshape(len(outputs), *self.grid, -1)

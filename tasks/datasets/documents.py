@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from importlib.resources.abc import Traversable
+from types import GenericAlias
 from typing import Annotated, Any
 from zipfile import BadZipFile
 
@@ -43,4 +44,4 @@ def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> An
 @cache
 def _adapter(kind: Any) -> TypeAdapter:
     """Of a list of one, since pydantic takes no settings for a bare dataclass."""
-    return TypeAdapter(list[kind], config=ConfigDict(coerce_numbers_to_str=True))
+    return TypeAdapter(GenericAlias(list, kind), config=ConfigDict(coerce_numbers_to_str=True))

@@ -22,7 +22,7 @@ STUDIES = dict(BUILT_IN)
 
 def use_own_studies(folder: Path) -> None:
     """Each package in `folder` becomes one of ours, and so can be moved in unchanged."""
-    for module in pkgutil.iter_modules([str(folder)]):
+    for module in (x for x in pkgutil.iter_modules([str(folder)]) if x.ispkg):
         if module.name in (*BUILT_IN, "interface") or not module.name.isidentifier():
             cause = "a study's name must be a Python name that no built-in study has"
             raise InputError(f"{folder / module.name}: {cause}.")

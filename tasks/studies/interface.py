@@ -198,4 +198,7 @@ class Study:
 
     @property
     def folder(self) -> Path:
-        return Path(import_module(self.package).__path__[0])
+        """Found without running its code, which may be a user's, and half written."""
+        spec = find_spec(self.package)
+        assert spec is not None
+        return Path(str(spec.origin)).parent

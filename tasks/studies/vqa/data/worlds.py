@@ -65,7 +65,7 @@ def drawn_world(name: str, random: np.random.Generator) -> World:
         ]
         for relation, direction in DRAWN_DIRECTIONS.items()
     }
-    things = [
+    things: list[Thing] = [
         dict(zip(ATTRIBUTES, (x.size, x.colour, x.material, x.shape), strict=True)) for x in scene
     ]
     boxes = [x.box_xywh.tolist() for x in scene]

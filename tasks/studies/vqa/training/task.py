@@ -44,7 +44,7 @@ class VqaTask(ClassifierTask):
     def __init__(self, run: Run, shards: Shards, device: torch.device) -> None:
         self.run, self.shards, self.info, self.device = run, shards, shards.info, device
         self.settings, method = cast(Train, run.settings), method_of(run.variant)
-        self.head = cast(
+        self.head: Head = cast(
             Head, run.variant if run.variant in CONTROLS else run.variant.split("-")[-1]
         )
         self.role = "control" if run.variant in CONTROLS else None
