@@ -93,4 +93,5 @@ class SelfAttention(nn.Module):
 
     def _to_capsules(self, outputs: Tensor) -> Tensor:
         channels = outputs.transpose(1, 2).reshape(len(outputs), *self.grid, -1)
-        return squash(self.to_classes(channels.permute(0, 3, 1, 2)).flatten(2))
+        # Without this scale, one step of Adam would saturate the squash of a large map.
+        return squash(self.to_classes(channels.permute(0, 3, 1, 2)).flatten(2) / self.length**0.5)
