@@ -33,9 +33,7 @@ def generate(path: Path, settings: Data, scenes: Scenes) -> dict[str, list[Quest
             worlds = [*worlds, *(x.repainted(f"{x.name}-{n}", values, random) for n, x in copies)]
         for world in worlds:
             scenes.add(world.name, world.as_graph(), f"{path}: scene {world.name}")
-        asked = enumerate(
-            itertools.islice(balanced(worlds, values, random, path, split == "train"), count)
-        )
+        asked = enumerate(itertools.islice(balanced(worlds, values, random, path), count))
         questions[split] = [
             condense(f"{split}{n}", x.record)._replace(heads=x.heads) for n, x in asked
         ]
@@ -64,16 +62,9 @@ def find_values(worlds: Sequence[World]) -> Values:
 
 
 def balanced(
-    worlds: Sequence[World],
-    values: Values,
-    random: Random,
-    place: object,
-    for_training: bool = False,
+    worlds: Sequence[World], values: Values, random: Random, place: object
 ) -> Iterator[Asked]:
-    """The templates take turns, as do each one's answers. A scene is then sought to fit.
-
-    Longer questions are slower to learn, so in training a template has a turn for each hop.
-    """
+    """The templates take turns, as do each one's answers. A scene is then sought to fit."""
     varied = [x for x in ATTRIBUTES if len(values[x]) > 1]
     if not varied:
         raise InputError(f"{place}: all its objects are alike, so there is nothing to ask.")
@@ -81,9 +72,7 @@ def balanced(
         x: itertools.cycle(values[x.attribute] if x.kind == "query" else ("yes", "no"))
         for x in itertools.starmap(Template, itertools.product(KINDS, HOPS, varied))
     }
-    turns = [
-        x for x in answers for _ in range(SHARES.get(x.kind, 1) * (x.hops if for_training else 1))
-    ]
+    turns = [x for x in answers for _ in range(SHARES.get(x.kind, 1))]
     while True:
         for template in random.sample(turns, len(turns)):
             answer = next(answers[template])
