@@ -9,6 +9,7 @@ from torch.nn.functional import one_hot
 
 from ..shared.contract import AttentionModel, Output
 from .agreement import FINAL, PRIMARY, Routing, SelfAttention, squash
+from .fourier import StridedConvolution
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
@@ -32,7 +33,7 @@ class Stem(nn.Sequential):
     def __init__(self, architecture: Architecture) -> None:
         channels, outputs = architecture.channels, architecture.types * PRIMARY
         first = nn.Conv2d(architecture.picture[2], channels, 9)
-        super().__init__(first, nn.ReLU(), nn.Conv2d(channels, outputs, 9, stride=2))
+        super().__init__(first, nn.ReLU(), StridedConvolution(channels, outputs))
         for convolution in (first, self[2]):  # or the squash would start with almost no gradient
             nn.init.kaiming_normal_(convolution.get_parameter("weight"))
 

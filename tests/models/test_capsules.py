@@ -2,10 +2,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import conv2d, scaled_dot_product_attention
 from torch.testing import assert_close
 
 from sdc.models.capsules.agreement import Routing, SelfAttention, squash
+from sdc.models.capsules.fourier import StridedConvolution
 from sdc.models.capsules.networks import Architecture, CapsuleNetwork, PlainNetwork, margin_loss
 
 SMALL = Architecture(picture=(21, 24, 3), classes=4, channels=4, types=2)
@@ -21,6 +22,17 @@ def route_by_the_paper(votes, passes):
         capsules = squares / (1 + squares) * sums / squares.sqrt()
         logits = logits + (votes * capsules).sum(-1)
     return capsules, couplings.T
+
+
+@given(st.integers(9, 24), st.integers(9, 24), st.sampled_from([1, 32, 70]))
+def test_the_fourier_convolution_is_the_direct_one(height, width, channels):
+    torch.manual_seed(0)
+    layer, maps = StridedConvolution(channels, 3), torch.randn(2, channels, height, width)
+    leaves = [maps.requires_grad_(), *layer.parameters()]
+    ours, direct = layer.by_fourier(maps), conv2d(*leaves, stride=2)
+    assert_close(ours, direct, atol=1e-4, rtol=0)
+    pull = torch.randn_like(direct)
+    assert_close(*(torch.autograd.grad(x, leaves, pull) for x in (ours, direct)), atol=1e-3, rtol=0)
 
 
 def test_squash():

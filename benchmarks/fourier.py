@@ -1,0 +1,14 @@
+"""The capsule stem's Fourier convolution against PyTorch's own, at MNIST's published size."""
+
+import torch
+from common import publish, race
+from torch.nn.functional import conv2d
+
+from sdc.models.capsules.fourier import StridedConvolution
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    layer = StridedConvolution(256, 256)
+    leaves = [torch.randn(128, 256, 20, 20, requires_grad=True), *layer.parameters()]
+    ways = lambda: layer(leaves[0]), lambda: conv2d(*leaves, stride=2)
+    publish("fourier", race(*ways, leaves))
