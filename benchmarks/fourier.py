@@ -9,6 +9,6 @@ from sdc.models.capsules.fourier import StridedConvolution
 if __name__ == "__main__":
     torch.manual_seed(0)
     layer = StridedConvolution(256, 256)
-    leaves = [torch.randn(128, 256, 20, 20, requires_grad=True), *layer.parameters()]
+    leaves = [torch.randn(128, 256, 20, 20).div(20).requires_grad_(), *layer.parameters()]
     ways = lambda: layer(leaves[0]), lambda: conv2d(*leaves, stride=2)
     publish("fourier", race(*ways, leaves))

@@ -59,7 +59,7 @@ capsules-mnist-paper:
   experiment:
     study: capsules
     data: {path: data/mnist, seed: 0}
-    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001]}
+    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], warmup: 0.01}
     score: {examples: 1000}
 
 capsules-svhn-paper:
@@ -69,7 +69,7 @@ capsules-svhn-paper:
   experiment:
     study: capsules
     data: {path: data/svhn, seed: 0}
-    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001]}
+    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], warmup: 0.01}
     score: {examples: 1000}
 
 capsules-cifar10-paper:
@@ -79,7 +79,7 @@ capsules-cifar10-paper:
   experiment:
     study: capsules
     data: {path: data/cifar10, seed: 0}
-    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001]}
+    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], warmup: 0.01}
     score: {examples: 1000}
 
 capsules-smallnorb-paper:
@@ -89,7 +89,7 @@ capsules-smallnorb-paper:
   experiment:
     study: capsules
     data: {path: data/smallnorb, image_size: 48, crop: 32, seed: 0}
-    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 50, lr: [0.001], shift: 8}
+    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 50, lr: [0.001], warmup: 0.01, shift: 8}
     score: {examples: 1000}
 
 capsules-awa2-paper:
@@ -98,7 +98,7 @@ capsules-awa2-paper:
   experiment:
     study: capsules
     data: {path: data/awa2, format: folder, image_size: 64, test_share: 0.2, seed: 0}
-    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], batch_size: 32}
+    train: {variants: [CapsNet, AA-Caps], seeds: [0, 1, 2], epochs: 100, lr: [0.001], warmup: 0.01, batch_size: 32}
     score: {examples: 1000}
 
 tour-capsules:

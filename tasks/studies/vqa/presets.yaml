@@ -13,7 +13,7 @@ vqa-shapes:
       schedule: cosine
       warmup: 0.01
       clip: 1.0
-      curriculum: 0.35
+      curriculum: 0.3
       boxes: false
     score: {examples: 1000}
 
@@ -22,7 +22,7 @@ vqa-clevr:
   cost: 30 min on 2 cores
   experiment:
     study: vqa
-    data: {path: data/clevr, format: clevr, train: 78000, validation: 1500, test: 4000, seed: 0}
+    data: {path: data/clevr, format: clevr, train: 80000, validation: 1500, test: 4000, seed: 0}
     train:
       variants: [GCN-fusion, GCN-aligned, GCN-bidirectional, GAT-fusion, GAT-aligned, GAT-bidirectional, question-only, scene-only]
       seeds: [0, 1, 2]
@@ -31,7 +31,7 @@ vqa-clevr:
       schedule: cosine
       warmup: 0.01
       clip: 1.0
-      curriculum: 0.35
+      curriculum: 0.3
       boxes: false
     score: {examples: 1000}
 
