@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 
 import httpx
+from filelock import FileLock
 
 from ..tasks.errors import SdcError
 from ..tasks.workspace import Workspace
@@ -27,7 +28,7 @@ os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 @contextmanager
 def prefect_server(workspace: Workspace, port: int = 0, dashboard: bool = False) -> Iterator[str]:
     """Yield the address of the configured API, or of one started on `port` (0 for any)."""
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 
     if configured := PREFECT_API_URL.value():
         _check_configured(configured)
@@ -38,7 +39,10 @@ def prefect_server(workspace: Workspace, port: int = 0, dashboard: bool = False)
     command = [sys.executable, "-P", "-m", "prefect", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ui" if dashboard else "--no-ui"]
     log_path = workspace.private / "prefect-server.log"
+    # Two servers that migrate Prefect's database at once would fail, so they start in turn.
+    starting = FileLock(PREFECT_HOME.value() / "sdc-server.lock")
     with (
+        starting,
         log_path.open("w") as log,
         guarded(command, workspace.root, {"PREFECT_API_URL": url}, log) as server,
         temporary_settings({PREFECT_API_URL: url}),
@@ -48,6 +52,7 @@ def prefect_server(workspace: Workspace, port: int = 0, dashboard: bool = False)
             if server.poll() is not None or time.monotonic() > deadline:
                 raise SdcError(f"the local Prefect server did not start. See {log_path}.")
             time.sleep(0.2)
+        starting.release()
         try:
             yield url
         finally:
