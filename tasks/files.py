@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +72,17 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
+
+
+def read_limited(file: Traversable, most_bytes: int) -> bytes:
+    """A user's file, loose or in a zip archive. One that is too large is refused unread."""
+    if isinstance(file, zipfile.Path):
+        size = file.root.getinfo(file.at).file_size
+    else:
+        size = Path(str(file)).stat().st_size
+    if size > most_bytes:
+        raise InputError(f"{file}: larger than the limit of {most_bytes:,} bytes.")
+    return file.read_bytes()
 
 
 def check_version(version: object, place: object) -> None:

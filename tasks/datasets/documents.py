@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from ..errors import InputError
+from ..files import read_limited
 
 MAX_BYTES = 2**31
 
@@ -20,11 +21,7 @@ Id = Annotated[str, BeforeValidator(lambda x: int(x) if type(x) is float and x %
 
 def read_tree(file: Traversable, object_hook: Callable[[dict], Any] | None = None) -> Any:
     try:
-        with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{file}: is over the limit of {MAX_BYTES >> 30} GiB.")
-        return json.loads(content, object_hook=object_hook)
+        return json.loads(read_limited(file, MAX_BYTES), object_hook=object_hook)
     except (ValueError, RecursionError, BadZipFile, zlib.error) as error:
         raise InputError(f"{file}: damaged JSON ({error}).") from error
 

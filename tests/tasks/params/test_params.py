@@ -125,6 +125,11 @@ def test_a_bad_setting_is_named_and_nothing_is_saved(tiny, override, message):
         ("1e-2", "'0,01'", "should be a valid number, not '0,01'"),
         (TINY_PARAMS, "", "expected the keys"),
         ("compute", "#" * 300_000, "larger than the limit"),
+        (
+            "mosaic",
+            f"[&0 a, {', '.join(f'&{n + 1} [*{n}, *{n}]' for n in range(40))}]",
+            "aliases pass",
+        ),
     ],
     ids=lambda value: value[:20],
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ....datasets.text import tokenise
 from ....errors import InputError, unknown
+from ....files import read_limited
 
 PAPERS_TABLE = Path(__file__).with_name("words.csv")
 SEPARATORS = ",;\t|"
@@ -55,12 +56,8 @@ def _plain(text: str) -> str:
 
 
 def _read_rows(table: Path) -> list[_Row]:
-    with table.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{table}: is over the limit of {MAX_BYTES >> 20} MiB.")
     try:
-        lines = content.decode("utf-8-sig").splitlines(keepends=True)
+        lines = read_limited(table, MAX_BYTES).decode("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError as error:
         raise InputError(f"{table}: is not UTF-8, at byte {error.start}. Save it so.") from error
     start, separator, header = _find_header(lines, table)

@@ -6,6 +6,7 @@ from importlib.resources.abc import Traversable
 from typing import Any
 
 from ....errors import InputError
+from ....files import read_limited
 
 MAX_BYTES = 2**27
 
@@ -18,11 +19,7 @@ def number(text: str) -> float:
 
 def read_lines(file: Traversable, *kinds: Callable[[str], Any]) -> Iterator[list[Any]]:
     """The last field runs to the end of its line."""
-    with file.open("rb") as stream:
-        content = stream.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{file}: is over the limit of {MAX_BYTES >> 20} MiB.")
-    for place, line in enumerate(content.splitlines(), start=1):
+    for place, line in enumerate(read_limited(file, MAX_BYTES).splitlines(), start=1):
         try:
             if fields := line.decode("utf-8-sig").strip().split(maxsplit=len(kinds) - 1):
                 yield [kind(field) for kind, field in zip(kinds, fields, strict=True)]

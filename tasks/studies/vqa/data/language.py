@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from .....models.shared.words import RESERVED
 from ....errors import InputError
 from .records import Question
+
+MAX_LINE = 2**20  # bytes, in a file of vectors
 
 
 class Parse(NamedTuple):
@@ -36,7 +39,9 @@ def read_vectors(file: Path, words: Sequence[str]) -> np.ndarray:
     """[words, width] from a GloVe text file, with NaN for a word that it lacks."""
     places, vectors = {word.encode(): n for n, word in enumerate(words) if n >= len(RESERVED)}, None
     with file.open("rb") as lines:
-        for number, line in enumerate(lines, start=1):
+        for number, line in enumerate(iter(partial(lines.readline, MAX_LINE), b""), start=1):
+            if len(line) == MAX_LINE:
+                raise InputError(f"{file}, line {number}: over the limit of {MAX_LINE:,} bytes.")
             fields = line.removeprefix(b"\xef\xbb\xbf").split()
             if not fields or (vectors is None and len(fields) == 2 and b"".join(fields).isdigit()):
                 continue  # word2vec's text format starts with two counts

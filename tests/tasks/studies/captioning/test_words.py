@@ -65,7 +65,7 @@ def test_a_users_table_replaces_the_papers(tmp_path, text):
         (f"{CLEAN}dgo,pup\n".encode(), "line 4: .*Did you mean 'dog'"),
         (f"{CLEAN},pup\n".encode(), "line 4: has no category"),
         (f'{CLEAN}cow,"calf\nbus,coach\n'.encode(), "Is a quote left open"),
-        (CLEAN.encode() * 30_000, "limit of 1 MiB"),
+        (CLEAN.encode() * 30_000, "limit of 1,048,576 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
