@@ -5,17 +5,18 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
 from ..score.results import Results
 from .leads import against_rivals, lead_exhibits
-from .look import EVIDENCE, INK, WIDE, shorten
+from .look import ATTENTION, EVIDENCE, INK, WIDE, shorten
 from .parts import Exhibit, Panel
 from .tables import titled_table
 
-DEEPEST_VEIL = 0.85
+DEEPEST_VEIL, DEEPEST_TINT = 0.85, 0.7
 WRONG = "#b3261e"
 BESIDE_RIVALS = {
     "mass": "mass",
@@ -51,6 +52,7 @@ def maps_over_pictures(results: Results) -> Panel:
     info, count = results.about["info"], examples["id"].nunique()
     figure, cells = picture_table(["the truth", *variants], count)
     left, top, width, height = info["extent_xywh"]
+    grey = Image.open(io.BytesIO(examples["png"].iloc[0])).mode == "L"
     for example in examples.loc[examples["variant"].isin(variants)].to_dict("records"):
         row, column = 1 + variants.index(example["variant"]), example["id"]
         truth, said = (shorten(info["classes"][example[x]], 18) for x in ("label", "prediction"))
@@ -61,13 +63,13 @@ def maps_over_pictures(results: Results) -> Panel:
             _frame(cells[0, column], evidence, np.array(info["extent_xywh"]))
         axes = cells[row, column]
         show_picture(axes, example["png"], said if right else f"× {said}", INK if right else WRONG)
-        veil = np.ones((*attention.shape, 4))
-        veil[..., 3] = DEEPEST_VEIL * (1 - attention / (attention.max() or 1))
+        veil = _overlay(attention / (attention.max() or 1), grey)
         axes.imshow(veil, extent=(left, left + width, top + height, top), interpolation="none")
         axes.set(xlim=(0, 1), ylim=(1, 0))
     caption = (
         "The first test pictures, never the best-looking, with each variant's first seed. A cell "
-        "fades with less attention. Blue frames the evidence, and × marks a wrong answer."
+        f"{'is more orange with more' if grey else 'fades with less'} attention. "
+        "Blue frames the evidence, and × marks a wrong answer."
     )
     return Panel(title="Where it looks", caption=caption, figure=figure, layout="wide")
 
@@ -89,6 +91,14 @@ def show_picture(axes: Axes, png: bytes, text: str = "", colour: str = INK) -> N
     axes.imshow(picture, extent=(0, 1, 1, 0), interpolation="none")
     axes.set(xticks=[], yticks=[], frame_on=False)
     axes.set_xlabel(text, size=7.5, color=colour, labelpad=2)
+
+
+def _overlay(shares: np.ndarray, grey: bool) -> np.ndarray:
+    """RGBA. On a black ground a white veil would look like attention, so grey ones are tinted."""
+    colour, opacity = (
+        (ATTENTION, DEEPEST_TINT * shares) if grey else ("white", DEEPEST_VEIL * (1 - shares))
+    )
+    return np.dstack([np.full((*shares.shape, 3), to_rgb(colour)), opacity])
 
 
 def _frame(axes: Axes, evidence: np.ndarray, extent_xywh: np.ndarray) -> None:

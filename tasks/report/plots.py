@@ -58,8 +58,12 @@ def learning_curves(results: Results) -> Panel:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
     return Panel(
         title="Learning curves",
-        caption="Means over seeds; a run that stopped early keeps its last value. FT is only "
-        "watched here: it plays no part in the search.",
+        caption="Means over seeds; a run that stopped early keeps its last value."
+        + (
+            " FT is only watched here: it plays no part in the search."
+            if "validation_ft" in titles
+            else ""
+        ),
         figure=figure,
         layout="wide",
     )
