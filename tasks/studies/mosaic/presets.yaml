@@ -259,7 +259,7 @@ images:
 
 cifar-paper:
   about: The paper's CIFAR-SDC, with its networks and its whole search
-  cost: 3,500 core-hours
+  cost: 3500 core-hours
   source: cifar10
   experiment:
     study: mosaic
