@@ -16,6 +16,7 @@ from .parts import Panel
 
 LABELLED_SEGMENTS = 16  # with more, the weights are not written out
 DEEPEST_VEIL = 0.6
+LARGE_WIDTH = 500  # pixels; such a drawing gets two columns, or its detail would be lost
 KEY = (
     "A blue frame marks the evidence. A segment fades with less attention, and its weight is in "
     "the corner, in bold on orange for the largest."
@@ -41,6 +42,10 @@ class Card:
     prediction: str
     png: bytes
     segments: list[Segment]
+
+    @property
+    def is_large(self) -> bool:
+        return Image.open(io.BytesIO(self.png)).width >= LARGE_WIDTH
 
 
 def cards(results: Results) -> list[Card]:

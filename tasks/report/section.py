@@ -78,7 +78,9 @@ def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
     return {
         "cards": cards,
         "variants": {card.variant: results.label(card.variant) for card in cards},
-        "first": by_gap(results)[0],
+        "first": min(
+            by_gap(results), key=lambda x: results.mean(x, "spread") > 0.9999
+        ),  # flat last
         "key": f"{gallery.KEY} {figures.drawing_key(results.about['info'])}",
         "links": folder.add_figure(gallery.gallery_figure(results, cards)),
     }

@@ -54,7 +54,7 @@ capsules-clutter:
 
 capsules-mnist-paper:
   about: The published size on MNIST
-  cost: 250 core-hours
+  cost: 200 core-hours
   source: mnist
   experiment:
     study: capsules
