@@ -18,7 +18,7 @@ capsules-digits:
 
 capsules:
   about: Narrowed capsule networks on MNIST
-  cost: 15 min on 2 cores
+  cost: 20 min on 2 cores
   source: mnist
   experiment:
     study: capsules

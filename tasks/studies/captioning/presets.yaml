@@ -67,7 +67,7 @@ coco-paper:
 
 tour-captioning:
   about: A short run on drawn scenes
-  cost: 3 min on 2 cores
+  cost: 5 min on 2 cores
   source: shapes
   experiment:
     study: captioning

@@ -106,7 +106,7 @@ spot-the-diff:
 
 tour-change:
   about: A short run on drawn pairs
-  cost: 5 min on 2 cores
+  cost: 4 min on 2 cores
   source: shape-pairs
   experiment:
     study: change

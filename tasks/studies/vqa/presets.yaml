@@ -55,7 +55,7 @@ gqa-paper:
 
 tour-vqa:
   about: A short run on drawn scenes
-  cost: 3 min on 2 cores
+  cost: 2 min on 2 cores
   source: shape-questions
   experiment:
     study: vqa
