@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.resources.abc import Traversable
 from types import GenericAlias
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 from zipfile import BadZipFile
 
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
@@ -41,4 +41,6 @@ def check_tree(tree: Any, kind: Any, file: Traversable, section: str = "") -> An
 @cache
 def _adapter(kind: Any) -> TypeAdapter:
     """Of a list of one, since pydantic takes no settings for a bare dataclass."""
-    return TypeAdapter(GenericAlias(list, kind), config=ConfigDict(coerce_numbers_to_str=True))
+    return TypeAdapter(
+        cast(Any, GenericAlias(list, kind)), config=ConfigDict(coerce_numbers_to_str=True)
+    )
