@@ -74,12 +74,13 @@ function showSegments({ regions, evidence, now, gated }) {
   }
   holder.className = regions.length > LABELLED_SEGMENTS ? "crowded" : "";
   const top = Math.max(...now.attention, gated ? FULL : 0);
+  const flat = Math.min(...now.attention) === top;
   [...holder.children].forEach((button, index) => {
     const [x, y, w, h] = regions[index];
     const weight = now.attention[index];
     const veil = document.body.dataset.deepestVeil * (1 - weight / top);
     button.style.cssText = `--x:${x};--y:${y};--w:${w};--h:${h};--veil:${veil}`;
-    button.className = `segment ${weight === top ? "top" : ""} ${evidence[index] ? "evidence" : ""}`;
+    button.className = `segment ${weight === top && !flat ? "top" : ""} ${evidence[index] ? "evidence" : ""}`;
     button.ariaPressed = picked.has(index);
     button.ariaLabel = `Segment ${index}, weight ${weight.toFixed(2)}${evidence[index] ? ", evidence" : ""}`;
     button.replaceChildren(element("b", { textContent: weight.toFixed(2) }));

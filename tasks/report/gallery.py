@@ -18,8 +18,8 @@ LABELLED_SEGMENTS = 16  # with more, the weights are not written out
 DEEPEST_VEIL = 0.6
 LARGE_WIDTH = 500  # pixels; such a drawing gets two columns, or its detail would be lost
 KEY = (
-    "A blue frame marks the evidence. A segment fades with less attention, and its weight is in "
-    "the corner, in bold on orange for the largest."
+    "A blue frame marks the evidence. A segment fades with less attention, and orange marks the "
+    "largest weight. Where there is room, each weight is in its segment's corner."
 )
 
 
@@ -93,7 +93,7 @@ def _segments(regions: np.ndarray, attention: np.ndarray, evidence: np.ndarray) 
             region_xywh=region.tolist(),
             veil=DEEPEST_VEIL * float(1 - weight / (attention.max() or 1)),
             weight=f"{weight:.2f}" if len(regions) <= LABELLED_SEGMENTS else "",
-            is_top=weight == attention.max(),
+            is_top=weight == attention.max() > attention.min(),  # a flat map has no peak
             is_evidence=share > 0,
         )
         for region, weight, share in zip(regions, attention, evidence, strict=True)

@@ -122,6 +122,7 @@ def test_inspect_in_a_browser(trained, served, page):
     }.items():
         page.get_by_role("button", name=button).click()
         expect_answer_for(*picked)
+        expect(page.locator("#segments .top")).to_have_count(0 if button == "Flat" else 1)
     page.get_by_role("button", name="Off the evidence").click()
     expect(page.locator("#answer")).to_contain_text(". 0.0% of the weight")
     page.set_viewport_size({"width": 375, "height": 700})
