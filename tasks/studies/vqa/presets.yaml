@@ -1,6 +1,6 @@
 vqa-shapes:
   about: Generated questions about drawn scenes; needs no parser
-  cost: 15 min on 2 cores
+  cost: 10 min on 2 cores
   source: shape-questions
   experiment:
     study: vqa
