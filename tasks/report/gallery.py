@@ -88,12 +88,13 @@ def gallery_figure(results: Results, cards: list[Card]) -> Panel:
 
 
 def _segments(regions: np.ndarray, attention: np.ndarray, evidence: np.ndarray) -> list[Segment]:
+    least, top = attention.min(), attention.max()
     return [
         Segment(
             region_xywh=region.tolist(),
-            veil=DEEPEST_VEIL * float(1 - weight / (attention.max() or 1)),
+            veil=DEEPEST_VEIL * float(1 - weight / (top or 1)),
             weight=f"{weight:.2f}" if len(regions) <= LABELLED_SEGMENTS else "",
-            is_top=weight == attention.max() > attention.min(),  # a flat map has no peak
+            is_top=weight == top > least,  # a flat map has no peak
             is_evidence=share > 0,
         )
         for region, weight, share in zip(regions, attention, evidence, strict=True)
