@@ -1,18 +1,22 @@
-# Each stage lists the settings and the code that it uses, and reruns when they change.
+# A stage reruns when its inputs, its settings or the fingerprint of its code change.
+# Stages of your own may follow these. An upgrade keeps them.
 vars:
-  - code: .  # the sdc package
-    studies: tasks/studies
-    models: models
-    format: 1  # of this workspace
+  - format: 2  # of this workspace
 
 stages:
+  fingerprint:  # it also takes your files out of the way of the stages below
+    cmd: sdc stage fingerprint
+    always_changed: true
+    outs:
+      - .sdc/fingerprints:
+          cache: false
+
   download:
     foreach: ${sources}
     do:
       cmd: sdc stage download ${key}
       deps:
-        - ${code}/tasks/datasets/scenes.py
-        - ${code}/tasks/download
+        - .sdc/fingerprints/download/${key}
       params:
         - sources.${key}
       outs:
@@ -23,16 +27,9 @@ stages:
     do:
       cmd: sdc stage shard ${key}
       deps:
+        - .sdc/fingerprints/shard/${key}
         - ${item.data.path}
         - inputs
-        - ${code}/models/shared/feature_grid.py
-        - ${code}/models/shared/words.py
-        - ${code}/tasks/datasets
-        - ${code}/tasks/maps/evidence.py
-        - ${code}/tasks/settings.py
-        - ${code}/tasks/shard
-        - ${studies}/${item.study}/data
-        - ${studies}/${item.study}/settings.py
       params:
         - experiments.${key}.data
       outs:
@@ -43,18 +40,8 @@ stages:
     do:
       cmd: sdc stage train ${key}
       deps:
+        - .sdc/fingerprints/train/${key}
         - shards/${key}
-        - plugins  # after an edit, the run store spares the variants that do not use the file
-        - ${code}/models/shared
-        - ${models}/${item.study}
-        - ${code}/tasks/datasets/text.py
-        - ${code}/tasks/plugins
-        - ${code}/tasks/score/focus.py
-        - ${code}/tasks/settings.py
-        - ${code}/tasks/shard/reader.py
-        - ${studies}/${item.study}/settings.py
-        - ${studies}/${item.study}/training
-        - ${code}/tasks/train
       params:
         - experiments.${key}.train
       outs:
@@ -65,11 +52,9 @@ stages:
     do:
       cmd: sdc stage score ${key}
       deps:
+        - .sdc/fingerprints/score/${key}
         - runs/${key}
         - shards/${key}
-        - ${code}/tasks/datasets/text.py
-        - ${code}/tasks/score
-        - ${studies}/${item.study}/scoring
       params:
         - experiments.${key}.score
       outs:
@@ -82,11 +67,10 @@ stages:
   report:
     cmd: sdc stage report
     deps:
+      - .sdc/fingerprints/report
       - results
-      - studies
-      - ${code}/tasks/report
-      - ${code}/tasks/studies
     params:
       - experiments
     outs:
-      - report
+      - report:
+          persist: true  # the last report stays until the new one is whole

@@ -10,10 +10,19 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from common import DEVICE, fresh_processes, make_shards, open_site, preset, publish, seconds, spread
+from common import (
+    DEVICE,
+    fresh_processes,
+    make_shards,
+    open_context,
+    preset,
+    publish,
+    runs_for,
+    seconds,
+    spread,
+)
 
-from sdc.tasks.train.loop import train
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.training.loop import train
 
 SEEDS = (0, 1, 2)
 INDEPENDENT_EPOCHS = 8
@@ -22,8 +31,9 @@ SHARED_EPOCHS = (5, 8, 10, 13, 16, 24)
 
 def train_one(root: Path, changes: dict[str, int], seed: int) -> tuple[float, float]:
     experiment = preset("cifar", variants=["SM-4"], seeds=[seed], **changes)
-    site, runs, records = open_site(root, experiment), plan_runs(experiment, "any"), []
-    cost = seconds(lambda: records.extend(train(runs, site)))
+    context = open_context(root, experiment)
+    runs, records = runs_for(experiment, context), []
+    cost = seconds(lambda: records.extend(train(runs, context)))
     return cost, records[0].curve[-1]["validation_accuracy"]
 
 

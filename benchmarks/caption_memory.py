@@ -3,16 +3,22 @@
 import tempfile
 from pathlib import Path
 
-from common import Silent, fresh_processes, memory_mb, open_site, preset, publish
+from common import (
+    fresh_processes,
+    memory_mb,
+    open_context,
+    preset,
+    publish,
+    run_stage,
+    runs_for,
+)
 
+from sdc.tasks.core.settings import Experiment
+from sdc.tasks.core.workspace import Stage, Workspace
 from sdc.tasks.datasets.coco.annotations import read_corpus
 from sdc.tasks.datasets.entries import Files
-from sdc.tasks.download.captioned_scenes import write_captioned_scenes
-from sdc.tasks.settings import Experiment
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.train.loop import train
-from sdc.tasks.train.runs import plan_runs
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.datasets.sources.captioned_scenes import write_captioned_scenes
+from sdc.tasks.training.loop import train
 
 IMAGES = (4000, 16000)  # even the fewer fill the reader's cache of shards
 # An early layer gives an image as many features as ResNet-18's last, at a small part of the cost.
@@ -26,14 +32,14 @@ def annotations(root: Path, _: Experiment) -> dict[str, int]:
 
 
 def sharding(root: Path, experiment: Experiment) -> dict[str, int]:
-    shard(Workspace(root), experiment, Silent())
+    run_stage(root, experiment, Stage("shard", experiment.name))
     size = sum(file.stat().st_size for file in Workspace(root).shards(experiment.name).iterdir())
     return {"shards_mb": round(size / 1e6), "sharding_peak_mb": round(memory_mb("VmHWM"))}
 
 
 def training(root: Path, experiment: Experiment) -> dict[str, int]:
-    site = open_site(root, experiment)
-    train(plan_runs(experiment, site.shards.digest), site)
+    context = open_context(root, experiment)
+    train(runs_for(experiment, context), context)
     return {"training_peak_mb": round(memory_mb("VmHWM"))}
 
 

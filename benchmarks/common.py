@@ -14,18 +14,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdc.tasks.download.sources import SourceSettings
-from sdc.tasks.download.stage import download
+from sdc.tasks.core.compute import ComputeSettings
+from sdc.tasks.core.settings import Experiment
+from sdc.tasks.core.storage import LocalFolder
+from sdc.tasks.core.workspace import Stage, Workspace
+from sdc.tasks.datasets.shards import open_cases
+from sdc.tasks.datasets.sources import SourceSettings
 from sdc.tasks.params.presets import load_presets
-from sdc.tasks.params.schema import parse_params, source_at
-from sdc.tasks.settings import Experiment
-from sdc.tasks.shard.reader import Shards
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.storage import LocalFolder
-from sdc.tasks.train.loop import Site
-from sdc.tasks.train.process import prepare_process
-from sdc.tasks.train.store import RunStore
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.params.schema import Params, parse_params, source_at
+from sdc.tasks.stages.capacity import local_machine
+from sdc.tasks.stages.pipeline import make_output
+from sdc.tasks.stored.origin import Origins
+from sdc.tasks.training.loop import TrainingContext, prepare_process
+from sdc.tasks.training.plan import place_runs, plan_runs
+from sdc.tasks.training.runs import Run
+from sdc.tasks.training.store import RunStore
 
 RESULTS = Path(__file__).parent / "results"
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -47,16 +50,34 @@ def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Exper
     return parse_params({"sources": {}, "experiments": {name: block}}).experiments[name]
 
 
+def run_stage(root: Path, experiment: Experiment, stage: Stage) -> None:
+    source = source_at(experiment.data.path)
+    params = Params(
+        sources={source: SourceSettings()} if source else {},
+        experiments={experiment.name: experiment},
+        compute=ComputeSettings(cpus=1),
+    )
+    make_output(Origins(Workspace(root), params), stage, Silent())
+
+
 def make_shards(root: Path, experiment: Experiment) -> None:
     if source := source_at(experiment.data.path):
-        download(Workspace(root), source, SourceSettings(), Silent())
-    shard(Workspace(root), experiment, Silent())
+        run_stage(root, experiment, Stage("download", source))
+    run_stage(root, experiment, Stage("shard", experiment.name))
 
 
-def open_site(root: Path, experiment: Experiment) -> Site:
+def open_context(root: Path, experiment: Experiment) -> TrainingContext:
     torch.set_num_threads(1)
-    shards = Shards(Workspace(root).shards(experiment.name), root / "scratch")
-    return Site(shards=shards, store=RunStore(LocalFolder(root / "store")), device=DEVICE)
+    folder = Workspace(root).shards(experiment.name)
+    [shards] = open_cases(folder, experiment, root / "scratch").values()
+    return TrainingContext(
+        shards=shards, store=RunStore(LocalFolder(root / "store")), device=DEVICE
+    )
+
+
+def runs_for(experiment: Experiment, context: TrainingContext) -> list[Run]:
+    runs = plan_runs(experiment, context.shards.digest)
+    return place_runs(runs, context.shards, local_machine(ComputeSettings()))
 
 
 def fresh_processes(count: int | None) -> ProcessPoolExecutor:

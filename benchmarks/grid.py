@@ -13,13 +13,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import DEVICE, fresh_processes, make_shards, open_site, preset, publish, seconds, spread
+from common import (
+    DEVICE,
+    fresh_processes,
+    make_shards,
+    open_context,
+    preset,
+    publish,
+    runs_for,
+    seconds,
+    spread,
+)
 from plain_loop import Model, train_epoch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sdc.tasks.train.loop import Trainer, open_learner
-from sdc.tasks.train.process import prepare_process
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.training.loop import Trainer, open_learner, prepare_process
+from sdc.tasks.training.plan import plan_runs
 
 ROUNDS, EPOCHS_PER_ROUND = 7, 3
 
@@ -44,7 +53,7 @@ Epoch = Callable[[], object]  # takes every seed of a variant through one epoch
 
 @cache
 def plain(root: Path, variant: str) -> Epoch:
-    table = open_site(root, GRID).shards.columns("train")
+    table = open_context(root, GRID).shards.columns("train")
     segments, label = (torch.tensor(table[name], device=DEVICE) for name in ("segments", "label"))
     method, layer = variant.split("-")
     model = Model(method, int(layer), GRID.train.entropy_weight[0]).to(DEVICE)
@@ -72,8 +81,9 @@ def floor(root: Path, variant: str) -> Epoch:
 def open_trainer(root: Path, variant: str, **changes: Any) -> Trainer:
     prepare_process()
     experiment = preset(GRID.name, variants=[variant], **changes)
-    site, runs = open_site(root, experiment), plan_runs(experiment, "any")
-    return Trainer([open_learner(x, site) for x in runs if x.shape == runs[0].shape], site)
+    context = open_context(root, experiment)
+    runs = runs_for(experiment, context)
+    return Trainer([open_learner(x, context) for x in runs if x.shape == runs[0].shape], context)
 
 
 class Products(TorchDispatchMode):

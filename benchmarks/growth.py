@@ -4,22 +4,21 @@ import tempfile
 from pathlib import Path
 
 from common import (
-    Silent,
     fresh_processes,
     make_shards,
     memory_mb,
-    open_site,
+    open_context,
     preset,
     publish,
+    run_stage,
+    runs_for,
     seconds,
 )
 
-from sdc.tasks.compute import ComputeSettings
-from sdc.tasks.score.stage import score
-from sdc.tasks.train.loop import train
-from sdc.tasks.train.output import write_runs
-from sdc.tasks.train.runs import plan_runs
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.core.workspace import Stage, Workspace
+from sdc.tasks.training.loop import train
+from sdc.tasks.training.output import write_runs
+from sdc.tasks.training.runs import Hardware
 
 MOSAICS, SEGMENTS = 20_000, 9
 
@@ -30,10 +29,11 @@ def pipeline(root: Path, name: str, mosaics: int, segments: int) -> dict[str, fl
 
     def work() -> None:
         make_shards(root, experiment)
-        site = open_site(root, experiment)
-        records = train(plan_runs(experiment, site.shards.digest), site)
-        write_runs(Workspace(root).runs(name), (site.store.read_run(x.key) for x in records))
-        score(Workspace(root), experiment, ComputeSettings(cpus=1), Silent())
+        context = open_context(root, experiment)
+        records = train(runs_for(experiment, context), context)
+        (folder := Workspace(root).runs(name)).mkdir(parents=True)
+        write_runs(folder, (context.store.read_run(x.key) for x in records), Hardware())
+        run_stage(root, experiment, Stage("score", name))
 
     return {"seconds": round(seconds(work), 1), "peak_mb": round(memory_mb("VmHWM"))}
 

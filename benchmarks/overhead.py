@@ -14,7 +14,7 @@ import psutil
 from common import publish, spread
 
 from sdc.flows.new_workspace import create_workspace
-from sdc.tasks.score.metrics import score_queries
+from sdc.tasks.metrics.measures import score_queries
 
 REPEATS = 5
 SDC = [sys.executable, "-m", "sdc"]

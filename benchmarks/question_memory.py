@@ -11,10 +11,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from common import Silent, fresh_processes, memory_mb, preset, publish, seconds
+from common import fresh_processes, memory_mb, preset, publish, run_stage, seconds
 
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.core.workspace import Stage
 
 QUESTIONS = {"train": 900_000, "val": 100_000}
 PER_IMAGE, OBJECTS, RELATIONS = 13, 16, 3  # about GQA's; the last is for each object
@@ -57,7 +56,7 @@ def write(file: Path, keys: range, record: Callable[[int], dict[str, Any]]) -> N
 
 def measure(root: Path, parser: str | None) -> dict[str, Any]:
     experiment = preset("gqa-paper", {"path": "own", "parser": parser})
-    cost = seconds(lambda: shard(Workspace(root), experiment, Silent()))
+    cost = seconds(lambda: run_stage(root, experiment, Stage("shard", experiment.name)))
     return {"parser": parser, "seconds": round(cost), "peak_mb": round(memory_mb("VmHWM"))}
 
 

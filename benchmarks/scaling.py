@@ -11,7 +11,7 @@ from pathlib import Path
 from common import publish
 
 from sdc.flows.new_workspace import create_workspace
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.core.workspace import Workspace
 
 PARAMS = """\
 sources: {gaussians: {}}

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from common import fresh_processes, memory_mb, publish
 
-from sdc.tasks.settings import TrainSettings
-from sdc.tasks.shard.reader import Shards
-from sdc.tasks.shard.writer import ShardWriter
-from sdc.tasks.train.feed import Feed
-from sdc.tasks.train.team import Team
+from sdc.tasks.core.settings import DataInfo, TrainSettings
+from sdc.tasks.datasets.shard_writer import ShardWriter
+from sdc.tasks.datasets.shards import Shards
+from sdc.tasks.training.feed import Feed
+from sdc.tasks.training.worker_group import WorkerGroup
 
 ROW_BYTES, CHUNK_ROWS = 1024, 10_000
 
@@ -22,11 +22,13 @@ def write(folder: Path, rows: int) -> None:
     }
     writer = ShardWriter(folder)
     writer.write_split("train", [chunk] * (rows // CHUNK_ROWS))
-    writer.write_manifest({})
+    writer.write_manifest(DataInfo(classes=[]))
 
 
 def stream(folder: Path) -> dict[str, float]:
-    feed = Feed(Shards(folder, folder), TrainSettings(variants=("any",), stream=True), Team())
+    feed = Feed(
+        Shards(folder, folder), TrainSettings(variants=("any",), stream=True), WorkerGroup()
+    )
     before, started = memory_mb("VmRSS"), time.monotonic()
     rows = sum(step.size for step in feed.batches([0], epoch=0))
     return {

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from ..tasks.compute import ComputeSettings
-from ..tasks.errors import InputError, SdcError
-from ..tasks.remote import find_remote, store_folder
-from ..tasks.storage import S3Folder, StorageError
-from ..tasks.train.output import count_failed
-from ..tasks.workspace import Workspace
+from ..tasks.core.compute import ComputeSettings
+from ..tasks.core.errors import InputError, SdcError
+from ..tasks.core.remote import find_remote, store_folder
+from ..tasks.core.storage import S3Folder, StorageError
+from ..tasks.core.workspace import Workspace
+from ..tasks.training.output import count_failed
 from .terminal import Terminal
 
 

@@ -1,6 +1,7 @@
 """The `sdc` command. Each command imports what it needs, so that help comes quickly."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
-from ..tasks.errors import SdcError, describe
-from ..tasks.workspace import Workspace
+from ..tasks.core.errors import SdcError, describe
+from ..tasks.core.files import FORMAT_VERSION
+from ..tasks.core.version import __version__
+from ..tasks.core.workspace import Stage, Workspace
+from ..tasks.studies import use_own_studies
 from .events import EVENTS_VARIABLE, Relay
 from .terminal import Terminal
 
@@ -31,12 +34,20 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def every_command(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     with suppress(SdcError, OSError):  # outside a workspace, or in a read-only one
-        Workspace.find().repair()
+        workspace = Workspace.find()
+        workspace.make_folders()
+        use_own_studies(workspace.studies)
+        # `run` does it later, since a dry run changes nothing.
+        if workspace.format() < FORMAT_VERSION and context.invoked_subcommand != "run":
+            from ..tasks.stored.upgrade import upgrade_pipeline
+
+            print(upgrade_pipeline(workspace), file=sys.stderr)
 
 
 @app.command()
@@ -82,19 +93,32 @@ def run(
     push: Annotated[bool, typer.Option("--push", help="Send the results to the remote.")] = False,
     pull: Annotated[bool, typer.Option(help="Take what the remote has before computing.")] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Start `paper` without asking.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Start `paper`, or retrain after an upgrade, unasked.")
+    ] = False,
+    rescore: Annotated[
+        bool, typer.Option("--rescore", help="Score the stored runs again, and train nothing.")
+    ] = False,
 ) -> None:
     """Run experiments, then print their results and the report's path."""
-    from .local_run import run_locally
+    from .local_run import Options, run_locally
 
-    def confirm() -> None:
+    def confirm(question: str) -> None:
         if not yes and sys.stdin.isatty():
-            typer.confirm("Start?", abort=True)
+            typer.confirm(question, abort=True)
 
+    options = Options(
+        names=names or [],
+        overrides=overrides or [],
+        data=data,
+        push=push,
+        pull=pull,
+        dry_run=dry_run,
+        rescore=rescore,
+    )
+    _tidy_up_on_hangup()
     try:
-        run_locally(
-            Workspace.find(), names or [], overrides or [], data, push, pull, dry_run, confirm
-        )
+        run_locally(Workspace.find(), options, confirm)
     except KeyboardInterrupt:
         print("\nStopped. Run again to resume.", file=sys.stderr)
         raise
@@ -135,7 +159,7 @@ def remote(
     region: Annotated[str | None, typer.Option(help="If it is not your AWS default.")] = None,
 ) -> None:
     """Set the S3 remote, where results are shared and a cluster keeps its runs."""
-    from ..tasks.remote import set_remote
+    from ..tasks.core.remote import set_remote
 
     set_remote(Workspace.find(), url, endpoint, region)
     print(f"The remote is {url}. Commit .dvc/config to share it; it holds no credentials.")
@@ -148,25 +172,41 @@ def serve(
     """Serve the Prefect deployment sdc/full, starting a local server if none is configured."""
     from .deployment import serve
 
+    _tidy_up_on_hangup()
     serve(Workspace.find(), port)
 
 
 @app.command(hidden=True)
 def stage(kind: str, name: Annotated[str, typer.Argument()] = "") -> None:
     """Do the work of one stage. dvc.yaml calls this."""
-    from .stages import run_stage
+    from ..tasks.stages.pipeline import run_stage
 
     with _display() as display:
-        run_stage(Workspace.find(), kind, name, display)
+        run_stage(Workspace.find(), Stage(kind, name), display)
 
 
 def main() -> None:
+    _bypass_proxies_on_loopback()
     try:
         app()
     except (SdcError, OSError) as error:
         status = error.exit_status if isinstance(error, SdcError) else 1
         _display().fail(describe(error), status)
         sys.exit(status)
+
+
+def _bypass_proxies_on_loopback() -> None:
+    """Our own servers are there, for this process and for all that it starts."""
+    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if listed != "*":
+        hosts = dict.fromkeys(filter(None, [*listed.split(","), "127.0.0.1", "localhost"]))
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
+
+
+def _tidy_up_on_hangup() -> None:
+    """A closed terminal then ends a command as Ctrl-C does. Under nohup it still goes on."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
 
 
 def _display() -> Relay | Terminal:

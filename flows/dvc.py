@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..tasks.display import Display
-from ..tasks.errors import InputError, SdcError
-from ..tasks.files import write_whole
-from ..tasks.workspace import Workspace
+from ..tasks.core.display import Display
+from ..tasks.core.errors import InputError, SdcError
+from ..tasks.core.files import write_whole
+from ..tasks.core.workspace import Stage, Workspace
+from ..tasks.stages.pipeline import PLAN_VARIABLE
+from ..tasks.training.runs import group_by
 from .events import EVENTS_VARIABLE, parse_event
 from .guard import guarded
+
+FEW_TARGETS = 4
 
 chatter = logging.getLogger("sdc.stage")  # all that DVC, Ray and a stage's libraries print
 
@@ -34,39 +38,44 @@ class Dvc:
     workspace: Workspace
     display: Display
 
-    def is_up_to_date(self, stages: Sequence[str]) -> bool:
+    def is_up_to_date(self, stages: Sequence[Stage]) -> bool:
         try:
-            self.call("status", "--quiet", *stages)
+            return not self.stale(stages)
         except DvcError:
             return False
-        return True
 
-    def stale(self, stages: Sequence[str]) -> set[str]:
-        return set(json.loads(self.call("status", "--json", *stages).lines[-1]))
+    def stale(self, stages: Sequence[Stage]) -> set[Stage]:
+        # DVC reads all of params.yaml again for each target, so many are asked for as their group.
+        groups = group_by(stages, lambda stage: stage.kind)
+        targets = [
+            y for x in groups for y in (map(str, x) if len(x) <= FEW_TARGETS else [x[0].kind])
+        ]
+        changed = json.loads(self.call("status", "--json", *targets).lines[-1])
+        return {stage for stage in stages if str(stage) in changed}
 
-    def reproduce(self, stage: str, force: bool = False, pull: bool = False) -> Outcome:
-        flags = ["--force"] * force + ["--pull"] * pull
-        lock_file, backup = (
-            self.workspace.root / "dvc.lock",
-            self.workspace.private / "dvc.lock.bak",
-        )
+    def reproduce(self, stage: Stage, to_come: Sequence[Stage], pull: bool = False) -> Outcome:
+        """`to_come` are the stages that will follow, whose folders it must look after."""
+        lock_file, backup = self.workspace.lock, self.workspace.private / "dvc.lock.bak"
+        plan = {PLAN_VARIABLE: " ".join(map(str, to_come))}
         write_whole(backup, lock_file.read_bytes() if lock_file.exists() else b"schema: '2.0'\n")
         try:
-            return self.call("repro", "--single-item", *flags, stage)
+            return self.call("repro", "--single-item", *["--pull"] * pull, str(stage), **plan)
         except BaseException:
             # DVC rewrites dvc.lock in place, and deletes a stage's outputs before it runs.
             with suppress(SdcError, OSError):
                 backup.replace(lock_file)
-                self.call("checkout", "--force", "--allow-missing", stage)
+                if stage.name:  # the others' outputs stay, or are written anew each time
+                    self.call("checkout", "--allow-missing", str(stage))
             raise
 
-    def call(self, *arguments: str) -> Outcome:
+    def call(self, *arguments: str, **variables: str) -> Outcome:
         command = [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments]
         environment = {
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
             "SHELL": "/bin/sh",  # a shell's start-up files could put another `sdc` first
             "DVC_NO_ANALYTICS": "1",
             EVENTS_VARIABLE: "1",
+            **variables,
         }
         outcome, failure = Outcome(), None
         lock = self.workspace.private / "stage.lock"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +11,20 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from ..tasks.errors import InputError
+from ..tasks.core.errors import SdcError
+from ..tasks.core.results import Results
+from ..tasks.core.workspace import FINGERPRINT, Stage, Workspace
 from ..tasks.params.load import expand_groups, prepare_params
-from ..tasks.report.findings import headline
+from ..tasks.report.study import headline
 from ..tasks.report.tables import overview_table
-from ..tasks.score.results import Results
-from ..tasks.shard.reader import MANIFEST, Shards
-from ..tasks.storage import LocalFolder
-from ..tasks.train.output import count_failed, keep_in_store
-from ..tasks.train.store import RunStore
-from ..tasks.workspace import Workspace
+from ..tasks.stored.origin import Origins
 from .checks import check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
-from .plan import Stage, plan_stages
-from .server import log_to_file
+from .plan import plan_rescore, plan_run, restore_runs
+from .server import SERVED_VARIABLE, log_to_file
 from .terminal import Terminal, duration
+
+UNITS = "In %, with 95% intervals over seeds."
 
 
 @flow(name="sdc", persist_result=False)
@@ -33,6 +33,8 @@ def full(
     overrides: list[str] | dict[str, Any] | None = None,
     push: bool = False,
     pull: bool = True,
+    rescore: bool = False,
+    workspace: str | None = None,
 ) -> None:
     """Bring experiments up to date, from download to report.
 
@@ -41,47 +43,50 @@ def full(
         overrides: Edits to params.yaml, as KEY=VALUE texts or as a mapping.
         push: Send the outputs and the run cache to the remote afterwards.
         pull: Take what the remote has before computing it.
+        rescore: Score and report the stored runs with today's code, and train nothing.
+        workspace: The one that the run is meant for. `sdc serve` sets it.
     """
-    workspace = Workspace.find()
+    if workspace != (served := os.environ.get(SERVED_VARIABLE)):
+        raise SdcError(f"this run is meant for {workspace}, and reached {served}. It was not run.")
     if isinstance(overrides, dict):
         overrides = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
-    with exclusive(workspace):
-        log_to_file(workspace)
-        names, lacking = expand_groups(workspace, experiments or [])
+    with exclusive(here := Workspace.find()):
+        log_to_file(here)
+        logger = get_run_logger()
+        names, lacking = expand_groups(here, experiments or [])
         if lacking:
-            get_run_logger().warning("Left out, for want of their data: %s", ", ".join(lacking))
-        params = prepare_params(workspace, names, overrides or [])
-        names = names or [*params.experiments]
-        pull = check_storage(workspace, params.compute, push, pull) and pull
-        stages = plan_stages(params, names)
-        for stage in stages:
-            reproduce.with_options(name=stage.kind, task_run_name=str(stage))(
-                workspace, stage, pull
-            )
-        for name in names:
-            _publish_table(Results(workspace.results(name)))
+            logger.warning("Left out, for want of their data: %s", ", ".join(lacking))
+        params = prepare_params(here, names, overrides or [])
+        pull = check_storage(here, params.compute, push, pull) and pull
+        if rescore:
+            restore_runs(Dvc(here, Terminal()), names or [*params.experiments], pull)
+        plan = (plan_rescore if rescore else plan_run)(Origins(here, params), names)
+        for note in filter(None, [*plan.notes, plan.warning]):
+            logger.warning(note)
+        for done, stage in enumerate([FINGERPRINT, *plan.stages]):
+            run = reproduce.with_options(name=stage.kind, task_run_name=str(stage))
+            run(here, stage, plan.stages[done:], pull)
+        origins = Origins(here, params)
+        for name in plan.names:
+            _publish_table(origins.results(name))
         if push:
-            push_outputs(workspace, stages)
-        raise_for_failed_runs(workspace, names)
+            push_outputs(here, plan.stages)
+        if not rescore:
+            raise_for_failed_runs(here, plan.names)
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)  # DVC owns staleness
-def reproduce(workspace: Workspace, stage: Stage, pull: bool) -> None:
-    started, retry = time.monotonic(), False
+def reproduce(workspace: Workspace, stage: Stage, to_come: list[Stage], pull: bool) -> None:
+    started, shown = time.monotonic(), stage != FINGERPRINT
     with Terminal() as terminal:
-        terminal.say(str(stage), style="bold")
+        if shown:
+            terminal.say(str(stage), style="bold")
         display = _Logged(terminal, get_run_logger())
-        if stage.kind == "shard":
-            _mention_damage(workspace, stage.name, display)
-        if stage.kind == "train":
-            # Pulled runs are in no store yet, and DVC is about to delete them.
-            keep_in_store(workspace.runs(stage.name), RunStore(LocalFolder(workspace.store)))
-            # DVC would take a stage with failed runs as done; the store spares the others.
-            retry = count_failed(workspace.runs(stage.name)) > 0
-        outcome = Dvc(workspace, display).reproduce(str(stage), force=retry, pull=pull)
+        outcome = Dvc(workspace, display).reproduce(stage, to_come, pull and shown)
     display.logger.info("\n".join(outcome.lines))
-    elapsed = duration(time.monotonic() - started)
-    display.note(f"done in {elapsed}" if outcome.worked else "up to date")
+    if shown:
+        elapsed = duration(time.monotonic() - started)
+        display.note(f"done in {elapsed}" if outcome.worked else "up to date")
 
 
 @task(name="push", task_run_name="push", cache_policy=NO_CACHE, persist_result=False)
@@ -98,7 +103,7 @@ def _publish_table(results: Results) -> None:
     create_table_artifact(
         [dict(zip(header, row, strict=True)) for row in rows],
         key=f"results-{results.name.lower().replace('_', '-')}",
-        description=f"{headline(results)} In %, with 95% intervals over seeds.",
+        description=" ".join(filter(None, [results.notice, headline(results), UNITS])),
     )
 
 
@@ -115,12 +120,3 @@ class _Logged:
 
     def progress(self, label: str, done: float, total: float) -> None:
         self.terminal.progress(label, done, total)
-
-
-def _mention_damage(workspace: Workspace, experiment: str, display: _Logged) -> None:
-    """DVC replaces a damaged shard without a word, but the user should know of it."""
-    for manifest in workspace.shards(experiment).rglob(MANIFEST):
-        try:
-            Shards(manifest.parent, workspace.private).verify()
-        except InputError as error:
-            display.note(f"warning: {error}")

@@ -1,79 +1,109 @@
 """`sdc run`: settle the params, run the flow if anything is stale, and show the results."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
-from ..tasks.errors import InputError
-from ..tasks.params.load import expand_groups, load_params, prepare_params
-from ..tasks.params.schema import Params
-from ..tasks.report.findings import headline, verdict
-from ..tasks.report.tables import overview_table
-from ..tasks.score.results import Results
-from ..tasks.train.output import count_failed
-from ..tasks.workspace import Workspace
+from ..tasks.core.results import Results
+from ..tasks.core.workspace import Workspace
+from ..tasks.params.load import expand_groups, prepare_params
+from ..tasks.stages.fingerprint import write_fingerprints
+from ..tasks.stored.origin import Origins
+from ..tasks.stored.outputs import protect
+from ..tasks.stored.upgrade import upgrade_pipeline
 from .checks import RunsFailed, check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
-from .plan import plan_stages
+from .plan import Plan, plan_rescore, plan_run, restore_runs
 from .preview import show_costs, show_stages
 from .server import log_to_file, prefect_server
 from .terminal import Terminal
 
 
-def run_locally(
-    workspace: Workspace,
-    names: Sequence[str],
-    overrides: Sequence[str],
-    data: Path | None,
-    push: bool,
-    pull: bool,
-    dry_run: bool = False,
-    confirm: Callable[[], object] = lambda: None,
-) -> None:
-    """`confirm` is called before the published protocols start, and may raise to stop them."""
-    terminal, asked = Terminal(), names
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    names: Sequence[str]
+    overrides: Sequence[str]
+    data: Path | None
+    push: bool
+    pull: bool
+    dry_run: bool
+    rescore: bool
+
+
+def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str], object]) -> None:
+    """`confirm` gets a question before costly work starts, and may raise to stop it."""
+    terminal = Terminal()
     with exclusive(workspace):
-        names, lacking = expand_groups(workspace, asked)
+        names, lacking = expand_groups(workspace, options.names)
         for name in lacking:
             terminal.say(f"Left out {name}, whose data you bring: sdc run {name} --data FOLDER")
-        if dry_run or ("paper" in asked and "paper" not in names):
-            params = prepare_params(workspace, names, overrides, data, save=False)
-            planned = names or [*params.experiments]
-            show_costs(workspace, params, planned, terminal)
-            if dry_run:
-                show_stages(workspace, params, _saved_params(workspace), planned, terminal)
+        published = "paper" in options.names and "paper" not in names and not options.rescore
+        if options.dry_run or published:
+            _preview(workspace, names, options, terminal)
+            if options.dry_run:
                 return
-            confirm()
-        params = prepare_params(workspace, names, overrides, data)
-        names = names or [*params.experiments]
-        if push or _has_work(workspace, params, names, terminal):
-            check_storage(workspace, params.compute, push, pull)  # sooner than the flow can
+            confirm("Start?")
+        params = prepare_params(workspace, names, options.overrides, options.data)
+        if upgraded := upgrade_pipeline(workspace):
+            terminal.say(upgraded)
+        dvc = Dvc(workspace, terminal)
+        if options.rescore:
+            pull = check_storage(workspace, params.compute, False, options.pull) and options.pull
+            restore_runs(dvc, names or [*params.experiments], pull)
+        origins = Origins(workspace, params)
+        plan = (plan_rescore if options.rescore else plan_run)(origins, names)
+        for note in filter(None, [*plan.notes, plan.warning]):
+            terminal.say(note)
+        if plan.warning:
+            confirm("Train them again?")
+        if plan.names and (_has_work(origins, plan, dvc) or options.push):
+            check_storage(workspace, params.compute, options.push, options.pull)  # before the flow
             with prefect_server(workspace), suppress(RunsFailed):  # the table comes first
                 from .flow import full
 
                 log_to_file(workspace)
-                full(names, push=push, pull=pull)
-        else:
+                full(plan.names, push=options.push, pull=options.pull, rescore=options.rescore)
+            origins = Origins(workspace, params)
+        elif plan.names:
             terminal.say("Everything is up to date.")
-        for name in names:
-            _show_results(Results(workspace.results(name)), terminal)
+        for name in plan.names:
+            _show_results(origins.results(name), terminal)
         terminal.say(f"\nReport: {workspace.report}")
-        raise_for_failed_runs(workspace, names)
+        if not options.rescore:
+            raise_for_failed_runs(workspace, plan.names)
+        for error in () if names else params.broken.values():
+            raise error
 
 
-def _saved_params(workspace: Workspace) -> Params | None:
-    with suppress(InputError):  # the options may be what mends them
-        return load_params(workspace)
-    return None
+def _preview(workspace: Workspace, names: list[str], options: Options, terminal: Terminal) -> None:
+    params = prepare_params(workspace, names, options.overrides, options.data, save=False)
+    origins = Origins(workspace, params)
+    plan = (plan_rescore if options.rescore else plan_run)(origins, names)
+    if not options.rescore:
+        show_costs(workspace, params, plan.names, terminal)
+    if options.dry_run:
+        show_stages(origins, plan, terminal)
 
 
-def _has_work(workspace: Workspace, params: Params, names: list[str], terminal: Terminal) -> bool:
-    if any(count_failed(workspace.runs(name)) for name in names):
-        return True
-    return not Dvc(workspace, terminal).is_up_to_date(list(map(str, plan_stages(params, names))))
+def _has_work(origins: Origins, plan: Plan, dvc: Dvc) -> bool:
+    write_fingerprints(origins)
+    protect(origins.workspace, plan.stages, dvc.display)
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(dvc.is_up_to_date, plan.stages)
+        import_module("sdc.tasks.report.study")  # each takes a second, and the results need this
+        return not answer.result()
 
 
 def _show_results(results: Results, terminal: Terminal) -> None:
+    from ..tasks.report.findings import verdict
+    from ..tasks.report.study import headline
+    from ..tasks.report.tables import overview_table
+
     terminal.say(f"\n{results.name}: test set, in %, mean ± 95% interval over seeds", style="bold")
+    if results.notice:
+        terminal.say(results.notice, style="yellow")
     terminal.show_table(*overview_table(results))
     terminal.say_wrapped(headline(results) + ("" if results.cases else f" {verdict(results)}"))

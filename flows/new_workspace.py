@@ -1,15 +1,15 @@
 """`sdc init`: a workspace outside the checkout."""
 
-import re
 import subprocess
 from pathlib import Path
 
-from ..tasks.errors import InputError, SdcError
-from ..tasks.files import write_whole
-from ..tasks.params.document import dump_yaml, parse_yaml
+from ..tasks.core.errors import InputError, SdcError
+from ..tasks.core.files import add_lines, write_whole
+from ..tasks.core.workspace import GIT_IGNORES, Workspace
+from ..tasks.core.yaml import dump_yaml, parse_yaml
 from ..tasks.params.edit import add_preset
 from ..tasks.params.presets import load_presets
-from ..tasks.workspace import CODE_LINK, MODEL_LINKS, PACKAGE, STUDY_LINKS, Workspace
+from ..tasks.stored.upgrade import PIPELINE
 
 EMPTY_PARAMS = """\
 # `sdc list` shows the presets, and `sdc run NAME` copies one here.
@@ -20,7 +20,7 @@ experiments: {}
 
 # Lines that these files must have. What the user already has in them stays.
 IGNORED = {
-    ".gitignore": ("/.sdc/", "/data/", "/shards/", "/runs/", "/results/", "/report/"),
+    ".gitignore": GIT_IGNORES,
     ".dvcignore": ("__pycache__", "*.partial", ".venv", ".DS_Store"),
     ".dvc/.gitignore": ("/config.local", "/tmp", "/cache"),
 }
@@ -40,16 +40,13 @@ def create_workspace(folder: Path) -> Workspace:
     if git.returncode:
         raise SdcError(f"git init failed in {root}: {git.stderr.strip()}")
     for name, wanted in IGNORED.items():
-        _add_lines(root / name, wanted)
+        add_lines(root / name, wanted)
     if not (root / ".dvc/config").exists():
         write_whole(root / ".dvc/config", DVC_CONFIG.encode())
     workspace = Workspace(root)
-    pipeline = (PACKAGE / "dvc.yaml").read_text("utf-8")
-    for name, link in (("code", CODE_LINK), ("studies", STUDY_LINKS), ("models", MODEL_LINKS)):
-        pipeline = re.sub(rf"(?<= {name}: )\S+", link, pipeline, count=1)
-    write_whole(root / "dvc.yaml", pipeline.encode())
+    write_whole(workspace.pipeline, PIPELINE.read_bytes())
     write_whole(workspace.params, default_params().encode())
-    workspace.repair()
+    workspace.make_folders()
     return workspace
 
 
@@ -59,9 +56,3 @@ def default_params() -> str:
         if preset.default:
             add_preset(document, name)
     return dump_yaml(document)
-
-
-def _add_lines(path: Path, wanted: tuple[str, ...]) -> None:
-    lines = path.read_bytes().splitlines() if path.exists() else []
-    lines += [line for line in map(str.encode, wanted) if line not in lines]
-    write_whole(path, b"\n".join(lines) + b"\n")

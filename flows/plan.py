@@ -1,25 +1,48 @@
-"""Which stages a set of experiments needs, in order."""
+"""Which stages a run needs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from ..tasks.params.schema import Params, source_at
+from ..tasks.core.errors import InputError
+from ..tasks.core.workspace import Stage
+from ..tasks.stages.fingerprint import upgrade_warning
+from ..tasks.stored.origin import Origins
+from .dvc import Dvc, DvcError
 
 
-class Stage(NamedTuple):
-    kind: str
-    name: str = ""  # a source or an experiment
+class Plan(NamedTuple):
+    names: list[str]  # of the experiments
+    stages: list[Stage]
+    notes: list[str]  # on the experiments that are left out
+    warning: str | None = None  # that an upgrade is about to retrain
 
-    def __str__(self) -> str:
-        return f"{self.kind}@{self.name}" if self.name else self.kind
+
+def plan_run(origins: Origins, asked: Sequence[str]) -> Plan:
+    params = origins.params
+    names = [*(asked or params.experiments)]
+    notes = [] if asked else [f"Left out {name}: {x}" for name, x in params.broken.items()]
+    return Plan(names, params.stages(names), notes, upgrade_warning(origins, names))
 
 
-def plan_stages(params: Params, names: Sequence[str]) -> list[Stage]:
-    """All data comes first, so that a bad file is found before anything trains."""
-    wanted = {source_at(params.experiments[name].data.path) for name in names}
-    return [
-        *(Stage("download", source) for source in params.sources if source in wanted),
-        *(Stage("shard", name) for name in names),
-        *(Stage(kind, name) for name in names for kind in ("train", "score")),
-        Stage("report"),
-    ]
+def plan_rescore(origins: Origins, asked: Sequence[str]) -> Plan:
+    """Only for experiments whose runs still answer to their settings."""
+    plan = plan_run(origins, asked)
+    causes = {}
+    for name in plan.names:
+        if not origins.workspace.runs(name).exists():
+            causes[name] = "it has no runs"
+        elif changes := origins.changes(Stage("train", name), with_code=False):
+            causes[name] = f"its runs are out of date: {'; '.join(changes)}"
+    notes = [*plan.notes, *(f"Left out {name}: {cause}." for name, cause in causes.items())]
+    if not (names := [name for name in plan.names if name not in causes]):
+        raise InputError(f"there is nothing to rescore. {' '.join(notes)}")
+    return Plan(names, [*(Stage("score", name) for name in names), Stage("report")], notes)
+
+
+def restore_runs(dvc: Dvc, names: Sequence[str], pull: bool) -> None:
+    """Bring back the shards and runs that dvc.lock lists and the workspace lacks."""
+    stages = (Stage(kind, name) for name in names for kind in ("shard", "train"))
+    if lacking := [str(stage) for stage in stages if not dvc.workspace.output(stage).exists()]:
+        with suppress(DvcError):  # `plan_rescore` names what is still missing
+            dvc.call("pull" if pull else "checkout", "--allow-missing", *lacking)

@@ -1,15 +1,21 @@
 """What a run would do, and what it would cost."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from ..tasks.download.sources import RECEIPT, download_size
+from ..tasks.core.errors import InputError
+from ..tasks.core.files import FORMAT_VERSION
+from ..tasks.core.settings import Experiment
+from ..tasks.core.workspace import Stage, Workspace
+from ..tasks.datasets.sources import RECEIPT, download_size
+from ..tasks.params.load import load_params
 from ..tasks.params.presets import load_presets
 from ..tasks.params.schema import Params, source_at
-from ..tasks.settings import Experiment
-from ..tasks.train.runs import plan_runs
-from ..tasks.workspace import Workspace
+from ..tasks.stages.fingerprint import write_fingerprints
+from ..tasks.stored.origin import Origins
+from ..tasks.training.plan import search
 from .dvc import Dvc
-from .plan import plan_stages
+from .plan import Plan
 from .terminal import Terminal, megabytes
 
 
@@ -33,32 +39,33 @@ def show_costs(
     terminal.say(f"To download in all: {megabytes(total)}.")
 
 
-def show_stages(
-    workspace: Workspace,
-    params: Params,
-    saved: Params | None,
-    names: Sequence[str],
-    terminal: Terminal,
-) -> None:
+def show_stages(origins: Origins, plan: Plan, terminal: Terminal) -> None:
     """A stage is due if DVC says so, if its settings are about to change, or after one that is."""
-    stages = plan_stages(params, names)
-    known = [x for x in stages if saved and _settings(saved, *x) == _settings(params, *x)]
-    due = {str(x) for x in stages if x not in known}
-    due |= Dvc(workspace, terminal).stale([*map(str, known)]) if known else set()
-    for name in names:
-        source = source_at(params.experiments[name].data.path)
-        chain = [
-            f"download@{source}",
-            *(f"{x}@{name}" for x in ("shard", "train", "score")),
-            "report",
-        ]
+    workspace, params = origins.workspace, origins.params
+    due = {*plan.stages}
+    if saved := _saved_params(workspace):
+        known = [x for x in plan.stages if _settings(saved, *x) == _settings(params, *x)]
+        write_fingerprints(Origins(workspace, saved))
+        due -= {*known} - Dvc(workspace, terminal).stale(known) if known else set()
+    for name in plan.names:
+        source = Stage("download", source_at(params.experiments[name].data.path) or "")
+        chain = [source, *(Stage(x, name) for x in ("shard", "train", "score")), Stage("report")]
         due |= {stage for place, stage in enumerate(chain) if due.intersection(chain[:place])}
-    terminal.say(f"Would run: {', '.join(str(x) for x in stages if str(x) in due) or 'nothing'}.")
+    for note in filter(None, [*plan.notes, plan.warning]):
+        terminal.say(note)
+    terminal.say(f"Would run: {', '.join(str(x) for x in plan.stages if x in due) or 'nothing'}.")
     terminal.say("Runs that the store already has are not trained again. Nothing was changed.")
 
 
+def _saved_params(workspace: Workspace) -> Params | None:
+    """None if DVC cannot be asked about them: the options may mend them, or dvc.yaml be old."""
+    with suppress(InputError):
+        return load_params(workspace) if workspace.format() == FORMAT_VERSION else None
+    return None
+
+
 def _count_runs(experiment: Experiment) -> int:
-    return len(experiment.cases) * len(plan_runs(experiment, shards_digest=""))
+    return len(experiment.cases) * len([*search(experiment.train)])
 
 
 def _settings(params: Params, kind: str, name: str) -> object:

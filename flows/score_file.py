@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..tasks.maps.files import read_maps
-from ..tasks.maps.scoring import score_rows, summarise, summarise_groups
+from ..tasks.datasets.maps import read_maps
+from ..tasks.metrics.maps import score_rows, summarise, summarise_groups
+from ..tasks.metrics.measures import SPARSITY
 from ..tasks.report.tables import ABSENT, TITLES, format_value
-from ..tasks.score.metrics import SPARSITY
 from .terminal import Terminal
 
 COUNTS = ("n", "excluded")

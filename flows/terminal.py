@@ -75,7 +75,7 @@ class Terminal:
         self._print_table(columns, rows)
 
     def show_presets(self, presets: Mapping[str, Preset]) -> None:
-        from ..tasks.download.sources import download_size
+        from ..tasks.datasets.sources import download_size
 
         rows = []
         for name, preset in presets.items():

@@ -5,6 +5,9 @@ x-aws: &aws
   AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?choose a key for the S3 service}
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a secret for the S3 service}
 
+# Who has Ray's token can run anything on the cluster already, so it is Prefect's password too.
+x-secret: &secret sdc:${RAY_AUTH_TOKEN:?choose a long random token}
+
 x-image: &image
   image: sdc-bench:${SDC_TARGET:-cpu}
   build:
@@ -21,6 +24,7 @@ x-ray: &ray
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?choose a long random token}
     PREFECT_API_URL: http://prefect:4200/api
+    PREFECT_API_AUTH_STRING: *secret
 
 services:
   s3:
@@ -39,6 +43,8 @@ services:
     command: prefect server start --host 0.0.0.0
     environment:
       PREFECT_HOME: /prefect
+      PREFECT_SERVER_API_AUTH_STRING: *secret
+      PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200,http://localhost:4200
       PREFECT_SERVER_UI_API_URL: http://127.0.0.1:4200/api
     ports: ["127.0.0.1:4200:4200"]
     volumes: ["prefect:/prefect"]

@@ -28,18 +28,14 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sdc.flows.guard import guarded
+from sdc.flows.server import AUTH_VARIABLE, closed_server_settings
 
 HOST, BUCKET = "127.0.0.1", "sdc"
 STARTUP_SECONDS = 180
 
-# `ray start` either refuses to join a cluster or swaps loopback for the machine's own address.
-RAY_ON_LOOPBACK = f"""
-from ray._private import ray_constants, services
-ray_constants.ENABLE_RAY_CLUSTER = True
-services.get_node_ip_address = lambda *_: {HOST!r}
-from ray.scripts.scripts import main
-main()
-"""
+RAY_ON_LOOPBACK = (
+    "from sdc.tasks.stages.ray_internals import command_line_on_loopback as main; main()"
+)
 
 
 class Stack:
@@ -47,7 +43,7 @@ class Stack:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.services: dict[str, ExitStack] = {}
         self.processes: dict[str, subprocess.Popen[str]] = {}
         # Not in the folder, because the paths of Ray's sockets must be short.
@@ -78,7 +74,10 @@ class Stack:
         for name in ("s3", "master", "volume", "filer"):
             command += [f"-{name}.port={self.ports[name]}"]
             command += [f"-{name}.port.grpc={self.ports[f'{name} grpc']}"]
-        self._start("s3", command, self._bucket_takes_writes)
+        # Behind S3, its filer and its volumes speak plain HTTP. These keys close them too.
+        locks = ("SIGNING_KEY", "SIGNING_READ_KEY", "FILER_SIGNING_KEY", "FILER_SIGNING_READ_KEY")
+        keys = {f"WEED_JWT_{name}": secrets.token_hex(32) for name in locks}
+        self._start("s3", command, self._bucket_takes_writes, keys)
 
     def start_ray_head(self, *options: str) -> None:
         head = ["--head", f"--port={self.ports['ray']}", f"--temp-dir={self._ray_files.name}"]
@@ -89,12 +88,15 @@ class Stack:
         self._start_ray(name, options, wrapper)
 
     def start_prefect(self) -> None:
-        url = self.env["PREFECT_API_URL"] = f"http://{HOST}:{self.ports['prefect']}/api"
+        closed = closed_server_settings(self.ports["prefect"], f"sdc:{secrets.token_hex(32)}")
+        self.env |= {name: closed[name] for name in ("PREFECT_API_URL", AUTH_VARIABLE)}
+        url = self.env["PREFECT_API_URL"]
         command = [sys.executable, "-m", "prefect", "server", "start", f"--host={HOST}"]
         settings = {
             "PREFECT_HOME": str(self.folder / "prefect"),
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "DO_NOT_TRACK": "1",
+            **closed,
         }
         command += [f"--port={self.ports['prefect']}"]
         self._start("prefect", command, lambda: _answers(f"{url}/health"), settings)

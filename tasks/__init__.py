@@ -1,1 +1,1 @@
-"""The work of the pipeline: a folder for each stage, and one for each study."""
+"""The work behind the commands, in layers. docs/architecture.md has the picture."""

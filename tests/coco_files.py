@@ -7,10 +7,7 @@ import numpy as np
 from PIL import Image
 
 from sdc.tasks.params.schema import parse_params
-from sdc.tasks.shard.reader import Shards
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.workspace import Workspace
-from support import Notes, random_pictures, write_files
+from support import make_shards, random_pictures, write_files
 
 WIDTH, HEIGHT = 40, 20
 CATEGORIES = {1: "person", 17: "cat", 18: "dog", 58: "hot dog"}
@@ -62,8 +59,7 @@ def coco_experiment(data=(), score=(), **train):
 def shard_files(root, files, **data):
     """By default on a grid of 2×2 cells."""
     write_files(root / "own", files)
-    shard(Workspace(root), coco_experiment(data), Notes())
-    return Shards(Workspace(root).shards("x"), root / "scratch")
+    return make_shards(root, coco_experiment(data))
 
 
 def evidence_by_word(shards, image, column="evidence"):
@@ -72,4 +68,4 @@ def evidence_by_word(shards, image, column="evidence"):
     [row] = np.flatnonzero(rows["id"] == str(image))
     maps = dict(zip(rows["concepts"][row], rows[column][row].tolist(), strict=True))
     words = zip(rows["words"][row], rows["links"][row], strict=True)
-    return {shards.info["classes"][word]: maps.get(link) for word, link in words if link >= 0}
+    return {shards.info.classes[word]: maps.get(link) for word, link in words if link >= 0}

@@ -10,7 +10,7 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
-pytest.register_assert_rewrite("faults", "support", "team_member")
+pytest.register_assert_rewrite("faults", "support", "group_member")
 
 
 def pytest_configure(config):
@@ -26,7 +26,7 @@ def pytest_configure(config):
 def as_on_a_worker():
     import torch
 
-    from sdc.tasks.train.process import prepare_process
+    from sdc.tasks.training.loop import prepare_process
 
     prepare_process()
     torch.set_num_threads(1)
@@ -68,3 +68,20 @@ def page():
         yield page
     assert [url for url in requests if not url.startswith(("data:", requests[0]))] == []
     assert complaints == []
+
+
+@pytest.fixture
+def start():
+    """Start a command in the background. It is killed after the test, at the latest."""
+    from faults import Driver
+
+    drivers = []
+
+    def start(folder, *words, env=None):
+        drivers.append(Driver(folder, words, env))
+        return drivers[-1]
+
+    yield start
+    for driver in drivers:
+        driver.process.kill()
+        driver.process.wait()

@@ -4,10 +4,7 @@ import json
 
 from coco_files import picture
 from sdc.tasks.params.schema import parse_params
-from sdc.tasks.shard.reader import Shards
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.workspace import Workspace
-from support import Notes, write_files
+from support import make_shards, write_files
 
 
 def as_files(documents, pictures):
@@ -73,5 +70,4 @@ def change_experiment(data=(), score=(), **train):
 def shard_pairs(root, files, **data):
     """By default on a grid of 2×2 cells."""
     write_files(root / "own", files)
-    shard(Workspace(root), change_experiment(data), Notes())
-    return Shards(Workspace(root).shards("x"), root / "scratch")
+    return make_shards(root, change_experiment(data))

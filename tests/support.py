@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import json
 import re
+import shutil
 import signal
 import struct
 import subprocess
@@ -12,24 +14,25 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from sdc.tasks.compute import ComputeSettings
-from sdc.tasks.download.sources import SourceSettings
-from sdc.tasks.download.stage import download
+from sdc.tasks.core.compute import ComputeSettings
+from sdc.tasks.core.fingerprint import PACKAGE
+from sdc.tasks.core.results import Results
+from sdc.tasks.core.storage import LocalFolder
+from sdc.tasks.core.workspace import Stage, Workspace
+from sdc.tasks.datasets.shards import open_cases
+from sdc.tasks.datasets.sources import SOURCES, SourceSettings
 from sdc.tasks.params.load import load_params
+from sdc.tasks.params.plugins import find_plugins
 from sdc.tasks.params.presets import load_presets
-from sdc.tasks.params.schema import parse_params
-from sdc.tasks.plugins.find import find_plugins
-from sdc.tasks.report.stage import report
-from sdc.tasks.score.results import Results
-from sdc.tasks.score.stage import score
-from sdc.tasks.shard.reader import open_cases
-from sdc.tasks.shard.stage import shard
-from sdc.tasks.storage import LocalFolder
-from sdc.tasks.train.loop import Site, train
-from sdc.tasks.train.output import write_runs
-from sdc.tasks.train.runs import plan_runs
-from sdc.tasks.train.store import RunStore
-from sdc.tasks.workspace import PACKAGE, Workspace
+from sdc.tasks.params.schema import Params, parse_params, source_at
+from sdc.tasks.stages.pipeline import make_output
+from sdc.tasks.stored.origin import Origins, write_origin
+from sdc.tasks.stored.outputs import replacing
+from sdc.tasks.training.loop import TrainingContext, train
+from sdc.tasks.training.output import write_runs
+from sdc.tasks.training.plan import place_runs, plan_runs
+from sdc.tasks.training.runs import Hardware
+from sdc.tasks.training.store import RunStore
 
 CPU = torch.device("cpu")
 
@@ -82,38 +85,71 @@ def from_preset(name, data=(), **train):
     return parse_params({"sources": {}, "experiments": {"x": block}}).experiments["x"]
 
 
+def origins_of(root, *experiments, sources=None):
+    """As if params.yaml had these experiments, and the sources that they use."""
+    used = {source_at(x.data.path) for x in experiments} & {*SOURCES}
+    params = Params(
+        sources=sources or dict.fromkeys(used, SourceSettings()),
+        experiments={x.name: x for x in experiments},
+        compute=ComputeSettings(gpu=False),
+    )
+    return Origins(Workspace(root), params)
+
+
+def stage_here(root, kind, experiment):
+    """Run a stage in this process, and return what it noted."""
+    make_output(origins_of(root, experiment), Stage(kind, experiment.name), display := Notes())
+    return display.notes
+
+
+def download_here(root, source, settings=None, display=None):
+    origins = origins_of(root, sources={source: settings or SourceSettings()})
+    make_output(origins, Stage("download", source), display or Notes())
+
+
+def report_here(root, *experiments):
+    make_output(origins_of(root, *experiments), Stage("report"), Notes())
+    return Workspace(root).report.read_text()
+
+
+def open_shards(root, experiment):
+    return [
+        *open_cases(Workspace(root).shards(experiment.name), experiment, root / "scratch").values()
+    ]
+
+
 def make_shards(root, experiment):
-    workspace = Workspace(root)
     if not (root / experiment.data.path).exists():
-        download(workspace, experiment.data.path.removeprefix("data/"), SourceSettings(), Notes())
-    shard(workspace, experiment, Notes())
-    return open_cases(workspace, experiment, root / "scratch")[experiment.cases[0]]
+        download_here(root, experiment.data.path.removeprefix("data/"))
+    stage_here(root, "shard", experiment)
+    return open_shards(root, experiment)[0]
 
 
-def train_here(root, experiment, **site):
+def train_here(root, experiment, **context):
     """Shard and train in this process, leaving what the train stage would."""
     make_shards(root, experiment)
     workspace, store, runs = Workspace(root), RunStore(LocalFolder(root / "store")), []
-    for shards in open_cases(workspace, experiment, root / "scratch").values():
+    for shards in open_shards(root, experiment):
         own = plan_runs(experiment, shards.digest, find_plugins(workspace, experiment))
-        train(own, Site(shards=shards, store=store, device=CPU, **site))
+        own = place_runs(own, shards, Hardware())
+        train(own, TrainingContext(shards=shards, store=store, device=CPU, **context))
         runs += own
-    stored = [store.read_run(run.key) for run in runs]
-    write_runs(workspace.runs(experiment.name), stored)
+    stored, stage = [store.read_run(run.key) for run in runs], Stage("train", experiment.name)
+    with replacing(workspace, stage, Notes()) as folder:
+        write_runs(folder, stored, Hardware())
+        write_origin(folder, stage, origins_of(root, experiment).of_new_output(stage))
     return [record for record, _ in stored]
 
 
 def score_here(root, experiment):
-    score(Workspace(root), experiment, ComputeSettings(gpu=False), Notes())
+    stage_here(root, "score", experiment)
     return Results(Workspace(root).results(experiment.name))
 
 
 def finish_here(root, experiment):
     """Every stage. Returns the results, and the report's text."""
     assert {record.status for record in train_here(root, experiment)} == {"ok"}
-    results = score_here(root, experiment)
-    report(Workspace(root), [experiment.name])
-    return results, Workspace(root).report.read_text()
+    return score_here(root, experiment), report_here(root, experiment)
 
 
 def run_here(workspace):
@@ -121,6 +157,35 @@ def run_here(workspace):
     for experiment in load_params(workspace).experiments.values():
         train_here(workspace.root, experiment)
         score_here(workspace.root, experiment)
+
+
+def copy_package(folder):
+    """The package installed somewhere else, where a test may edit it."""
+    package = folder / "sdc"
+    for name in ("flows", "models", "tasks"):
+        shutil.copytree(
+            PACKAGE / name, package / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("__init__.py", "study.py", "dvc.yaml"):
+        shutil.copy(PACKAGE / name, package)
+    return package
+
+
+def edit(file, old, new):
+    assert old in (text := file.read_text())
+    file.write_text(text.replace(old, new))
+
+
+def contents(root, *folders):
+    files = [file for folder in folders for file in (root / folder).rglob("*") if file.is_file()]
+    assert files
+    return {file.relative_to(root): file.read_bytes() for file in files}
+
+
+def assert_dvc_is_content(root):
+    assert json.loads(command(root, "dvc", "status", "--json")) == {
+        "fingerprint": ["always changed"]
+    }
 
 
 def code_blocks(page, language):

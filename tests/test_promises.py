@@ -13,17 +13,16 @@ import typer
 import sdc
 from sdc.flows.cli import app
 from sdc.flows.new_workspace import create_workspace
-from sdc.tasks.compute import ComputeSettings
-from sdc.tasks.errors import InputError
-from sdc.tasks.files import FORMAT_VERSION
+from sdc.tasks.core.compute import ComputeSettings
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.files import FORMAT_VERSION
+from sdc.tasks.core.results import Results
 from sdc.tasks.inspect.bench import Workbench
 from sdc.tasks.params.load import load_params
 from sdc.tasks.params.presets import load_presets
-from sdc.tasks.report.stage import report
-from sdc.tasks.score.results import Results
+from sdc.tasks.stored.load import open_runs
 from sdc.tasks.studies import BUILT_IN
-from sdc.tasks.trained import open_runs
-from support import score_here
+from support import report_here, score_here
 
 STORED = Path(__file__).parent / "stored"
 PROMISED = json.loads((STORED / "names.json").read_text())
@@ -68,12 +67,13 @@ def unpack(version, folder):
     return workspace
 
 
+@pytest.mark.filterwarnings("ignore:.* is out of date")
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_workspace_opens_whole(version, tmp_path, page):
     workspace = unpack(version, tmp_path)
     experiments = load_params(workspace).experiments
     assert len(experiments) == 6
-    report(workspace, [*experiments])
+    report_here(tmp_path, *experiments.values())
     page.goto(workspace.report.as_uri())
     assert page.locator("#overview tbody th").all_inner_texts() == [*experiments]
     for name, experiment in experiments.items():
@@ -94,7 +94,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 @pytest.mark.parametrize("name", ["pooling", "vqa", "capsules"])
 def test_inspect_edits_a_stored_classifier(name, tmp_path):
-    with open_runs(unpack(1, tmp_path), name) as runs:
+    with open_runs(unpack(1, tmp_path), name) as (runs, _):
         bench = Workbench(runs)
         example = next(n for n in range(bench.examples) if any(bench.ask(0, n)["evidence"]))
         own = bench.ask(0, example)

@@ -1,7 +1,6 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
-from sdc.tasks.settings import Count, DataSettings, ScoreSettings, TrainSettings
+from sdc.study import Count, DataSettings, TrainSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,9 +8,5 @@ class Data(DataSettings):
     segments: Count = 4
 
 
-@dataclass(frozen=True, kw_only=True)
 class Train(TrainSettings):
-    METHODS: ClassVar[tuple[str, ...]] = ("SM", "SpMax")
-
-
-Score = ScoreSettings
+    METHODS = ("SM", "SpMax")

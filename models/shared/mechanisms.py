@@ -62,12 +62,12 @@ def uniform(scores: Tensor, valid: Tensor | None = None) -> Tensor:
     return softmax(torch.zeros_like(scores), valid)
 
 
-BY_NAME: dict[str, tuple[str, Mechanism]] = {
-    "SM": ("softmax", softmax),
-    "SpMax": ("sparsemax", sparsemax),
-    "SSM": ("spherical softmax", spherical_softmax),
-    "Ent15": ("1.5-entmax", entmax15),
-    "Uniform": ("flat attention", uniform),
+MECHANISMS: dict[str, Mechanism] = {
+    "SM": softmax,
+    "SpMax": sparsemax,
+    "SSM": spherical_softmax,
+    "Ent15": entmax15,
+    "Uniform": uniform,
 }
 
 

@@ -1,1 +1,1 @@
-"""Readers for base data sets in their official layouts. Any study may use them."""
+"""Readers of users' files and of public sets, and the shard format."""

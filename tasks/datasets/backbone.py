@@ -5,7 +5,7 @@ import hashlib
 import io
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import timm
@@ -17,10 +17,13 @@ from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, 
 from torch import Tensor
 
 from ...models.shared.feature_grid import FeatureGrid
-from ..errors import SdcError, describe, near_miss
-from ..files import write_whole
-from ..settings import SettingError
-from ..shard.job import ShardJob
+from ..core.errors import SdcError, describe, near_miss
+from ..core.files import write_whole
+from ..core.fingerprint import Code
+from ..core.settings import SettingError
+
+if TYPE_CHECKING:  # so that an edit to the shard format leaves the features as they are
+    from .shard_writer import ShardJob
 
 HUB_FILE = "model.safetensors"  # timm by itself might fall back on a pickle
 
@@ -34,7 +37,7 @@ class Backbone:
         weights: str,
         size: int,
         stride: int | None,
-        job: ShardJob,
+        job: "ShardJob",
         blocks: int | None = None,
     ) -> None:
         name, self.device = name.removeprefix("timm/"), job.device
@@ -50,8 +53,8 @@ class Backbone:
             self.shape = tuple(self._run(np.zeros((1, size, size, 3), np.uint8)).shape[1:])
         except (RuntimeError, AssertionError) as error:
             raise SettingError(("image_size",), f"{name} cannot take it ({error}).") from error
-        digest = hashlib.sha256(str(self.recipe).encode())
-        digest.update(Path(__file__).read_bytes())
+        made_by = self.recipe, Code().fingerprint(__name__), self.device.type
+        digest = hashlib.sha256(str(made_by).encode())
         for values in self.network.state_dict().values():
             digest.update(values.cpu().numpy().tobytes())
         self.folder = job.workspace.store / "features" / digest.hexdigest()[:24]

@@ -1,7 +1,6 @@
 """Find files by name in a user's folder, loose or inside archives. Nothing is written to disk."""
 
 import gzip
-import os
 import tarfile
 import zipfile
 import zlib
@@ -10,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from ..errors import InputError
+from ..core.errors import InputError
+from .walk import walk
 
 MAX_DEPTH = 3  # folders below the one given
 MAX_FILE_BYTES = 2**30  # once unpacked
@@ -23,14 +23,14 @@ class File(NamedTuple):
 
 
 def loose_files(path: Path, names: Collection[str]) -> Iterator[tuple[str, File]]:
-    for file in walk(path):
+    for file in walk(path, MAX_DEPTH):
         if (name := _plain_name(file.name)) in names:
             with blame(file), file.open("rb") as stream:
                 yield name, _read(stream, str(file))
 
 
 def packed_files(path: Path, names: Collection[str]) -> Iterator[tuple[str, File]]:
-    for archive in walk(path):
+    for archive in walk(path, MAX_DEPTH):
         if archive.name.lower().endswith(ARCHIVE_ENDINGS):
             with blame(archive):
                 for member, stream in _members(archive):
@@ -41,15 +41,6 @@ def packed_files(path: Path, names: Collection[str]) -> Iterator[tuple[str, File
 def _plain_name(name: str) -> str:
     """Undo letter case, gzip, and the dot that some unpackers put in MNIST's names."""
     return name.lower().removesuffix(".gz").replace(".idx", "-idx")
-
-
-def walk(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for folder, subfolders, files in os.walk(path, followlinks=True):
-        too_deep = len(Path(folder).relative_to(path).parts) >= MAX_DEPTH
-        subfolders[:] = [] if too_deep else sorted(x for x in subfolders if not x.startswith("."))
-        yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:

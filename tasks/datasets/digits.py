@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .collect import File
 from .images import Images
 

@@ -11,8 +11,8 @@ from zipfile import BadZipFile
 
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from ..errors import InputError
-from ..files import read_limited
+from ..core.errors import InputError
+from ..core.files import read_limited
 
 MAX_BYTES = 2**31
 

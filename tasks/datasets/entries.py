@@ -1,6 +1,13 @@
-"""Find annotation files and pictures, in a folder or straight in its zip archives."""
+"""Find annotation files and pictures, in a folder or in its archives.
 
+Zip archives are read in place. Tar archives allow no quick random access, so they are unpacked
+once, into the run store.
+"""
+
+import hashlib
 import re
+import shutil
+import tarfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,12 +16,17 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.files import whole_folder
+from .collect import MAX_DEPTH, blame
+from .walk import is_visible, walk
 
 UNSPLIT = "all"
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
 _OTHER_TASKS = ("person_keypoints", "stuff_", "panoptic_", "image_info")  # in the official archives
+ENDINGS = (".tar.gz", ".tgz", ".tar")
+MAX_MEMBERS = 2_000_000
 
 
 class Entry(NamedTuple):
@@ -43,8 +55,8 @@ class Files:
         self.path = path
         self.by_name: dict[str, list[Entry]] = defaultdict(list)
         roots = unpacked if unpacked and path.is_file() else [path, *(unpacked or ())]
-        for entry in (entry for root in roots for entry in _walk(root)):
-            if not any(part.startswith((".", "__MACOSX")) for part in entry.name.split("/")):
+        for entry in (entry for root in roots for entry in _entries(root)):
+            if all(map(is_visible, entry.name.split("/"))):
                 self.by_name[entry.name.rpartition("/")[2]].append(entry)
 
     def __contains__(self, name: str) -> bool:
@@ -86,19 +98,13 @@ class Files:
         return best
 
 
-def _walk(path: Path) -> Iterator[Entry]:
+def _entries(path: Path) -> Iterator[Entry]:
     if path.is_dir():
-        folders = [(path, {path.resolve()})]
-        for folder, above in folders:
-            for child in sorted(folder.iterdir()):
-                if child.name.startswith("."):
-                    continue
-                if child.suffix.lower() == ".zip" and child.is_file():
-                    yield from _walk(child)
-                elif not child.is_dir():
-                    yield Entry(path, child.relative_to(path).as_posix())
-                elif child.resolve() not in above:  # a link may lead back
-                    folders.append((child, {*above, child.resolve()}))
+        for file in walk(path):
+            if file.suffix.lower() == ".zip" and file.is_file():
+                yield from _entries(file)
+            else:
+                yield Entry(path, file.relative_to(path).as_posix())
         return
     try:
         root = zipfile.Path(archive := zipfile.ZipFile(path))
@@ -111,3 +117,35 @@ def _walk(path: Path) -> Iterator[Entry]:
 def _unpacked_first(entries: list[Entry]) -> list[Entry]:
     """An archive often lies beside what was unpacked from it."""
     return [entry for entry in entries if isinstance(entry.root, Path)] or entries
+
+
+def open_files(path: Path, store: Path) -> Files:
+    archives = [x for x in walk(path, MAX_DEPTH) if x.name.lower().endswith(ENDINGS)]
+    packed = [x for x in archives if x == path or not _lies_unpacked(x)]
+    return Files(path, [_unpack(archive, store / "unpacked") for archive in packed])
+
+
+def _lies_unpacked(archive: Path) -> bool:
+    with blame(archive), tarfile.open(archive, "r|*") as tar:
+        first = next((x for x in tar if x.isfile() and "/." not in f"/{Path(x.name)}"), None)
+    return first is None or (archive.parent / first.name).is_file()
+
+
+def _unpack(archive: Path, cache: Path) -> Path:
+    with archive.open("rb") as stream:
+        folder = cache / hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+    if folder.exists():
+        return folder
+    with whole_folder(folder) as partial, blame(archive), tarfile.open(archive, "r|*") as tar:
+        room = shutil.disk_usage(partial).free // 2
+        for count, member in enumerate(tar):
+            room -= member.size
+            if room < 0 or count >= MAX_MEMBERS:
+                limit = f"{MAX_MEMBERS:,} files, or half the free space in {cache}"
+                raise InputError(f"{archive}: unpacks to more than the limit of {limit}.")
+            if member.isfile():  # no links, and no devices
+                try:
+                    tar.extract(member, partial, set_attrs=False, filter="data")
+                except tarfile.FilterError as error:
+                    raise InputError(f"{archive}: {member.name} lies outside it.") from error
+    return folder

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..shard.job import ShardJob
 from .settings import PictureSettings
+from .shard_writer import ShardJob
 
 SHOWN_SIDE = 160  # pixels
 

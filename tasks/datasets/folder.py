@@ -2,16 +2,17 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .images import Images, Labelled
 from .picture import SUFFIXES, read_picture
+from .walk import walk
 
 DEFAULT_SIZE = 32
 MAX_BYTES = 2**32  # of all the images, once resized
@@ -49,7 +50,7 @@ def read_folder(root: Path, size: int = DEFAULT_SIZE) -> Images:
 def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
     if not root.is_dir():
         raise InputError(f"{root}: should be a folder. Unpack an archive of images first.")
-    files = list(_visible_files(root))
+    files = list(walk(root, strict=True))
     pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
     splits = _find_splits(root, pictures)
     notes = []
@@ -77,22 +78,6 @@ def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
         is_validation=np.array([split == "validation" for _, _, split in rows]),
         notes=tuple(notes),
     )
-
-
-def _visible_files(root: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}.")
-
-    for name, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
-        folder = Path(name)
-        if any(folder.samefile(parent) for parent in folder.parents if parent.is_relative_to(root)):
-            raise InputError(f"{folder}: links to a folder that holds it.")
-        subfolders[:] = sorted(filter(_is_visible, subfolders))
-        yield from (folder / file for file in sorted(filter(_is_visible, files)))
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir", "Thumbs.db")
 
 
 def _by_subfolder(folder: Path, pictures: list[Path]) -> Classes:

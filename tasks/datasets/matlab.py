@@ -7,7 +7,7 @@ from typing import Any
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 _FAULTS = (
     MatReadError,

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 MAX_PIXELS = 100_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")

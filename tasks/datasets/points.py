@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import InputError
-from ..files import load_json
+from ..core.errors import InputError
+from ..core.files import load_json
 from .collect import File
 
 

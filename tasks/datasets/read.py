@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..core.errors import InputError
 from . import cifar, smallnorb
 from .collect import File, loose_files, packed_files
 from .digits import read_digits
 from .folder import DEFAULT_SIZE, read_folder
-from .formats import DIGITS_FILE, POINTS_FILE, Format
 from .images import Images
 from .mnist import read_mnist
 from .points import Points, read_points
+from .settings import DIGITS_FILE, POINTS_FILE, Format
 from .svhn import read_svhn
 
 

@@ -1,13 +1,27 @@
-"""The data settings that several studies have: of splits, and of pictures seen as grids."""
+"""The data settings that several studies have, and what such data tells their other parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from ..settings import Count, DataSettings, Limits, SettingError, Share, Text
-from ..workspace import INPUTS
+from ..core.settings import (
+    INPUTS,
+    Count,
+    DataInfo,
+    DataSettings,
+    Limits,
+    SettingError,
+    Share,
+    Text,
+)
 
 STEM_STRIDES = (2, 4, 8, 16, 32)
+Format = Literal["points", "digits", "mnist", "svhn", "smallnorb", "cifar10", "cifar100", "folder"]
+
+POINTS_FILE = "distribution.json"
+DIGITS_FILE = "digits.npz"
+RECIPE_FILE = "recipe.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +54,27 @@ class PictureSettings(SplitSettings):
     @property
     def stem_stride(self) -> int | None:
         return None if self.backbone else self.stride or 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridInfo(DataInfo):
+    grid: tuple[int, int]  # rows and columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureInfo(GridInfo):
+    stem_stride: int | None  # of the model's own convolutions, if the shards hold pixels
+    mean: Sequence[float]  # of each channel, in training
+    std: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureInfo(GridInfo):
+    """Of labelled pictures, whose test rows each have a `picture` to show."""
+
+    name: str
+    extent_xywh: Sequence[float]  # of the grid, in shares of the picture
+    centre_prior: Sequence[float]  # the mean evidence in training
 
 
 def check_input_file(setting: str, file: str, preface: str = "") -> None:

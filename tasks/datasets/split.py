@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .images import Labelled, describe_split, split_images
 from .settings import SplitSettings
 

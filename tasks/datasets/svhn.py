@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .collect import File
 from .images import Images, join_splits
 from .matlab import read_variable

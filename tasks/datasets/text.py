@@ -7,8 +7,10 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from ...models.shared.words import END, RESERVED
-from ..settings import SettingError
+from ..core.settings import SettingError
 
 TOKENISER = "runs of letters and digits, in lower case"
 
@@ -62,3 +64,12 @@ class Lexicon:
 
     def describe(self) -> dict[str, Any]:
         return {"classes": self.words, "vocabulary": self.vocabulary}
+
+
+def split_captions(row: np.ndarray) -> list[list[int]]:
+    """A row of captions, each closed by END -> the words of each."""
+    return [x[:-1].tolist() for x in np.split(row, np.flatnonzero(row == END) + 1)[:-1]]
+
+
+def spell(row: np.ndarray, lexicon: Sequence[str]) -> list[Words]:
+    return [tuple(lexicon[word] for word in words) for words in split_captions(row)]

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from ...models.shared.contract import AttentionModel
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.study import Study
+from ..metrics.measures import normalise, score_queries
 from ..report.pages import data_url
-from ..score.metrics import normalise, score_queries
-from ..score.parts import Answer, Edit
-from ..score.restore import TrainedRuns
-from ..studies import STUDIES
-from ..studies.interface import Task
+from ..scoring.parts import Answer, Edit
+from ..scoring.study import scoring_of
+from ..stored.trained import TrainedRuns
+from ..training.task import Task
 
 OPEN_MODELS = 4
 ANSWERS_SHOWN = 6
@@ -23,7 +24,8 @@ ANSWERS_SHOWN = 6
 class Workbench:
     def __init__(self, runs: TrainedRuns) -> None:
         self.runs, self.shards = runs, runs.shards
-        self.study = STUDIES[runs.experiment.study]
+        self.study = Study(runs.experiment.study)
+        self.scoring = scoring_of(self.study)
         self.records = [record for record in runs.records if record.status == "ok"]
         if not self.records:
             raise InputError(f"{runs.experiment.name}: no run finished, so there is no model.")
@@ -44,7 +46,7 @@ class Workbench:
         with self._lock:
             task, model = self._open(run)
             batch = task.collate("test", self.shards.row("test", example))
-            own = now = self.study.scoring.answer(model, task, batch, None)
+            own = now = self.scoring.answer(model, task, batch, None)
             if query is None:
                 query = int(own.evidence[0].any(-1).byte().argmax())
             queries = own.said[: own.evidence.shape[1]]
@@ -52,8 +54,8 @@ class Workbench:
             if weights is not None:
                 valid = own.output.valid[0, query].numpy()
                 edit = Edit(query, _as_attention(weights, valid, own.gated))
-                now = self.study.scoring.answer(model, task, batch, edit)
-            drawing = self.study.scoring.draw(self.shards, example)
+                now = self.scoring.answer(model, task, batch, edit)
+            drawing = self.scoring.draw(self.shards, example)
         evidence = own.evidence[0, query].numpy()
         return {
             "image": data_url(drawing.png, "image/png"),
@@ -86,7 +88,7 @@ class Workbench:
         }
 
     def _name(self, labels: list[int]) -> list[str]:
-        return [self.shards.info["classes"][label] for label in labels]
+        return [self.shards.info.classes[label] for label in labels]
 
 
 def _check_range(name: str, value: int, count: int) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ruamel.yaml import CommentedMap
 
-from ..errors import InputError, unknown
-from .document import parse_yaml
+from ..core.errors import InputError, unknown
+from ..core.yaml import parse_yaml
 from .presets import GROUPS, load_presets
 from .schema import source_at
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from ruamel.yaml import CommentedMap
 
-from ..download.sources import SOURCES, holds_own_copy
-from ..errors import InputError, near_miss
-from ..files import write_whole
-from ..plugins.find import match_plugins
-from ..settings import Experiment, SettingError
-from ..studies import STUDIES
-from ..workspace import Workspace
+from ..core.errors import InputError, near_miss
+from ..core.files import write_whole
+from ..core.settings import Experiment, SettingError
+from ..core.workspace import Workspace
+from ..core.yaml import dump_yaml, line_of, read_document
+from ..datasets.sources import SOURCES, holds_own_copy
+from ..studies import check_extra, use_own_studies
 from . import edit
-from .document import dump_yaml, line_of, read_document
+from .plugins import match_plugins
 from .presets import GROUPS, members
 from .schema import Keys, Params, parse_params, source_at
 
@@ -51,10 +51,10 @@ def prepare_params(
         edit.drop_source(document, source)
     try:
         params = parse_params(document)
-        if not params.experiments:
+        if not params.names:
             raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
         for name in names or params.experiments:
-            STUDIES[params.experiments[name].study].check_extra()
+            check_extra(params.experiment(name).study)
             params.experiments[name].data.check_installed()
             params.experiments[name].score.check_installed()
             _check_data_path(workspace, params, name)
@@ -82,8 +82,8 @@ def expand_groups(workspace: Workspace, names: Sequence[str]) -> tuple[list[str]
 
 
 def _open(workspace: Workspace) -> CommentedMap:
-    workspace.check_format()
-    workspace.register_studies()
+    workspace.format()
+    use_own_studies(workspace.studies)
     return read_document(workspace.params)
 
 
@@ -121,7 +121,7 @@ def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
 
 def _check_plugins(workspace: Workspace, experiment: Experiment) -> None:
     for variant, plugin in match_plugins(workspace, experiment).items():
-        from ..plugins.checks import check_mechanism  # it imports torch
+        from ..training.rehearsal import check_mechanism  # it imports torch
 
         check_mechanism(plugin, variant)
 

@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 
 from ruamel.yaml import CommentedMap
 
-from ..studies import STUDIES
-from .document import parse_yaml
+from ..core.study import Study
+from ..core.yaml import parse_yaml
+from ..studies import study_names
 
 GROUPS = {"tour": "tour-*", "paper": "*-paper"}  # names for several presets at once
 
@@ -21,10 +22,12 @@ class Preset:
 
 
 def load_presets() -> dict[str, Preset]:
+    files = {study: Study(study).folder / "presets.yaml" for study in study_names()}
     return {
         name: Preset(**entry)
-        for study in STUDIES.values()
-        for name, entry in parse_yaml(study.presets, f"{study.package} presets").items()
+        for study, file in files.items()
+        if file.exists()
+        for name, entry in parse_yaml(file.read_text("utf-8"), f"{study}/{file.name}").items()
     }
 
 

@@ -2,24 +2,29 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePath
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
-from ..compute import ComputeSettings
-from ..download.sources import SOURCES, SourceSettings
-from ..errors import unknown
-from ..settings import Case, DataSettings, Experiment, SettingError
-from ..studies import STUDIES
+from ..core.compute import ComputeSettings
+from ..core.errors import InputError, unknown
+from ..core.settings import Case, DataSettings, Experiment, SettingError
+from ..core.study import BrokenStudy, Study
+from ..core.workspace import Stage
+from ..datasets.sources import SOURCES, SourceSettings
+from ..studies import study_names
 
 Keys = tuple[str | int, ...]
 Section = TypeVar("Section")
 
 MAX_CASES = 20  # of a sweep
+
+_adapter: Any = cache(TypeAdapter)
 
 # A name goes into paths, shell commands and DVC's dotted keys.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -30,6 +35,35 @@ class Params:
     sources: dict[str, SourceSettings]
     experiments: dict[str, Experiment]
     compute: ComputeSettings
+    broken: dict[str, BrokenStudy] = field(
+        default_factory=dict
+    )  # experiments, by their study's fault
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.experiments, *self.broken]
+
+    def experiment(self, name: str) -> Experiment:
+        if name in self.broken:
+            raise self.broken[name]
+        if name not in self.experiments:
+            raise InputError(f"params.yaml: {unknown('experiment', name, self.names)}")
+        return self.experiments[name]
+
+    def stages(self, names: Sequence[str] | None = None) -> list[Stage]:
+        """What these experiments need, or all. Data comes first, to find a bad file early."""
+        sources = [*self.sources]
+        if names is None:
+            names = [*self.experiments]
+        else:
+            wanted = {source_at(self.experiment(name).data.path) for name in names}
+            sources = [source for source in sources if source in wanted]
+        return [
+            *(Stage("download", source) for source in sources),
+            *(Stage("shard", name) for name in names),
+            *(Stage(kind, name) for name in names for kind in ("train", "score")),
+            Stage("report"),
+        ]
 
 
 def source_at(path: object) -> str | None:
@@ -43,24 +77,29 @@ def parse_params(document: Mapping[str, Any]) -> Params:
     _check_keys(document, (), required=("sources", "experiments"), optional=("compute",))
     _check_keys(document["sources"], ("sources",), optional=SOURCES, kind="source")
     _check_mapping(document["experiments"], ("experiments",))
+    experiments, broken = {}, {}
+    for name, block in document["experiments"].items():
+        try:
+            experiments[name] = parse_experiment(name, block)
+        except BrokenStudy as error:
+            broken[name] = error
     return Params(
         sources={
             name: parse_section(SourceSettings, block, ("sources", name))
             for name, block in document["sources"].items()
         },
-        experiments={
-            name: _parse_experiment(name, block) for name, block in document["experiments"].items()
-        },
+        experiments=experiments,
+        broken=broken,
         compute=parse_section(ComputeSettings, document.get("compute") or {}, ("compute",)),
     )
 
 
 def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
     fields = dataclasses.fields(settings)  # type: ignore[arg-type]
-    required = [field.name for field in fields if field.default is dataclasses.MISSING]
-    _check_keys(block, keys, required=required, optional=[field.name for field in fields])
+    required = [x.name for x in fields if x.default is dataclasses.MISSING]
+    _check_keys(block, keys, required=required, optional=[x.name for x in fields])
     try:
-        return TypeAdapter(settings).validate_python({k: _plain(v) for k, v in block.items()})
+        return _adapter(settings).validate_python({k: _plain(v) for k, v in block.items()})
     except SettingError as error:
         raise SettingError((*keys, *error.keys), error.cause) from error
     except ValidationError as invalid:
@@ -78,15 +117,15 @@ def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
         raise SettingError((*keys, name, *index), cause) from invalid
 
 
-def _parse_experiment(name: Any, block: Any) -> Experiment:
+def parse_experiment(name: Any, block: Any) -> Experiment:
     keys = ("experiments", name)
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise SettingError(keys, "a name is text of up to 64 ASCII letters, digits, - and _.")
     _check_keys(block, keys, required=("study", "data", "train", "score"))
     study = block["study"]
-    if not isinstance(study, str) or study not in STUDIES:
-        raise SettingError((*keys, "study"), unknown("study", study, STUDIES))
-    settings = STUDIES[study].settings
+    if not isinstance(study, str) or study not in study_names():
+        raise SettingError((*keys, "study"), unknown("study", study, study_names()))
+    settings = Study(study).settings
     cases = _parse_cases(settings.Data, block["data"], (*keys, "data"))
     train = parse_section(settings.Train, block["train"], (*keys, "train"))
     score = parse_section(settings.Score, block["score"], (*keys, "score"))

@@ -1,1 +1,1 @@
-"""The report stage: one page that opens from disk."""
+"""Results as tables, plots and parts of pages."""

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..score.results import Results
-from ..score.summary import estimate
+from ..core.results import Detail, Results
+from ..metrics.intervals import estimate
 from .look import HALF, INK, WIDE, in_percent, shorten
-from .parts import Exhibit, Panel
-from .tables import Table, format_estimate
+from .parts import Exhibit, Panel, Table
+from .tables import format_estimate
 
 WORST = "worst class of each seed"
 ANNOTATED, NAMED = 20, 60  # with more classes, a figure has no room for values, or for names
@@ -59,6 +59,8 @@ def class_figure(results: Results) -> Panel:
 
 def _by_seed(results: Results) -> tuple[pd.DataFrame, list[str]]:
     """A row for each run, a column for each class and one for the worst, and their names."""
-    ft = results.detail("classes").pivot(index=["variant", "seed"], columns="label", values="ft")
-    names = [results.about["info"]["classes"][label] for label in ft.columns]
+    ft = results.detail(Detail.CLASSES).pivot(
+        index=["variant", "seed"], columns="label", values="ft"
+    )
+    names = [results.info.classes[label] for label in ft.columns]
     return ft.assign(worst=ft.min(axis=1)).droplevel("seed"), [*names, WORST]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from .parts import Panel
-from .tables import ABSENT, MARGIN, Table
+from .parts import Panel, Table
+from .tables import ABSENT, MARGIN
 
 Links = dict[str, str]  # a format's name -> its path from the page
 

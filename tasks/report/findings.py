@@ -1,10 +1,8 @@
 """What an experiment found, in a plain sentence."""
 
-import math
 from collections.abc import Collection
 
-from ..score.results import Results
-from ..studies import STUDIES
+from ..core.results import Results
 
 NOTABLE_GAP = 0.05
 
@@ -14,14 +12,6 @@ def by_gap(results: Results) -> list[str]:
     return sorted(
         results.contenders, key=lambda x: results.mean(x, "ft") - results.mean(x, "accuracy")
     )
-
-
-def headline(results: Results) -> str:
-    if results.cases:
-        return _sweep_headline(results)
-    if not results.contenders:
-        return "No run finished, so there is nothing to measure."
-    return STUDIES[results.about["study"]].findings.headline(results)
 
 
 def widest_gap(results: Results) -> str:
@@ -63,18 +53,6 @@ def verdict(results: Results) -> str:
         "" if all(x["verdict"] for x in found.values()) else " The other differences are unsettled."
     )
     return f"{against}, FT is {', and '.join(clauses)}.{rest}"
-
-
-def _sweep_headline(results: Results) -> str:
-    sentences = []
-    for value in sorted({min(results.cases), max(results.cases)}):
-        case = results.cases[value]
-        found = "nothing could be scored" if case.contenders else "no run finished"
-        if variants := [x for x in case.contenders if not math.isnan(case.mean(x, "ft"))]:
-            ft, chance = [case.mean(x, "ft") for x in variants], case.mean(variants[0], "ft_chance")
-            found = f"the variants' FT runs {span(ft)} (chance is {chance:.1%})"
-        sentences.append(f"With {results.about['swept']} at {value}, {found}.")
-    return " ".join(sentences)
 
 
 def span(shares: Collection[float]) -> str:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from ..score.breakdown import OUTCOMES
-from ..score.results import Results
+from ..core.results import Detail, Results
+from ..metrics.outcomes import OUTCOMES
 from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, shorten
 from .parts import Panel
 
@@ -49,7 +49,7 @@ class Card:
 
 
 def cards(results: Results) -> list[Card]:
-    classes = results.about["info"]["classes"]
+    classes = results.info.classes
     return [
         Card(
             variant=row["variant"],
@@ -61,7 +61,7 @@ def cards(results: Results) -> list[Card]:
             png=row["png"],
             segments=_segments(row["regions"].reshape(-1, 4), row["attention"], row["evidence"]),
         )
-        for row in results.detail("gallery").to_dict("records")
+        for row in results.detail(Detail.GALLERY).to_dict("records")
     ]
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..score.baselines import BLIND_RIVALS, RIVALS
-from ..score.results import Results
+from ..core.results import Results
+from ..metrics.rivals import BLIND_RIVALS, RIVALS
 from .findings import listing
-from .parts import Exhibit
-from .tables import Table, format_difference, format_value, title_of
+from .parts import Exhibit, Table
+from .tables import format_difference, format_value, title_of
 
 
 def against_rivals(results: Results, variant: str) -> str:

@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..score.results import Results
+from ..core.results import Results
 
 INK, GREY = "#1f2430", "#6b7280"
 COLOURS = matplotlib.color_sequences["petroff10"]  # apart under colour blindness too

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from ..score.differences import settle
-from ..score.results import Results
-from ..studies import STUDIES
+from ..core.results import Results
+from ..metrics.intervals import settle
 from .findings import listing
 from .look import ATTENTION, GREY, INK, WIDE, in_percent
-from .parts import Panel
-from .tables import Table, format_estimate
+from .parts import Panel, Table
+from .tables import format_estimate
 
 METRICS = {"accuracy": "accuracy", "ft": "FT", "mass": "mass", "mass_chance": "chance"}
 VERDICTS = {"higher": "above chance", "lower": "below chance", None: "unsettled"}
+OUT_OF_DATE = "out of date"
 NOTE = (
     "On the test set, in %, with 95% intervals over seeds. Each row is the variant that a user "
     "would choose: the best on validation of those that are no control and never saw the evidence. "
@@ -34,17 +34,26 @@ class Answer(NamedTuple):
 
 
 def answers(found: Sequence[Results]) -> list[Answer]:
-    named = {}
+    rows = []
     for results in found:
         cases = {f"{results.name}, {x.name}": x for x in results.cases.values()}
-        named |= cases or {results.name: results}
-    return [_answer(name, results) for name, results in named.items() if results.contenders]
+        for name, case in (cases or {results.name: results}).items():
+            if case.contenders:
+                row = _answer(name + " (rescored)" * results.rescored, case)
+                rows.append(row._replace(verdict=OUT_OF_DATE) if results.changes else row)
+    return rows
 
 
 def headline(rows: Sequence[Answer]) -> str:
     counts = Counter(row.verdict for row in rows)
     clauses = [f"{x} in {counts[x]}" for x in (*VERDICTS.values(), "not scored") if counts[x]]
-    return f"Of {len(rows)} experiments, the attention on the evidence is {listing(clauses)}."
+    stale, sentences = counts[OUT_OF_DATE], []
+    if current := len(rows) - stale:
+        experiments = f"{current} {'current ' * bool(stale)}experiment{'s' * (current > 1)}"
+        sentences.append(f"Of {experiments}, the attention on the evidence is {listing(clauses)}.")
+    if stale:
+        sentences.append(f"{stale} {'is' if stale == 1 else 'are'} {OUT_OF_DATE}, with no verdict.")
+    return " ".join(sentences)
 
 
 def table(rows: Sequence[Answer]) -> Table:
@@ -80,7 +89,9 @@ def figure(rows: Sequence[Answer]) -> Panel:
     axes.scatter(
         column("accuracy"), places, 28, INK, marker="D", label="accuracy", clip_on=False, zorder=3
     )
-    axes.set_yticks(places, [row.name for row in rows])
+    axes.set_yticks(
+        places, [x.name + f" ({OUT_OF_DATE})" * (x.verdict == OUT_OF_DATE) for x in rows]
+    )
     axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
     in_percent(axes, "x")
     drawn.legend(loc="outside right upper")
@@ -89,8 +100,7 @@ def figure(rows: Sequence[Answer]) -> Panel:
 
 
 def _answer(name: str, results: Results) -> Answer:
-    study = results.about["study"]
-    metric = STUDIES[study].settings.Train.SELECTED_ON
+    metric = results.study.settings.Train.SELECTED_ON
     choose = min if metric == "loss" else max
     variant = choose(results.contenders, key=lambda x: results.mean(x, metric, "validation"))
     runs = results.runs.loc[
@@ -98,4 +108,6 @@ def _answer(name: str, results: Results) -> Answer:
     ]
     [lead] = settle({name: runs["mass"] - runs["mass_chance"]}).values()
     verdict = VERDICTS[lead["verdict"]] if lead["pairs"] else "not scored"
-    return Answer(name, study, results.label(variant), results.summary[variant]["test"], verdict)
+    return Answer(
+        name, results.study.name, results.label(variant), results.summary[variant]["test"], verdict
+    )

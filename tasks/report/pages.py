@@ -1,18 +1,21 @@
 """The templates of the report and of `sdc inspect`. They escape every value."""
 
 import base64
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def render(template: str, **values: object) -> str:
-    """`template` is a path from tasks/."""
+def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
+    """A template in another folder may include ours."""
     templates = Environment(
-        loader=PackageLoader(__name__.rsplit(".", 2)[0], ""),
+        loader=FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from .tables import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +30,8 @@ class Published:
     note: str  # the source, and how far it compares
     split: str  # ours that it stands beside
     values: dict[str, dict[str, float]]  # variant -> metric -> value, in the units of our files
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]

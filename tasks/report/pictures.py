@@ -1,4 +1,4 @@
-"""The report's parts for classifiers of whole pictures. `score.pictures` makes their tables."""
+"""The report's parts for classifiers of whole pictures. `scoring.pictures` makes their tables."""
 
 import io
 import math
@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from ..score.results import Results
+from ..core.results import Detail, Results
+from ..datasets.settings import PictureInfo
 from .leads import against_rivals, lead_exhibits
 from .look import ATTENTION, EVIDENCE, INK, WIDE, shorten
 from .parts import Exhibit, Panel
@@ -47,20 +48,20 @@ def rival_exhibits(results: Results) -> list[Exhibit]:
     return [Exhibit(title="Beside the baselines", note=note, table=table), *lead_exhibits(results)]
 
 
-def maps_over_pictures(results: Results) -> Panel:
-    examples, variants = results.detail("examples"), results.contenders
-    info, count = results.about["info"], examples["id"].nunique()
+def maps_over_pictures(results: Results[PictureInfo]) -> Panel:
+    examples, variants = results.detail(Detail.EXAMPLES), results.contenders
+    info, count = results.info, examples["id"].nunique()
     figure, cells = picture_table(["the truth", *variants], count)
-    left, top, width, height = info["extent_xywh"]
+    left, top, width, height = info.extent_xywh
     grey = Image.open(io.BytesIO(examples["png"].iloc[0])).mode == "L"
     for example in examples.loc[examples["variant"].isin(variants)].to_dict("records"):
         row, column = 1 + variants.index(example["variant"]), example["id"]
-        truth, said = (shorten(info["classes"][example[x]], 18) for x in ("label", "prediction"))
+        truth, said = (shorten(info.classes[int(example[x])], 18) for x in ("label", "prediction"))
         right = example["label"] == example["prediction"]
-        attention, evidence = (example[x].reshape(info["grid"]) for x in ("attention", "evidence"))
+        attention, evidence = (example[x].reshape(info.grid) for x in ("attention", "evidence"))
         if row == 1:
             show_picture(cells[0, column], example["png"], truth)
-            _frame(cells[0, column], evidence, np.array(info["extent_xywh"]))
+            _frame(cells[0, column], evidence, np.array(info.extent_xywh))
         axes = cells[row, column]
         show_picture(axes, example["png"], said if right else f"× {said}", INK if right else WRONG)
         veil = _overlay(attention / (attention.max() or 1), grey)

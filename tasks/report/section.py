@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..score.interventions import INTERVENTIONS
-from ..score.results import Results
-from ..studies import STUDIES
+from ..core.results import Detail, Results
+from ..metrics.interventions import INTERVENTIONS
 from . import gallery, overview, plots, strips, tables
 from .export import Folder
-from .findings import by_gap, headline, verdict
-from .parts import Panel
-from .sweep import sweep_curves
-from .tables import MAIN_METRICS, Table, results_table
+from .findings import by_gap, verdict
+from .parts import Panel, Table
+from .plots import sweep_curves
+from .study import figures_of, headline
+from .tables import MAIN_METRICS, results_table
 
 
 def build_section(results: Results, folder: Folder) -> dict[str, Any]:
     """The template's values. Figures and tables go into `folder` as they are made."""
-    section = {"name": results.name, "headline": headline(results)}
+    section = {"name": results.name, "notice": results.notice, "headline": headline(results)}
     if not results.cases:
         return section | _case(results, folder)
     return section | {
@@ -38,10 +38,10 @@ def build_overview(found: Sequence[Results], folder: Folder) -> dict[str, Any] |
 
 
 def _case(results: Results, folder: Folder) -> dict[str, Any]:
-    figures = STUDIES[results.about["study"]].figures
+    figures = figures_of(results.study)
     published = figures.published(results)
     contents = {
-        "sparsity": results_table(results, "test", figures.SPARSITY_METRICS, published),
+        "sparsity": results_table(results, "test", figures.sparsity_metrics, published),
         "interventions": results_table(results, "test", ("accuracy", *INTERVENTIONS)),
         "splits": tables.splits_table(results),
     }
@@ -59,7 +59,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "published": published,
         "tests": {
             title: _table(split, results_table(results, split, MAIN_METRICS, published), folder)
-            for split, title in figures.TEST_SPLITS.items()
+            for split, title in figures.test_splits.items()
             if split in results.about["examples"]
         },
         "tables": {name: _table(name, table, folder) for name, table in contents.items()},
@@ -67,21 +67,21 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "paired": paired,
         # The narrow ones come first, so that they pair up.
         "panels": [_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")],
-        "gallery": _gallery(results, folder) if results.has("gallery") else None,
-        "strips": _strips(results, folder) if results.has("strips") else None,
+        "gallery": _gallery(results, folder) if results.has(Detail.GALLERY) else None,
+        "strips": _strips(results, folder) if results.has(Detail.STRIPS) else None,
         "about": results.about,
     }
 
 
 def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
-    cards, figures = gallery.cards(results), STUDIES[results.about["study"]].figures
+    cards, figures = gallery.cards(results), figures_of(results.study)
     return {
         "cards": cards,
         "variants": {card.variant: results.label(card.variant) for card in cards},
         "first": min(
             by_gap(results), key=lambda x: results.mean(x, "spread") > 0.9999
         ),  # flat last
-        "key": f"{gallery.KEY} {figures.drawing_key(results.about['info'])}",
+        "key": f"{gallery.KEY} {figures.drawing_key(results.info)}",
         "links": folder.add_figure(gallery.gallery_figure(results, cards)),
     }
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from ..score.drawing import as_png
-from ..score.results import Results
+from ..core.results import Detail, Results
+from ..datasets.drawing import as_png
 from .look import EVIDENCE, WIDE, shorten
 from .parts import Panel
 
@@ -60,7 +60,7 @@ def read_strips(results: Results) -> list[Strip]:
             png=row["png"],
             words=[_word(row, place) for place in range(len(row["words"]))],
         )
-        for row in results.detail("strips").to_dict("records")
+        for row in results.detail(Detail.STRIPS).to_dict("records")
     ]
 
 

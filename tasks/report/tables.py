@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from ..score.results import Results
-from ..score.summary import estimate
-from .parts import Published
+from ..core.results import Results
+from ..metrics.intervals import estimate
+from .parts import Published, Table
 
 ABSENT, MARGIN = "–", " ± "
 TITLES = {
@@ -30,11 +30,6 @@ BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
 MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
 CEILING = "Bayes rule (ceiling)"
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
 
 
 def results_table(

@@ -1,42 +1,51 @@
-"""The registry of studies: those built in, and those in a workspace's `studies` folder."""
+"""The studies: those built in, and those in a workspace's `studies` folder."""
 
 import os
 import pkgutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import InputError
-from .interface import Study
+from ..core.errors import InputError
+from ..core.study import OWN_VARIABLE, own_studies_folder
 
-OWN_VARIABLE = "SDC_OWN_STUDIES"  # tells the workers on this machine of that folder
-
+# Each with the modules of the optional dependencies that bear its name.
 BUILT_IN = {
-    "mosaic": Study(f"{__name__}.mosaic"),
-    "captioning": Study(f"{__name__}.captioning", extra=("pycocoevalcap", "pycocotools", "timm")),
-    "change": Study(f"{__name__}.change", extra=("cv2", "pycocoevalcap", "timm")),
-    "pooling": Study(f"{__name__}.pooling", extra=("timm",)),
-    "vqa": Study(f"{__name__}.vqa", extra=("ijson",)),
-    "capsules": Study(f"{__name__}.capsules"),
+    "mosaic": (),
+    "captioning": ("pycocoevalcap", "pycocotools", "timm"),
+    "change": ("cv2", "pycocoevalcap", "timm"),
+    "pooling": ("timm",),
+    "vqa": ("ijson",),
+    "capsules": (),
 }
-STUDIES = dict(BUILT_IN)
+
+
+def study_names() -> list[str]:
+    return [
+        *dict.fromkeys([*BUILT_IN, *(x.name for x in pkgutil.iter_modules(__path__) if x.ispkg)])
+    ]
+
+
+def check_extra(study: str) -> None:
+    if missing := [module for module in BUILT_IN.get(study, ()) if not find_spec(module)]:
+        raise InputError(
+            f"the {study} study needs {', '.join(missing)}. "
+            f"Install with: pip install 'sdc-bench[{study}]'"
+        )
 
 
 def use_own_studies(folder: Path) -> None:
     """Each package in `folder` becomes one of ours, and so can be moved in unchanged."""
     for module in (x for x in pkgutil.iter_modules([str(folder)]) if x.ispkg):
-        if module.name in (*BUILT_IN, "interface") or not module.name.isidentifier():
+        if module.name in BUILT_IN or not module.name.isidentifier():
             cause = "a study's name must be a Python name that no built-in study has"
             raise InputError(f"{folder / module.name}: {cause}.")
+    if folder != own_studies_folder():  # another workspace may have a study of the same name
+        for name in [x for x in sys.modules if x.startswith(f"{__name__}.")]:
+            if name.removeprefix(f"{__name__}.").partition(".")[0] not in BUILT_IN:
+                del sys.modules[name]
     os.environ[OWN_VARIABLE] = str(folder)
-    _discover()
+    __path__[1:] = [str(folder)]
 
 
-def _discover() -> None:
-    __path__[1:] = filter(None, [os.environ.get(OWN_VARIABLE)])
-    found = {
-        x.name: Study(f"{__name__}.{x.name}") for x in pkgutil.iter_modules(__path__) if x.ispkg
-    }
-    STUDIES.clear()
-    STUDIES.update(BUILT_IN | found | BUILT_IN)
-
-
-_discover()
+__path__[1:] = filter(None, [os.environ.get(OWN_VARIABLE)])

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from faults import PARAMS, Driver
+from faults import PARAMS
 from local_stack import Stack
 from sdc.flows.new_workspace import create_workspace
 from support import command
@@ -46,18 +46,3 @@ def remote(root, env, request):
     url = f"s3://sdc/{request.node.originalname}"
     command(root, "sdc", "remote", url, "--endpoint", env["SDC_S3_ENDPOINT"])
     return url
-
-
-@pytest.fixture
-def start():
-    """Start a command in the background. It is killed after the test, at the latest."""
-    drivers = []
-
-    def start(folder, *words, env=None):
-        drivers.append(Driver(folder, words, env))
-        return drivers[-1]
-
-    yield start
-    for driver in drivers:
-        driver.process.kill()
-        driver.process.wait()

@@ -16,7 +16,7 @@ from faults import (
     well_under_way,
 )
 from sdc.flows.new_workspace import create_workspace
-from support import command
+from support import assert_dvc_is_content, command
 
 pytestmark = pytest.mark.cluster
 
@@ -47,7 +47,7 @@ def test_sigkill_in_each_stage(root, start, unbroken):
         assert_nothing_left(root)
     command(root, "sdc", "run")
     assert metrics(root) == unbroken
-    assert command(root, "dvc", "status", "--json").strip() == "{}"
+    assert_dvc_is_content(root)
 
 
 def test_ctrl_c(root, start, unbroken):

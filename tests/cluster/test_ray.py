@@ -14,10 +14,10 @@ import yaml
 from ray.autoscaler._private.fake_multi_node import node_provider as fake
 
 from faults import PARAMS, assert_nothing_left, checkpointed_epochs, metrics, wait_for
+from group_member import train_as_group
 from local_stack import Stack
-from sdc.tasks.workspace import PACKAGE
+from sdc.tasks.core.fingerprint import PACKAGE
 from support import code_blocks, command
-from team_member import train_as_team
 
 pytestmark = pytest.mark.cluster
 
@@ -89,7 +89,9 @@ def test_a_worker_that_sees_neither_workspace_nor_checkout(
 def test_a_plugin_and_a_sweep_reach_such_a_worker(cluster, root, run_there, env, tmp_path):
     if os.geteuid():
         pytest.skip("a mount namespace needs root")
-    (root / "plugins/sharp.py").write_text(code_blocks("your-mechanism.md", "python")[0])
+    sharp = code_blocks("your-mechanism.md", "python")[0].replace("(4 *", "(COLD *")
+    (root / "plugins/sharp.py").write_text(f"from neighbour import COLD\n{sharp}")
+    (root / "plugins/neighbour.py").write_text("COLD = 4")
     cluster.start_ray_worker(
         "blind-too", cpus=2, wrapper=hiding(PACKAGE, root, aside=tmp_path / "aside")
     )
@@ -217,6 +219,6 @@ def test_two_workers_under_ray_train_survive_losing_one(root, start, env):
 
     record = json.loads(next(root.glob("runs/long/*seed0*/run.json")).read_text())
     blocks = yaml.safe_load(params)["experiments"]
-    assert record["weights_sha256"] == train_as_team(root, blocks, 2)["long"]["weights_sha256"]
-    alone = train_as_team(root, blocks, 1)["long"]
+    assert record["weights_sha256"] == train_as_group(root, blocks, 2)["long"]["weights_sha256"]
+    alone = train_as_group(root, blocks, 1)["long"]
     assert record["curve"][0] == pytest.approx(alone["curve"][0], abs=1e-4)

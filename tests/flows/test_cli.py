@@ -1,13 +1,16 @@
+import re
+import shutil
 import sys
-import tomllib
+import zipfile
 
 import pytest
 
-from sdc.tasks.download.sources import download_size
+from sdc.tasks.core.files import FORMAT_VERSION
+from sdc.tasks.core.fingerprint import PACKAGE
+from sdc.tasks.datasets.sources import download_size
 from sdc.tasks.params.presets import members
 from sdc.tasks.studies import BUILT_IN
-from sdc.tasks.workspace import CODE_LINK, PACKAGE
-from support import command
+from support import command, copy_package
 
 
 def imported_by(statement):
@@ -22,18 +25,33 @@ def test_help_imports_nothing_heavy():
 
 def test_training_and_scoring_import_without_the_pipelines_libraries():
     studies = (f"sdc.tasks.studies.{name}.training" for name in BUILT_IN)
-    modules = ", ".join(["sdc.tasks.train.loop", "sdc.tasks.score.stage", *studies])
+    modules = ", ".join(["sdc.tasks.training.loop", "sdc.tasks.stages.score", *studies])
     pipeline = {"ray", "dvc", "prefect", "webdataset", "pydantic", "ruamel"}
     assert not imported_by(f"import {modules}") & pipeline
 
 
-def test_every_package_is_shipped():
-    listed = tomllib.loads((PACKAGE / "pyproject.toml").read_text())["tool"]["setuptools"]
-    folders = [
-        x.parent for top in ("flows", "models", "tasks") for x in (PACKAGE / top).rglob("*.py")
+def test_a_wheel_has_every_module_and_file_of_the_package(tmp_path):
+    source = copy_package(tmp_path)
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE", "py.typed"):
+        shutil.copy(PACKAGE / name, source)
+    parts = (x for top in ("flows", "models", "tasks") for x in (source / top).rglob("*"))
+    wanted = {f"sdc/{x.relative_to(source)}" for x in parts if x.is_file()}
+    command(source, sys.executable, "-c", "from setuptools.build_meta import *; build_wheel('..')")
+    [wheel] = tmp_path.glob("*.whl")
+    assert wanted | {"sdc/study.py", "sdc/dvc.yaml"} <= {*zipfile.ZipFile(wheel).namelist()}
+
+
+def test_private_names_stand_in_one_module_each():
+    private = re.compile(r"(?:from|import) (torch|ray)[\w.]*(?:\._|\.experimental| import _)")
+    files = [
+        x for top in ("flows", "models", "tasks", "infra") for x in (PACKAGE / top).rglob("*.py")
     ]
-    found = {".".join(("sdc", *folder.relative_to(PACKAGE).parts)) for folder in folders}
-    assert set(listed["packages"]) == {"sdc", *found}
+    found = {(name, file.stem) for file in files for name in private.findall(file.read_text())}
+    assert found == {("torch", "torch_internals"), ("ray", "ray_internals")}
+    loaded = "import sys, sdc.tasks.stages.train, sdc.tasks.stages.score; print(*sys.modules)"
+    assert "_internals" not in " ".join(
+        x for x in command(None, sys.executable, "-c", loaded).split() if x.startswith("sdc")
+    )
 
 
 def test_list_shows_sizes_and_variants(tmp_path):
@@ -48,14 +66,6 @@ def test_init_keeps_what_is_there_and_never_overwrites(tmp_path):
     assert (tmp_path / ".gitignore").read_text().startswith("mine\n/.sdc/\n")
     assert "train@digits" in command(tmp_path, "dvc", "stage", "list")
     assert "already has dvc.yaml" in command(tmp_path, "sdc", "init", ".", status=2)
-
-
-def test_any_command_repairs_the_link_to_the_code(workspace):
-    link = workspace.root / CODE_LINK
-    link.unlink()
-    link.symlink_to("moved/away")
-    command(workspace.root, "sdc", "list")
-    assert link.resolve() == PACKAGE
 
 
 @pytest.mark.parametrize(
@@ -97,7 +107,7 @@ def test_the_tour_has_each_study_once_and_downloads_nothing():
 
 def test_a_workspace_of_a_newer_format_is_refused(workspace):
     pipeline = workspace.root / "dvc.yaml"
-    pipeline.write_text(pipeline.read_text().replace("format: 1", "format: 2"))
-    assert "version 2, and this release reads up to 1" in command(
+    pipeline.write_text(pipeline.read_text().replace(f"format: {FORMAT_VERSION}", "format: 99"))
+    assert f"version 99, and this release reads up to {FORMAT_VERSION}" in command(
         workspace.root, "sdc", "run", status=2
     )

@@ -18,6 +18,4 @@ def test_from_an_empty_file_to_a_row_in_the_report(workspace):
     assert table.FT["Sharp-0"] > 3 * table.chance["Sharp-0"]
 
     plugin.write_text(plugin.read_text().replace("4 *", "2 *"))
-    assert "runs: 5 to train, 5 in the run store" in command(
-        root, "dvc", "repro", "-s", "train@digits"
-    )
+    assert "runs: 5 to train, 5 in the run store" in command(root, "dvc", "repro", "train@digits")

@@ -3,23 +3,33 @@
 import json
 import os
 import shutil
+import signal
+import socket
 import sqlite3
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
+import sdc
+from faults import assert_nothing_left
 from sdc.flows.new_workspace import create_workspace
 from sdc.flows.server import prefect_server
-from sdc.tasks.workspace import PACKAGE, Workspace
-from support import TINY_PARAMS, cifar10_files, command, tar_gz, write_files
-
-
-def contents(root, *folders):
-    files = [file for folder in folders for file in (root / folder).rglob("*") if file.is_file()]
-    assert files
-    return {file.relative_to(root): file.read_bytes() for file in files}
+from sdc.tasks.core.workspace import Workspace
+from support import (
+    TINY_PARAMS,
+    assert_dvc_is_content,
+    cifar10_files,
+    command,
+    contents,
+    copy_package,
+    edit,
+    tar_gz,
+    write_files,
+)
 
 
 def stages_that_worked(output):
@@ -29,31 +39,36 @@ def stages_that_worked(output):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
+    """Behind a proxy, as on most university machines."""
     workspace = create_workspace(tmp_path_factory.mktemp("first") / "a work space")
     workspace.params.write_text(TINY_PARAMS)
-    return workspace.root, command(workspace.root, "sdc", "run")
+    with socket.socket() as proxy:  # it refuses every connection
+        proxy.bind(("127.0.0.1", 0))
+        address = "127.0.0.1:{1}".format(*proxy.getsockname())
+        proxies = {"http_proxy": f"http://{address}", "ALL_PROXY": f"socks5://{address}"}
+        env = {k: x for k, x in os.environ.items() if k.lower() != "no_proxy"} | proxies
+        return workspace.root, command(workspace.root, "sdc", "run", env=env)
 
 
 @pytest.fixture(scope="module")
 def server(first_run):
     """The first run started its own Prefect server. The others share this one."""
-    with prefect_server(Workspace(first_run[0])) as url:
-        yield url
+    with prefect_server(Workspace(first_run[0])) as server:
+        yield server
 
 
 @pytest.fixture
 def root(first_run, server, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_API_URL", server)
-    return shutil.copytree(first_run[0], tmp_path / "copy", symlinks=True)
+    """A copy as `cp -rL` makes it."""
+    monkeypatch.setenv("PREFECT_API_URL", server.url)
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", server.secret)
+    return shutil.copytree(first_run[0], tmp_path / "copy")
 
 
 @pytest.fixture
 def editable(tmp_path):
     """The package installed somewhere else, where a test may edit it, and how to run that copy."""
-    package = tmp_path / "install/sdc"
-    for name in ("flows", "models", "tasks"):
-        shutil.copytree(PACKAGE / name, package / name)
-    shutil.copy(PACKAGE / "__init__.py", package)
+    package = copy_package(tmp_path / "install")
     return package, {**os.environ, "PYTHONPATH": str(package.parent)}
 
 
@@ -83,7 +98,7 @@ def test_a_second_run_does_nothing_and_dvc_agrees(root):
     assert "Everything is up to date" in command(root, "sdc", "run")
     planned = command(root, "sdc", "run", "--dry-run", "--set", "experiments.tiny.train.epochs=7")
     assert "Would run: train@tiny, score@tiny, report." in planned
-    assert json.loads(command(root, "dvc", "status", "--json")) == {}
+    assert_dvc_is_content(root)
     assert "variants.SM-0.test.ft.mean" in command(root, "dvc", "metrics", "show")
 
 
@@ -99,16 +114,17 @@ def test_a_new_seed_trains_alone_and_going_back_trains_nothing(root):
     output = command(root, "sdc", "run", "--set", "experiments.tiny.train.seeds=[0,1,2]")
     assert "runs: 2 to train, 4 in the run store" in output
     output = command(root, "sdc", "run", "--set", "experiments.tiny.train.seeds=[0,1]")
-    assert stages_that_worked(output) == []
+    assert stages_that_worked(output) == ["report"]
     assert contents(root, "results") == before
 
 
-def test_editing_the_report_retrains_nothing(root, editable):
+def test_editing_comments_or_the_report_retrains_nothing(root, editable):
     package, env = editable
-    for file in ("tasks/report/page.css", "tasks/studies/mosaic/figures/plots.py"):
-        (package / file).write_text(
-            (package / file).read_text().replace("#ffa90e", "#ff0000") + "\n"
-        )
+    edit(package / "tasks/training/loop.py", "The training loop", "The one loop")
+    edit(package / "tasks/training/task.py", "# all that", "# everything that")
+    assert "Everything is up to date" in command(root, "sdc", "run", env=env)
+    for file in ("tasks/report/templates/page.css", "tasks/studies/mosaic/figures/__init__.py"):
+        edit(package / file, "#ffa90e", "#ff0000")
     output = command(root, "sdc", "run", "--set", "compute.cpus=1", env=env)
     assert stages_that_worked(output) == ["report"]
 
@@ -124,7 +140,9 @@ def test_editing_a_mechanism_retrains_and_a_run_that_fails_spares_the_others(roo
     assert "ER-2 (seed 1, lr 0.01, entropy_weight 0.003) failed: ValueError: oops" in output
     runs = pd.read_parquet(root / "results/tiny/runs.parquet")
     assert set(zip(runs.variant, runs.status, strict=True)) == {("SM-0", "ok"), ("ER-2", "failed")}
-    assert "runs: 2 to train, 2 in the run store" in command(root, "sdc", "run", env=env, status=1)
+    assert "so those runs will be trained again" in output
+    assert "runs: 2 to train, 2 in the run store" in command(root, "dvc", "repro", env=env)
+    assert "Would run: train@tiny" in command(root, "sdc", "run", "--dry-run", env=env)
 
 
 def test_a_truncated_shard_is_named_and_restored(root):
@@ -142,3 +160,70 @@ def test_a_corrupt_archive_leaves_earlier_results_as_they_were(root, tmp_path):
     output = command(root, "sdc", "run", "tiny", "--data", "../own", status=2)
     assert "own/cifar.tar.gz: corrupt or truncated" in output
     assert contents(root, "shards", "runs", "results", "report") == before
+
+
+@pytest.mark.parametrize(("words", "status"), [(["sdc", "run"], 2), (["dvc", "repro"], 255)])
+def test_an_edit_in_data_stops_the_run(root, words, status):
+    edit(file := root / "data/gaussians/distribution.json", '"deviation": 0.1', '"deviation": 0.5')
+    output = command(root, *words, status=status)
+    assert "data/gaussians/distribution.json: edited since we wrote it" in output
+    assert "Move it to inputs/gaussians/" in output
+    assert '"deviation": 0.5' in file.read_text()
+
+
+def test_the_users_files_in_any_other_output_are_kept_under_dvc_alone(root):
+    outputs = ("shards", "runs", "results", "report")
+    before = contents(root, *outputs)
+    names = ("shards/tiny/a", "runs/tiny/.b", "results/tiny/c", "results/tiny/details/d/e.partial")
+    own = {name: name.encode() for name in (*names, "report/notes.md", "report/tiny/test.csv")}
+    write_files(root, own)
+    shutil.rmtree(root / ".sdc")  # as in a clone, which has only dvc.lock to go by
+    output = command(root, "dvc", "repro")
+    [kept] = (root / "kept").iterdir()
+    assert contents(kept, ".") == {Path(name): content for name, content in own.items()}
+    assert all(f"It is now kept/{kept.name}/{name}." in output for name in own)
+    assert contents(root, *outputs) == before
+    assert_dvc_is_content(root)
+
+
+@pytest.mark.parametrize("words", [["sdc", "run"], ["dvc", "repro"]])
+def test_a_closed_terminal_leaves_the_last_report(root, start, words):
+    before = contents(root, "report")
+    (root / "results/notes.md").touch()
+    shutil.rmtree(root / ".sdc/report")
+    driver = start(root, "setsid", *words)
+    driver.wait_for(lambda: any(root.glob(".report.*")))
+    os.killpg(driver.process.pid, signal.SIGHUP)
+    assert driver.process.wait(timeout=100) != 0
+    assert_nothing_left(root)
+    assert contents(root, "report") == before
+
+
+def test_the_report_marks_the_results_that_a_run_left_behind(root):
+    block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0]
+    edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+    output = command(root, "sdc", "run", "twin", "--set", "experiments.tiny.train.epochs=7")
+    assert "runs: 0 to train" in output
+    notice = "tiny is out of date: train.epochs was 6 and is now 7."
+    assert notice in (root / "report/index.html").read_text()
+    overview = pd.read_csv(root / "report/overview.csv", index_col="experiment")["mass is"]
+    assert overview["tiny"] == "out of date" != overview["twin"]
+    with pytest.warns(UserWarning, match=notice):
+        sdc.load("tiny", workspace=root)
+
+
+def test_two_workers_listen_on_loopback_alone(root, start):
+    edits = (
+        "compute={workers: 2, cpus: 2}",
+        "experiments.tiny.train={variants: SM-0, seeds: 0, epochs: 40}",
+    )
+    driver, listening = start(root, "sdc", "run", *(f"--set={x}" for x in edits)), set()
+    while driver.process.poll() is None:
+        with suppress(psutil.Error):
+            for process in driver.descendants(""):
+                sockets = (x for x in process.net_connections() if x.status == "LISTEN")
+                listening |= {(process.name(), x.laddr.ip) for x in sockets}
+        time.sleep(0.3)
+    assert "runs: 1 to train" in driver.finish()
+    assert any("RayTrainW" in name for name, _ in listening)
+    assert [x for x in listening if not x[1].endswith(("127.0.0.1", "::1"))] == []

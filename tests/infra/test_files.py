@@ -10,7 +10,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from sdc.tasks.workspace import PACKAGE
+from sdc.tasks.core.fingerprint import PACKAGE
 from support import command
 
 INFRA = PACKAGE / "infra"
@@ -31,6 +31,9 @@ def test_compose_binds_to_loopback_and_needs_a_token():
         "127.0.0.1"
     }
     assert services["ray-worker"]["environment"]["RAY_AUTH_MODE"] == "token"
+    server, client = (services[x]["environment"] for x in ("prefect", "ray-head"))
+    assert server["PREFECT_SERVER_API_AUTH_STRING"] == client["PREFECT_API_AUTH_STRING"] == "sdc:x"
+    assert "*" not in server["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"]
     assert "volumes" not in services["ray-worker"]
 
 

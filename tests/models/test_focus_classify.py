@@ -8,7 +8,7 @@ from sdc.models.mosaic import focus_classify
 from sdc.models.mosaic.focus_classify import Architecture, Mosaics
 from sdc.models.mosaic.losses import entropy_loss, hard_loss, soft_loss, warm_loss
 from sdc.models.mosaic.networks import Layers
-from sdc.tasks.studies.mosaic.training.variants import METHODS
+from sdc.tasks.studies.mosaic.training.methods import METHODS
 
 POINTS, IMAGES = (2,), (3, 9, 6)
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import sdc
 from sdc.models.pooling.aggregators import NetVLAD
 from sdc.models.pooling.poolings import POOLINGS, region_weights
-from sdc.tasks.studies.pooling.scoring.scores import Similarity
+from sdc.tasks.studies.pooling.scoring import Similarity
 from support import code_blocks
 
 seeds = st.integers(0, 10_000)

@@ -1,5 +1,6 @@
 """Join a split's captions, objects and image files into pictures, and count what is unusable."""
 
+import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,8 +8,9 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import Any, NamedTuple
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..entries import UNSPLIT, Entry, Files
+from ..split import held_out_first
 from ..text import Words, tokenise
 from .document import Document, Image, read_document
 
@@ -162,3 +164,20 @@ def _things(document: Document, images: dict[str, Image], faults: Faults) -> dic
         cause = f"{overhanging:,} boxes reach well past their pictures"
         raise InputError(f"{document.place}: {cause}. {rule}, not two corners.")
     return things
+
+
+def without_repeats(corpus: Corpus) -> dict[str, list[Picture]]:
+    """The more held-out split keeps an image that two have."""
+    names = Counter(x.entry.parts[-1] for split in corpus.splits.values() for x in split)
+    seen, kept = set(), {split: [] for split in held_out_first(corpus.splits)}
+    for split, own in kept.items():
+        for picture in corpus.splits[split]:
+            name = identity = picture.entry.parts[-1]
+            if names[name] > 1:  # each folder may have its own 0001.jpg
+                identity = hashlib.sha256(picture.entry.file.read_bytes()).hexdigest()
+            if identity in seen:
+                corpus.faults["repeat(s) of an image, left out"] += 1
+            else:
+                seen.add(identity)
+                own.append(picture)
+    return kept

@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-from ...datasets.formats import Format
-from ...datasets.settings import SplitSettings
-from ...settings import Count, Limits, ScoreSettings, SettingError, TrainSettings, Width, method_of
+from ...core.settings import (
+    Count,
+    Limits,
+    SettingError,
+    TrainSettings,
+    Width,
+    method_of,
+)
+from ...datasets.settings import Format, PictureInfo, SplitSettings
 
 VARIANTS = ("CapsNet", "AA-Caps", "CapsNet-flat", "CNN")
 FIELD, STRIDE = 17, 2  # pixels that a place sees, and between places
@@ -47,4 +53,6 @@ class Train(TrainSettings):
         self.check_variants(VARIANTS)
 
 
-Score = ScoreSettings
+@dataclass(frozen=True, kw_only=True)
+class Info(PictureInfo):
+    picture: tuple[int, int, int]  # height, width and channels

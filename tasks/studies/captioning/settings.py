@@ -1,11 +1,11 @@
 """The captioning study's settings. docs/captioning.md describes each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from ...datasets.settings import PictureSettings, check_input_file
-from ...plugins.registry import NAME
-from ...settings import (
+from ...core.plugins import NAME
+from ...core.settings import (
     Count,
     Limits,
     NonNegative,
@@ -17,6 +17,7 @@ from ...settings import (
     Width,
     method_of,
 )
+from ...datasets.settings import FeatureInfo, PictureSettings, check_input_file
 
 METHODS = ("SM", "ER", "SpMax", "SSM", "Ent15", "Uniform")
 CLOSED = "-closed"  # the first state is learned, so all that the model sees passes the attention
@@ -70,3 +71,17 @@ class Train(TrainSettings):
 class Score(ScoreSettings):
     beam: Annotated[int, Limits(ge=1, le=32)] = 3  # 1 is greedy decoding
     max_words: Annotated[int, Limits(ge=1, le=100)] = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info(FeatureInfo):
+    """`classes` are the words. A concept is a set of categories that some phrase may mean."""
+
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "source_images")
+
+    vocabulary: int  # how many of the words a model knows
+    categories: Sequence[str]
+    concepts: Sequence[Sequence[int]]
+    phrases: Mapping[str, int]  # -> a concept, or -1
+    source_images: int
+    centre_prior: Sequence[float]  # the mean evidence of the training words

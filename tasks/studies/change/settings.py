@@ -1,13 +1,13 @@
 """The change study's settings. docs/change.md describes each."""
 
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
-from ...datasets.settings import PictureSettings
-from ...errors import InputError
-from ...settings import (
+from ...core.errors import InputError
+from ...core.settings import (
     Count,
     Limits,
     NonNegative,
@@ -19,6 +19,7 @@ from ...settings import (
     TrainSettings,
     Width,
 )
+from ...datasets.settings import FeatureInfo, PictureSettings
 
 VARIANTS = ("TAB", "TAB-unsupervised", "MHSA", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
 UNSUPERVISED = ("TAB-unsupervised", "MHSA")
@@ -73,3 +74,15 @@ class Score(ScoreSettings):
             raise InputError("score.meteor needs Java, and there is no `java` on PATH.")
         if self.bertscore and not find_spec("bert_score"):
             raise InputError("score.bertscore needs an extra: pip install 'sdc-bench[bertscore]'")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info(FeatureInfo):
+    """`classes` are the words."""
+
+    vocabulary: int  # how many of the words a model knows
+    max_words: int
+    kinds: Sequence[str]  # of change
+    kind_phrases: Mapping[str, int]
+    objects: Sequence[str]
+    boxed_pairs: Mapping[str, int]  # in each split

@@ -1,18 +1,18 @@
 """The mosaic study's `data` and `train` settings. docs/settings.md describes each."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
-from ...datasets.formats import Format
-from ...errors import unknown
-from ...plugins.registry import NAME
-from ...settings import (
+from ...core.errors import unknown
+from ...core.plugins import NAME
+from ...core.settings import (
     Count,
+    DataInfo,
     DataSettings,
     Limits,
     Natural,
     NonNegative,
-    ScoreSettings,
     SettingError,
     Several,
     Share,
@@ -20,6 +20,7 @@ from ...settings import (
     TrainSettings,
     method_of,
 )
+from ...datasets.settings import Format
 
 METHODS = (
     *("SM", "ER", "SpMax", "SSM", "HA"),  # the paper's
@@ -104,10 +105,34 @@ class Train(TrainSettings):
         return self.SEARCHED if split_variant(variant)[0] == "ER" else ("lr",)
 
 
-Score = ScoreSettings
-
-
 def split_variant(variant: str) -> tuple[str, int]:
     """'SM-2' -> ('SM', 2): the method, and the layer at which it averages, by default 0."""
     method, _, layer = variant.partition("-")
     return method, int(layer or 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info(DataInfo):
+    """`classes` are those of the foreground."""
+
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "source", "images", "source_images")
+
+    source: str
+    background_classes: int
+    segments: int
+    segment_shape: Sequence[int]
+    mean: Sequence[float]  # of each channel, in training
+    std: Sequence[float]
+    # Of points, each [classes, dimensions]:
+    foreground_means: Sequence[Sequence[float]] = ()
+    background_means: Sequence[Sequence[float]] = ()
+    foreground_widths: Sequence[Sequence[float]] = ()
+    background_widths: Sequence[Sequence[float]] = ()
+    deviation: float = 0.0
+    # Of images:
+    pools: Mapping[str, str] = field(default_factory=dict)  # the table of each split's images
+    images: Mapping[str, int] = field(default_factory=dict)  # in each split
+    source_images: int = 0
+
+    def tables_of(self, split: str) -> tuple[str, ...]:
+        return (self.pools["test"],) if self.pools and split == "test" else ()

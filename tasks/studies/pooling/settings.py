@@ -1,24 +1,25 @@
 """The pooling study's settings. docs/pooling.md describes each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from ...datasets.settings import PictureSettings
-from ...settings import (
+from ...core.settings import (
     Count,
     Limits,
     NonNegative,
     Positive,
-    ScoreSettings,
     SettingError,
     Switch,
     TrainSettings,
     Width,
     method_of,
 )
+from ...datasets.settings import FeatureInfo, PictureInfo, PictureSettings
 
 PLAIN = {"Attention": "Average", "Att-NetBoW": "NetBoW", "Att-NetVLAD": "NetVLAD"}
 VARIANTS = tuple(name for pair in PLAIN.items() for name in reversed(pair))
+BACKBONE = "backbone"  # the table that holds its weights, for fine-tuning
 
 Words = Annotated[int, Limits(ge=2, le=16384)]
 
@@ -53,4 +54,7 @@ class Train(TrainSettings):
         self.check_variants(VARIANTS)
 
 
-Score = ScoreSettings
+@dataclass(frozen=True, kw_only=True)
+class Info(FeatureInfo, PictureInfo):
+    parts: Sequence[str]
+    backbone: Mapping[str, Any] | None  # enough to build it again, if it is to be fine-tuned

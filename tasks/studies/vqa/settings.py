@@ -1,16 +1,16 @@
 """The VQA study's settings. docs/vqa.md describes each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
-from ...datasets.settings import SplitSettings, check_input_file
-from ...errors import InputError
-from ...plugins.registry import NAME
-from ...settings import (
+from ...core.errors import InputError
+from ...core.plugins import NAME
+from ...core.settings import (
     Count,
+    DataInfo,
     Limits,
-    ScoreSettings,
     SettingError,
     Switch,
     Text,
@@ -18,12 +18,14 @@ from ...settings import (
     Width,
     method_of,
 )
+from ...datasets.settings import SplitSettings, check_input_file
 
 ENCODERS, HEADS = ("GCN", "GAT"), ("fusion", "aligned", "bidirectional")
 CONTROLS = ("question-only", "scene-only")
 MODELS = tuple(f"{encoder}-{head}" for encoder in ENCODERS for head in HEADS)
 MECHANISMS = ("SpMax", "SSM", "Ent15", "Uniform")  # as a prefix; without one it is softmax
 MOST_GENERATED = 2_000_000
+OBJECTS, RELATIONS, VECTORS = "objects", "relations", "vectors"  # the tables beside the splits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,4 +76,19 @@ class Train(TrainSettings):
         self.check_variants([*MODELS, *CONTROLS, *attending], pluggable=True)
 
 
-Score = ScoreSettings
+@dataclass(frozen=True, kw_only=True)
+class Info(DataInfo):
+    """`classes` are the answers."""
+
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "scenes")
+
+    words: Sequence[str]
+    relations: Sequence[str]
+    kinds: Sequence[str]  # of question
+    known: dict[str, int]  # how many of the words, answers and relations training has
+    vector_width: int | None  # if words start from stored vectors
+    scenes: Mapping[str, int]  # in each split
+
+
+def head_of(variant: str) -> str:
+    return variant if variant in CONTROLS else variant.rpartition("-")[2]

@@ -4,10 +4,10 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from sdc.tasks.core.settings import SettingError
+from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.datasets.backbone import Backbone
-from sdc.tasks.settings import SettingError
-from sdc.tasks.shard.job import ShardJob
-from sdc.tasks.workspace import Workspace
+from sdc.tasks.datasets.shard_writer import ShardJob
 from support import Notes, random_pictures
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import folder, picture
 from sdc.tasks.datasets.folder import read_folder
 from sdc.tasks.datasets.picture import read_picture
-from sdc.tasks.errors import InputError
 from support import make_experiment, make_shards, random_pictures, write_files
 
 seeds = itertools.count()
@@ -90,7 +90,7 @@ def test_labels_go_by_name_though_a_split_lacks_a_class(tmp_path):
     assert counts == {"train": [7, 7, 6], "validation": [1, 1, 2], "test": [4, 2, 2]}
     bees = [read_picture(tmp_path / f"data/own/TEST/Bee/{x}.png", 4) for x in (0, 1)]
     assert np.array_equal(pools["test"]["image"][pools["test"]["label"] == 0], bees)
-    assert shards.info["notes"] == [
+    assert shards.info.notes == [
         "Left out 1 image(s) that repeat another, pixel for pixel.",
         "The test set lacks ant, so some training images were moved there.",
     ]

@@ -7,10 +7,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import cifar, collect
 from sdc.tasks.datasets.images import split_images
 from sdc.tasks.datasets.read import read_dataset
-from sdc.tasks.errors import InputError
 from support import (
     cifar10_files,
     cifar_records,

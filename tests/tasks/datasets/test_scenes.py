@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdc.tasks.datasets.scenes import BACKGROUND, draw_scene, random_scene
-from sdc.tasks.download.captioned_scenes import caption, write_captioned_scenes
+from sdc.tasks.datasets.sources.captioned_scenes import caption, write_captioned_scenes
 
 
 @pytest.mark.parametrize("seed", range(10))

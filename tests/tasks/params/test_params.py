@@ -1,11 +1,11 @@
 import pytest
 
 from sdc.flows.new_workspace import default_params
-from sdc.tasks.download.sources import SOURCES
-from sdc.tasks.errors import InputError
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.workspace import Workspace
+from sdc.tasks.datasets.sources import SOURCES
 from sdc.tasks.params.load import load_params, prepare_params
 from sdc.tasks.params.presets import load_presets
-from sdc.tasks.workspace import Workspace
 from support import TINY_PARAMS, write_files
 
 TRAIN = "experiments.tiny.train"

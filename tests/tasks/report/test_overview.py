@@ -2,8 +2,9 @@ from types import SimpleNamespace
 
 import pandas as pd
 
+from sdc.tasks.core.study import Study
+from sdc.tasks.metrics.intervals import summarise
 from sdc.tasks.report import overview
-from sdc.tasks.score.summary import summarise
 
 
 def results(name, masses):
@@ -21,7 +22,9 @@ def results(name, masses):
         name=name,
         cases={},
         contenders=["A", "B"],
-        about={"study": "mosaic"},
+        study=Study("mosaic"),
+        changes=(),
+        rescored=False,
         runs=runs,
         summary=summary,
         label=str,

@@ -3,30 +3,40 @@ import dataclasses
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from urllib.parse import unquote
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from sdc.tasks.core.results import Results
+from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.report.export import as_csv, as_latex
-from sdc.tasks.report.findings import headline, verdict
+from sdc.tasks.report.findings import verdict
 from sdc.tasks.report.look import in_percent
-from sdc.tasks.report.stage import report
-from sdc.tasks.report.tables import Table, results_table
-from sdc.tasks.score.results import Results
+from sdc.tasks.report.parts import Table
+from sdc.tasks.report.study import headline
+from sdc.tasks.report.tables import results_table
 from sdc.tasks.studies.mosaic.figures import describe, published
-from sdc.tasks.workspace import Workspace
-from support import make_experiment, score_here, train_here, write_files
+from support import make_experiment, report_here, score_here, train_here, write_files
 
 ODD_CLASSES = ["<script>$\\bad{$", "=1+1", "a_b%"]
+POINTS = {"background_classes": 7, "segments": 9, "segment_shape": [2], "mean": [0], "std": [1]}
+EXPERIMENTS = {
+    "points": make_experiment("odd", {"segments": 2}, variants=["SM-0", "Oracle-1"], seeds=[0, 1]),
+    "images": make_experiment("digits", {"segments": [5], "test_seen": 30}, {"examples": 0}),
+    "diverged": make_experiment(data={"noise": [0.1, 0.2]}, lr=1e30),
+}
+NAMED = {name: replace(x, name=name) for name, x in EXPERIMENTS.items()}
 
 
 def made_up(about=None, **variants):
     """Results with these (accuracy, FT) means, and intervals of ±2 points."""
-    results = Results(None)
+    results = Results(Path())
 
     def entry(accuracy, ft):
         means = {"accuracy": accuracy, "ft": ft, "ft_chance": 1 / 9}
@@ -42,7 +52,7 @@ def made_up(about=None, **variants):
 def about_preset(name, info):
     block = load_presets()[name].experiment
     experiment = parse_params({"sources": {}, "experiments": {"x": block}}).experiments["x"]
-    return json.loads(json.dumps({**dataclasses.asdict(experiment), "info": info}))
+    return json.loads(json.dumps({**dataclasses.asdict(experiment), "info": POINTS | info}))
 
 
 @pytest.fixture(scope="module")
@@ -51,18 +61,10 @@ def page_path(tmp_path_factory):
     means = {"foreground": {x: [n] for n, x in enumerate(ODD_CLASSES)}, "background": {"c": [4]}}
     odd = json.dumps({"version": 1, "name": "odd", "deviation": 0.5, **means})
     write_files(workspace.source("odd"), {"distribution.json": odd.encode()})
-    experiments = {
-        "points": make_experiment(
-            "odd", {"segments": 2}, variants=["SM-0", "Oracle-1"], seeds=[0, 1]
-        ),
-        "images": make_experiment("digits", {"segments": [5], "test_seen": 30}, {"examples": 0}),
-        "diverged": make_experiment(data={"noise": [0.1, 0.2]}, lr=1e30),
-    }
-    for name, experiment in experiments.items():
-        experiment = dataclasses.replace(experiment, name=name)
+    for experiment in NAMED.values():
         train_here(workspace.root, experiment)
         score_here(workspace.root, experiment)
-    report(workspace, [*experiments, "never-run"])
+    report_here(workspace.root, *NAMED.values(), replace(NAMED["points"], name="never-run"))
     return workspace.report
 
 
@@ -145,7 +147,7 @@ def test_a_section_is_drawn_again_only_if_its_results_change(page_path, tmp_path
     kept.write_text("as drawn before")
     about = workspace.results("diverged") / "details/noise=0.1/details/experiment.json"
     about.write_text(about.read_text().replace("Gaussians", "other points"))
-    report(workspace, ["points", "diverged"])
+    report_here(workspace.root, NAMED["points"], NAMED["diverged"])
     assert all(text in workspace.report.read_text() for text in ("as drawn before", "other points"))
     assert not (workspace.report.parent / "images").exists()
 
@@ -208,7 +210,10 @@ def test_published_figures_stand_only_beside_the_same_protocol():
 
 def test_a_sample_of_cifar_is_never_set_beside_the_paper():
     info = {"source": "CIFAR-10", "classes": ["airplane", "automobile", "bird"], "segments": 9}
-    about = about_preset("cifar-paper", {**info, "images": {"test": 1}, "source_images": 60_000})
+    about = about_preset(
+        "cifar-paper",
+        {**info, "pools": {"test": "x"}, "images": {"test": 1}, "source_images": 60_000},
+    )
     about["examples"] = {"train": 1, "test": 1}
     assert published(made_up(about)).split == "test_seen"
     assert "not comparable" not in describe(made_up(about))[0]

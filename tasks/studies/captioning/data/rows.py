@@ -15,10 +15,10 @@ import numpy as np
 from .....models.shared.words import PAD
 from ....datasets.coco.annotations import Corpus, Picture
 from ....datasets.coco.masks import read_mask
-from ....datasets.padding import pad
+from ....datasets.evidence import evidence_from_boxes, evidence_from_mask
+from ....datasets.shard_writer import pad
+from ....datasets.shards import Columns
 from ....datasets.text import Lexicon, Phrases
-from ....maps.evidence import evidence_from_boxes, evidence_from_mask
-from ....shard.reader import Columns
 from .words import Links
 
 

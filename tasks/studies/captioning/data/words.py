@@ -1,18 +1,17 @@
 """The word table: which categories a word or a phrase may mean."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ....core.errors import InputError, unknown
+from ....core.files import read_limited
+from ....datasets.tables import SEPARATORS, open_table
 from ....datasets.text import tokenise
-from ....errors import InputError, unknown
-from ....files import read_limited
 
 PAPERS_TABLE = Path(__file__).with_name("words.csv")
-SEPARATORS = ",;\t|"
 MAX_BYTES = 2**20
 
 
@@ -60,17 +59,16 @@ def _read_rows(table: Path) -> list[_Row]:
         lines = read_limited(table, MAX_BYTES).decode("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError as error:
         raise InputError(f"{table}: is not UTF-8, at byte {error.start}. Save it so.") from error
-    start, separator, header = _find_header(lines, table)
+    found = open_table(lines, table, _is_header, "the columns category and words, once each")
+    header, rows = [*map(_plain, found.header)], []
     category, first = header.index("category"), header.index("words")
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    rows = []
-    for cells in reader:
-        line, names = start + reader.line_num, header + [""] * len(cells)
+    for line, cells in found.rows:
+        names = header + [""] * len(cells)
         if not any(map(_plain, cells)) or list(map(_plain, cells)) == header:
             continue
-        if len(cells) <= category or not _plain(cells[category]):
+        if not _plain(cells[category]):
             raise InputError(f"{table}, line {line}: has no category.")
-        if any("\n" in cell.strip() for cell in cells):
+        if any("\n" in cell for cell in cells):
             raise InputError(f"{table}, line {line}: a cell spans lines. Is a quote left open?")
         # The words are in their own column, or run on into the columns that have no name.
         own = [x for n, x in enumerate(cells) if n == first or (n > first and not names[n])]
@@ -79,12 +77,6 @@ def _read_rows(table: Path) -> list[_Row]:
     return rows
 
 
-def _find_header(lines: list[str], table: Path) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines, start=1):
-        for separator in SEPARATORS:
-            header = list(map(_plain, line.split(separator)))
-            if header.count("category") == header.count("words") == 1:
-                return number, separator, header
-    raise InputError(
-        f"{table}: no line is a header with the columns category and words, once each."
-    )
+def _is_header(cells: list[str]) -> bool:
+    names = [*map(_plain, cells)]
+    return names.count("category") == names.count("words") == 1

@@ -1,18 +1,97 @@
 """The captioning study's part of the report."""
 
+import math
+from typing import Any
+
+from ....core.results import Results
+from ....core.settings import method_of
+from ....report.leads import against_rivals
+from ....report.parts import Published
+from ....report.study import Figures
+from ..settings import CLOSED, Info
 from .plots import panels
 from .tables import exhibits
-from .text import describe, drawing_key, published
 
-__all__ = [
-    "SPARSITY_METRICS",
-    "TEST_SPLITS",
-    "describe",
-    "drawing_key",
-    "exhibits",
-    "panels",
-    "published",
-]
+COCO_IMAGES = 123_287
+PAPER = {"cosine": 0.539}
 
-SPARSITY_METRICS = ("dist", "entropy", "spread")
-TEST_SPLITS = {"test": "On the test set"}
+
+def headline(results: Results[Info]) -> str:
+    """Of the first variant, whether or not it does best."""
+    scored = [x for x in results.contenders if not math.isnan(results.mean(x, "mass"))]
+    variant = (scored or results.contenders)[0]
+    own, constant = results.mean(variant, "cider_d"), results.conclusions["constant"]["cider_d"]
+    quality = f"a CIDEr-D of {100 * own:.1f}, and the best constant caption {100 * constant:.1f}."
+    if not scored:
+        return (
+            "No word could be scored: no generated caption names a category that its picture "
+            f"holds. {variant} has {quality}"
+        )
+    mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
+    return (
+        f"When {variant} names an object, {mass:.1%} of its attention is on it; flat attention has "
+        f"{flat:.1%} and the centre prior {centre:.1%}. {against_rivals(results, variant)} "
+        f"Its captions have {quality}"
+    )
+
+
+def describe(results: Results[Info]) -> list[str]:
+    return [_measure(results.about), _data(results), _models(results.about)]
+
+
+def published(results: Results[Info]) -> Published | None:
+    data, info = results.about["data"], results.info
+    whole = info.source_images > 0.99 * COCO_IMAGES and not (data["train"] or data["test"])
+    vgg = "vgg19" in (data["backbone"] or "") and data["weights"] != "random"
+    if not (whole and vgg and info.grid == [14, 14] and data["words"] is None):
+        return None
+    note = (
+        "“Paper” is from Pandey, Vashisht and Ramaswamy (2022), with their own training. They also "
+        "give cosines of 42.9 for top-20 and 24 for random-20, and a BLEU-4 of 24.2."
+    )
+    return Published(note=note, split="test", values={"SM": PAPER})
+
+
+def _measure(about: dict[str, Any]) -> str:
+    beam, table = about["score"]["beam"], about["data"]["words"]
+    table = table or "the table of Pandey, Vashisht and Ramaswamy (2022)"
+    return (
+        f"FT, mass and cosine are over the words of generated captions (beam of {beam}) that "
+        f"{table} links to a category. A word's evidence is the boxes of those categories. "
+        "Accuracy is the share of such words in the reference captions that the model, given the "
+        "words before, predicts itself or by another word of the category."
+    )
+
+
+def _data(results: Results[Info]) -> str:
+    info, data, examples = results.info, results.about["data"], results.about["examples"]
+    source = "convolutions trained with the model"
+    if data["backbone"]:
+        weights = {"hub": "pretrained weights", "random": "random weights"}.get(data["weights"])
+        source = f"a frozen {data['backbone']} with {weights or data['weights']}"
+    text = (
+        f"There are {examples['train']:,} training and {examples['test']:,} test images, of the "
+        f"{info.source_images:,} that this data has. Each is stretched to {data['image_size']} "
+        f"pixels and seen as {info.grid[0]}×{info.grid[1]} cells, through {source}."
+    )
+    return " ".join([text, *info.notes])
+
+
+def _models(about: dict[str, Any]) -> str:
+    methods = {method_of(name): x["about"] for name, x in about["variants"].items()}
+    text = "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
+    text += "The model is Show, Attend and Tell. Its first state comes from the mean feature, "
+    text += "which is a path around the attention."
+    if any(name.endswith(CLOSED) for name in about["variants"]):
+        text += f" In a variant marked {CLOSED}, that state is learned instead."
+    return text
+
+
+FIGURES = Figures(
+    headline=headline,
+    describe=describe,
+    published=published,
+    exhibits=exhibits,
+    panels=panels,
+    drawing_key=lambda info: "The evidence is that of the word which the model says by itself.",
+)

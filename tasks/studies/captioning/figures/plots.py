@@ -5,18 +5,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ....core.results import Results
+from ....metrics.rivals import BASELINES, RIVALS
 from ....report.look import GREY, HALF, INK, WIDE, in_percent, mark_style, shorten
 from ....report.parts import Panel
 from ....report.tables import title_of
-from ....score.baselines import RIVALS
-from ....score.results import Results
-from ..names import BASELINES
-from .groups import by_seed, scored_words
+from ..settings import Info
+from .tables import by_seed, scored_words
 
 CATEGORIES_SHOWN = 12
 
 
-def panels(results: Results) -> list[Panel]:
+def panels(results: Results[Info]) -> list[Panel]:
     words = scored_words(results)
     if words.empty:
         return []
@@ -30,7 +30,7 @@ def panels(results: Results) -> list[Panel]:
     ]
 
 
-def _leads(results: Results) -> Panel:
+def _leads(results: Results[Info]) -> Panel:
     leads = results.conclusions["leads"]
     variants = list(leads["flat"])
     figure = Figure((WIDE, len(RIVALS) * (0.55 + 0.26 * len(variants)) + 0.3))
@@ -65,7 +65,7 @@ def _draw_lead(axes: Axes, place: int, lead: dict) -> None:
 
 
 def _by_group(
-    results: Results, words: pd.DataFrame, key: str, names: list[str], note: str
+    results: Results[Info], words: pd.DataFrame, key: str, names: list[str], note: str
 ) -> Panel:
     figure = Figure((HALF, 3.9))
     axes, runs = figure.subplots(), by_seed(words, key)

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
+from ....core.results import Detail, Results
 from ....datasets.text import TOKENISER
+from ....metrics.rivals import BASELINES
 from ....report.leads import lead_exhibits
-from ....report.parts import Exhibit
+from ....report.parts import Exhibit, Table
 from ....report.tables import (
     ABSENT,
-    Table,
     estimates_by_variant,
     format_value,
     results_table,
     title_of,
     titled_table,
 )
-from ....score.results import Results
-from ..names import BASELINES
-from .groups import by_seed, scored_words
+from ..settings import Info
 
 QUALITY = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "cider_d")
+SIZES = {"under 5%": 0.05, "5 to 25%": 0.25, "over 25%": np.inf}  # of the picture
 
 
-def exhibits(results: Results) -> list[Exhibit]:
+def exhibits(results: Results[Info]) -> list[Exhibit]:
     words = scored_words(results)
     found = [_quality(results), _on_references(results)]
     if len(words):
@@ -33,7 +34,7 @@ def exhibits(results: Results) -> list[Exhibit]:
     return found
 
 
-def _baselines(results: Results) -> Exhibit:
+def _baselines(results: Results[Info]) -> Exhibit:
     """The metric is the paper's, the cosine. The figure and the folded tables have the others."""
     titles = ("its own", "flat", "centre prior", "other image", "top-20", "random-20")
     metrics = ("cosine", *(f"{x}_cosine" for x in BASELINES))
@@ -48,7 +49,7 @@ def _baselines(results: Results) -> Exhibit:
     return Exhibit(title="Beside the baselines", note=note, table=table)
 
 
-def _quality(results: Results) -> Exhibit:
+def _quality(results: Results[Info]) -> Exhibit:
     constant = results.conclusions["constant"]
     header, rows = results_table(results, "test", (*QUALITY, "unmatched_rate"))
     human = results.mean(results.scored_variants[0], "reference_unmatched_rate")
@@ -63,7 +64,7 @@ def _quality(results: Results) -> Exhibit:
     return Exhibit(title="Caption quality", note=note, table=Table(header, rows))
 
 
-def _on_references(results: Results) -> Exhibit:
+def _on_references(results: Results[Info]) -> Exhibit:
     metrics = ("ft", "ft_chance", "mass", "cosine", "cosine_chance")
     return Exhibit(
         title="On the reference captions",
@@ -73,7 +74,7 @@ def _on_references(results: Results) -> Exhibit:
     )
 
 
-def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:
+def _by_group(results: Results[Info], words: pd.DataFrame) -> Iterator[Exhibit]:
     columns = ("ft", "mass", "flat_mass", "centre_mass", "cosine", "flat_cosine")
     titles = ["FT", "mass", "flat mass", "centre mass", "cosine", "flat cosine"]
     note = (
@@ -93,7 +94,7 @@ def _by_group(results: Results, words: pd.DataFrame) -> Iterator[Exhibit]:
         yield Exhibit(title=f"By {key}", note=note, table=table, folded=True)
 
 
-def _on_masks(results: Results, words: pd.DataFrame) -> Exhibit:
+def _on_masks(results: Results[Info], words: pd.DataFrame) -> Exhibit:
     names = ("ft", "mass", "ft_chance", "cosine")
     header = [f"{kind} {title_of(x)}" for kind in ("mask", "box") for x in names]
     rows = estimates_by_variant(
@@ -105,3 +106,16 @@ def _on_masks(results: Results, words: pd.DataFrame) -> Exhibit:
         table=Table(["variant", "words", *header], rows),
         folded=True,
     )
+
+
+def scored_words(results: Results[Info]) -> pd.DataFrame:
+    if not results.has(Detail.WORDS):
+        return pd.DataFrame()
+    words = results.detail(Detail.WORDS).dropna(subset="ft")
+    return words.assign(size=pd.cut(words["size"], [0, *SIZES.values()], labels=[*SIZES]))
+
+
+def by_seed(words: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """Each run's means in each group, and the count of its `words` there."""
+    groups = words.groupby([*keys, "variant", "seed"], observed=True)
+    return groups.mean(numeric_only=True).assign(words=groups.size()).reset_index()

@@ -1,7 +1,149 @@
-"""Let a model write captions, and score them and the attention behind their words."""
+"""One run's scores. Attention is scored on its own captions, and accuracy on the references."""
 
-from .conclusions import conclude
-from .examples import answer, draw
-from .scores import OWN_METRICS, measure
+from collections import defaultdict
+from typing import Any, NamedTuple
 
-__all__ = ["OWN_METRICS", "answer", "conclude", "draw", "measure"]
+import numpy as np
+import pandas as pd
+import torch
+
+from ....core.results import Detail
+from ....datasets.shards import Columns, Shards
+from ....datasets.text import Words, spell
+from ....metrics.captions import CAPTION_METRICS, score_captions
+from ....metrics.constant_caption import best_constant_caption
+from ....metrics.measures import LOCALISATION, score_queries
+from ....metrics.rivals import (
+    BASELINES,
+    COMPARED,
+    leads_over_rivals,
+    score_borrowed,
+    score_top,
+)
+from ....scoring.parts import RunScores, Tables, TrainedModel
+from ....scoring.splits import score_split, summarise_queries
+from ....scoring.study import Scoring
+from ....training.feed import in_order
+from ..settings import Info
+from .examples import Said, answer, draw, linked_boxes, say, strips
+
+TRAIN_IMAGES = 500  # the training split is scored on so many
+
+_BY_WORD = (
+    *(f"{baseline}_{metric}" for baseline in BASELINES for metric in COMPARED),
+    *(f"mask_{metric}" for metric in LOCALISATION),
+)
+_OF_REFERENCES = (*LOCALISATION, "unmatched_rate")
+OWN_METRICS = (
+    *("unmatched_rate", *CAPTION_METRICS, *_BY_WORD),
+    *(f"reference_{metric}" for metric in _OF_REFERENCES),
+)
+
+
+class Written(NamedTuple):
+    images: list[str]  # the data's own ids
+    captions: list[Words]
+    references: list[list[Words]]
+    words: Columns  # a row for each linked word
+
+
+def measure(trained: TrainedModel[Info]) -> RunScores:
+    metrics, maps, tables = {}, pd.DataFrame(), {}
+    for split in trained.shards.splits:
+        limit = TRAIN_IMAGES if split == "train" else None
+        forced = score_split(trained.model, trained.task, trained.shards, split, 0, limit).means()
+        written = _write(trained, split, limit)
+        words = _score_words(written.words, trained.shards.info)
+        own = summarise_queries(words) | {x: words[x].mean() for x in _BY_WORD if x in words}
+        for counted in (forced, own):
+            counted["unmatched_rate"] = counted["excluded"] / (counted["n"] or np.nan)
+        metrics[split] = forced | own | {f"reference_{x}": forced[x] for x in _OF_REFERENCES}
+        metrics[split] |= score_captions(written.captions, written.references)
+        if split == "test":
+            maps, tables = _tables(trained, written, words)
+    return RunScores(metrics, maps, tables)
+
+
+def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Written:
+    model, task, shards, settings, _ = trained
+    written, parts = Written([], [], [], {}), defaultdict(list)
+    for rows in in_order(shards, split, task.evaluation_batch_size, limit):
+        batch = task.collate(split, rows)
+        said = say(model, batch, shards.info, settings.beam, settings.max_words)
+        maps = {"attention": said.output.attention, "evidence": said.evidence}
+        if "masks" in rows:
+            masks = torch.tensor(rows["masks"], device=said.links.device)
+            maps["mask"] = batch.evidence._replace(maps=masks).evidence(said.links)
+        for name, column in _linked_words(said, maps, rows, shards.info).items():
+            parts[name].append(column + len(written.images) if name == "id" else column)
+        written.images.extend(rows["id"].tolist())
+        written.captions.extend(said.captions)
+        written.references.extend(spell(row, shards.info.classes) for row in rows["words"])
+    return written._replace(words={name: np.concatenate(x) for name, x in parts.items()})
+
+
+def _linked_words(said: Said, maps: dict[str, torch.Tensor], rows: Columns, info: Info) -> Columns:
+    linked = said.links >= 0
+    columns = {"prediction": said.words, "concept": said.links, **maps}
+    words = {name: x[linked].cpu().numpy() for name, x in columns.items()}
+    words["id"], words["query"] = linked.nonzero().cpu().numpy().T
+    if "boxes" in rows:  # a word takes the category and the size of its largest box
+        areas = rows["boxes"][words["id"], :, 2:].prod(-1)
+        categories = rows["categories"][words["id"]]
+        for area, own, concept in zip(areas, categories, words["concept"], strict=True):
+            area[~linked_boxes(own, concept, info)] = -1
+        found, largest = areas.max(-1) >= 0, areas.argmax(-1)
+        words["size"] = np.where(found, areas.max(-1), np.nan)
+        words["category"] = np.where(found, categories[np.arange(len(areas)), largest], -1)
+    return words
+
+
+def _score_words(words: Columns, info: Info) -> pd.DataFrame:
+    attention, evidence = words["attention"], words["evidence"]
+    flat, centre = np.ones_like(attention), np.broadcast_to(info.centre_prior, attention.shape)
+    baselines = {
+        "flat": score_queries(flat, evidence),
+        "centre": score_queries(centre, evidence),
+        "other": score_borrowed(attention, evidence, words["id"], words["concept"]),
+        "top20": score_top(attention, evidence),
+        "random20": score_top(flat, evidence),
+    }
+    scores = {name: words[name] for name in ("id", "query", "size") if name in words}
+    scores["word"] = np.array(info.classes, object)[words["prediction"]]
+    scores |= score_queries(attention, evidence)
+    scores |= {f"{name}_{x}": baselines[name][x] for name in BASELINES for x in COMPARED}
+    if "mask" in words:
+        scores["category"] = np.array([*info.categories, None], object)[words["category"]]
+        on_masks = score_queries(attention, np.nan_to_num(words["mask"]))
+        scores |= {f"mask_{metric}": on_masks[metric] for metric in LOCALISATION}
+    return pd.DataFrame(scores)
+
+
+def _tables(
+    trained: TrainedModel[Info], written: Written, words: pd.DataFrame
+) -> tuple[pd.DataFrame, Tables]:
+    maps = words[["id", "query", "word"]].assign(
+        grid=pd.Series([trained.task.grid] * len(words), dtype=object),
+        attention=list(written.words["attention"]),
+        evidence=list(written.words["evidence"]),
+        prediction=written.words["prediction"],
+    )
+    captions = pd.DataFrame({"image": written.images, "caption": map(" ".join, written.captions)})
+    tables: Tables = {Detail.WORDS: words, Detail.CAPTIONS: captions.reset_index(names="id")}
+    if trained.pictured:
+        tables[Detail.STRIPS] = strips(trained)
+    return maps.loc[maps["id"] < trained.kept], tables
+
+
+def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
+    batches = in_order(shards, "test", shards.size("test"))
+    references = [spell(row, shards.info.classes) for rows in batches for row in rows["words"]]
+    constant = best_constant_caption(references)
+    scores = score_captions([constant] * len(references), references)
+    return {
+        "constant": {"caption": " ".join(constant), **scores},
+        "leads": leads_over_rivals(tables.get(Detail.WORDS)),
+    }
+
+
+SCORING = Scoring(draw=draw, measure=measure, metrics=OWN_METRICS, conclude=conclude, answer=answer)

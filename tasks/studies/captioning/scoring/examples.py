@@ -1,31 +1,61 @@
-"""Single test images, for the report and for `sdc inspect`."""
+"""What a model says of a batch, and of single test images for the report and `sdc inspect`."""
 
-from typing import Any, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
+from torch import Tensor
 
 from .....models.captioning.captioner import Captioner
-from ....score.captions import split_captions
-from ....score.drawing import Drawing, as_png, grid_regions
-from ....score.parts import Answer, Edit, Subject
-from ....shard.reader import Shards
-from ...interface import Batch, Task
-from ..settings import Score
-from ..training.task import CaptioningTask
-from .said import say
+from .....models.shared.contract import Output
+from ....datasets.drawing import Drawing, as_png, grid_regions
+from ....datasets.shards import Shards
+from ....datasets.text import Phrases, Words, spell, split_captions
+from ....scoring.parts import Answer, Edit, TrainedModel
+from ....scoring.splits import NotFinite
+from ....training.task import Batch, Task
+from ..settings import Info, Score
+from ..training import CaptioningTask
 
 PICTURED_IMAGES = 6
 LONGEST_SHAPE = 2  # a longer picture is shown squeezed
 
 
-def draw(shards: Shards, example: int) -> Drawing:
+class Said(NamedTuple):
+    words: Tensor  # [batch, max_words + 1]
+    captions: list[Words]
+    links: Tensor  # like `words`: the concept of the phrase that starts there, or -1
+    output: Output
+    evidence: Tensor
+
+
+@torch.no_grad()
+def say(
+    model: Captioner,
+    batch: Batch,
+    info: Info,
+    beam: int,
+    max_words: int,
+    attention: Tensor | None = None,
+) -> Said:
+    words, output = model.generate(model.encode(batch.inputs), beam, max_words, attention)
+    if not (output.attention.isfinite().all() and output.prediction.isfinite().all()):
+        raise NotFinite
+    captions = [spell(row, info.classes)[0] for row in words.cpu().numpy()]
+    links, phrases = torch.full_like(words, -1), Phrases(info.phrases)
+    for row, caption in zip(links, captions, strict=True):
+        row[: len(caption)] = row.new_tensor(phrases.link(caption))
+    return Said(words, captions, links, output, batch.evidence.evidence(links))
+
+
+def draw(shards: Shards[Info], example: int) -> Drawing:
     row = shards.row("test", example)
     image, size_wh = Image.fromarray(row["picture"][0]), row["size_wh"][0]
     shape = np.maximum(size_wh / size_wh.max(), 1 / LONGEST_SHAPE)
     width, height = np.round(image.width * shape).astype(int).tolist()
-    return Drawing(as_png(image.resize((width, height))), grid_regions(*shards.info["grid"]))
+    return Drawing(as_png(image.resize((width, height))), grid_regions(*shards.info.grid))
 
 
 def answer(model: Captioner, task: Task, batch: Batch, edit: Edit | None) -> Answer:
@@ -42,13 +72,13 @@ def answer(model: Captioner, task: Task, batch: Batch, edit: Edit | None) -> Ans
     )
 
 
-def linked_boxes(categories: np.ndarray, concept: int, info: dict[str, Any]) -> np.ndarray:
-    return np.isin(categories, info["concepts"][concept] if concept >= 0 else [])
+def linked_boxes(categories: np.ndarray, concept: int, info: Info) -> np.ndarray:
+    return np.isin(categories, info.concepts[concept] if concept >= 0 else [])
 
 
-def strips(subject: Subject) -> pd.DataFrame:
+def strips(trained: TrainedModel[Info]) -> pd.DataFrame:
     """The first test images, never the best-looking: a row for each, with lists over its words."""
-    model, task, shards, settings, _ = subject
+    model, task, shards, settings, _ = trained
     rows = []
     for example in range(min(PICTURED_IMAGES, shards.size("test"))):
         row = shards.row("test", example)

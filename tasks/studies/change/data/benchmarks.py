@@ -8,16 +8,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from ....core.errors import InputError
 from ....datasets.coco.annotations import Faults
 from ....datasets.documents import Id, check_tree, read_tree
 from ....datasets.entries import Files
 from ....datasets.split import divide
 from ....datasets.text import tokenise
-from ....errors import InputError
 from ..settings import Data
 from .kinds import NONE
-from .pair import Pair, Scene, Splits
-from .stored import Box, read_captions, view_files
+from .pair import Box, Pair, Scene, Splits, read_captions, view_files
 
 SPLITS = {"train": "train", "val": "validation", "test": "test"}
 CLEVR_BOXES = "change_captions_with_bbox.json"

@@ -8,11 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ....datasets.formats import RECIPE_FILE
-from ....datasets.scenes import COLOURS, MATERIALS, SIZES, SceneObject, draw_scene, random_scene
+from ....core.errors import InputError
+from ....core.files import read_json
+from ....datasets.scenes import (
+    COLOURS,
+    MATERIALS,
+    SIZES,
+    SceneObject,
+    draw_scene,
+    random_scene,
+)
+from ....datasets.settings import RECIPE_FILE
 from ....datasets.text import tokenise
-from ....errors import InputError
-from ....files import read_json
 from ..settings import Data
 from .kinds import KINDS, NONE
 from .pair import Pair, Scene, Splits, View, relight

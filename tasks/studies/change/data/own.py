@@ -9,15 +9,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, with_config
 from scipy.cluster.hierarchy import DisjointSet
 
+from ....core.errors import InputError
 from ....datasets.coco.annotations import OVERHANG, Faults
 from ....datasets.documents import check_tree, read_tree
 from ....datasets.entries import UNSPLIT, Files
 from ....datasets.split import divide
-from ....errors import InputError
 from ..settings import Data
 from .kinds import NONE
-from .pair import Pair, Splits
-from .stored import Box, read_captions, view_files
+from .pair import Box, Pair, Splits, read_captions, view_files
 
 PAIRS_FILE = "pairs.json"
 _SPELLINGS = {"color": "colour", "val": "validation", "valid": "validation"}

@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ....datasets.coco.annotations import Faults, Picture, Thing, read_corpus
-from ....datasets.coco.repeats import without_repeats
+from ....datasets.coco.annotations import Faults, Picture, Thing, read_corpus, without_repeats
 from ....datasets.entries import Files
 from ....datasets.picture import read_picture
 from ....datasets.split import divide

@@ -9,14 +9,14 @@ import torch
 from numpy.typing import ArrayLike
 
 from .....models.change.losses import caption_loss
-from ....datasets.text import Words
-from ....score.captions import spell
-from ....score.interventions import overrides
-from ....score.parts import Subject
-from ....score.run_scorer import NotFinite
-from ....shard.reader import Columns
-from ....train.feed import in_order
-from ..training.task import ChangeTask
+from ....datasets.shards import Columns
+from ....datasets.text import Words, spell
+from ....metrics.interventions import overrides
+from ....scoring.parts import TrainedModel
+from ....scoring.splits import NotFinite
+from ....training.feed import in_order
+from ..settings import Info
+from ..training import ChangeTask
 
 
 class Outcomes(NamedTuple):
@@ -27,13 +27,14 @@ class Outcomes(NamedTuple):
 
 
 @torch.no_grad()
-def run_split(subject: Subject, split: str, limit: int | None) -> Outcomes:
+def run_split(trained: TrainedModel[Info], split: str, limit: int | None) -> Outcomes:
     parts, references = defaultdict(list), []
-    for rows in in_order(subject.shards, split, subject.task.evaluation_batch_size, limit):
-        for name, column in _run_batch(subject, split, rows).items():
+    for rows in in_order(trained.shards, split, trained.task.evaluation_batch_size, limit):
+        for name, column in _run_batch(trained, split, rows).items():
             parts[name].extend(column)
         references += [
-            [spell(x, subject.shards.info)[0] for x in own if x.any()] for own in rows["words"]
+            [spell(x, trained.shards.info.classes)[0] for x in own if x.any()]
+            for own in rows["words"]
         ]
     maps, evidence = (np.array(parts.pop(name)) for name in ("maps", "evidence"))
     return Outcomes(pd.DataFrame(parts), maps, evidence, references)
@@ -52,8 +53,10 @@ def edited_maps(maps: np.ndarray, evidence: np.ndarray, decoy: np.ndarray) -> di
     }
 
 
-def _run_batch(subject: Subject, split: str, rows: Columns) -> dict[str, np.ndarray | list]:
-    model, task = subject.model, cast(ChangeTask, subject.task)
+def _run_batch(
+    trained: TrainedModel[Info], split: str, rows: Columns
+) -> dict[str, np.ndarray | list]:
+    model, task = trained.model, cast(ChangeTask, trained.task)
     batch, reading = task.collate(split, rows), task.reading
     encoded = model.encode(batch.inputs)
     (words, logits), maps, _ = model.decode(encoded)

@@ -5,7 +5,7 @@ Arrays are [maps, cells]. A map with no evidence belongs to a pair with no chang
 
 import numpy as np
 
-from ....score.focus import focus_true
+from ....metrics.focus import focus_true
 
 
 def peak_hits(maps: np.ndarray, evidence: np.ndarray, threshold: float) -> np.ndarray:

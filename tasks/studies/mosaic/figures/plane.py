@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, Patch, Rectangle
 from matplotlib.patheffects import withStroke
 
+from ....core.results import Detail, Results
 from ....report.look import COLOURS, INK, WIDE, shorten
 from ....report.parts import Panel
-from ....score.results import Results
-from ..scoring.distribution import Distribution
+from ..distribution import Distribution
+from ..settings import Info
 
 COLUMNS = 6
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
@@ -32,19 +33,19 @@ _CAPTIONS = {
 }
 
 
-def plane_maps(results: Results) -> list[Panel]:
-    if not results.has("plane"):
+def plane_maps(results: Results[Info]) -> list[Panel]:
+    if not results.has(Detail.PLANE):
         return []
-    info, rows = results.about["info"], results.detail("plane").to_dict("records")
-    [dimensions] = info["segment_shape"]
-    colours = [np.add(COLOURS[x % len(COLOURS)], 1) / 2 for x in range(len(info["classes"]))]
+    info, rows = results.info, results.detail(Detail.PLANE).to_dict("records")
+    [dimensions] = info.segment_shape
+    colours = [np.add(COLOURS[x % len(COLOURS)], 1) / 2 for x in range(len(info.classes))]
 
     focus = _maps(results, rows, "focus", cmap="cividis", vmin=0, vmax=1)
     focus.colorbar(focus.axes[0].images[0], ax=focus.axes, label="weight", aspect=30)
     palette = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5}
     answer = _maps(results, rows, "answer", **palette)
     handles = [Patch(color=tuple(colour)) for colour in colours]
-    answer.legend(handles, map(shorten, info["classes"]), loc="outside right upper")
+    answer.legend(handles, map(shorten, info.classes), loc="outside right upper")
     titles = ("Focus map", "Decision regions")
     return [
         Panel(title=title, caption=caption, figure=figure, layout="wide")
@@ -54,8 +55,10 @@ def plane_maps(results: Results) -> list[Panel]:
     ]
 
 
-def _maps(results: Results, rows: list[dict[Any, Any]], column: str, **palette: Any) -> Figure:
-    info = results.about["info"]
+def _maps(
+    results: Results[Info], rows: list[dict[Any, Any]], column: str, **palette: Any
+) -> Figure:
+    info = results.info
     low, high = (np.resize(corner, 2) for corner in Distribution.of(info).frame())
     bands = math.ceil(len(rows) / COLUMNS)
     columns = max(4, math.ceil(len(rows) / bands))
@@ -77,7 +80,7 @@ def _maps(results: Results, rows: list[dict[Any, Any]], column: str, **palette: 
     return figure
 
 
-def _outline_classes(axes: Axes, info: dict[str, Any]) -> None:
+def _outline_classes(axes: Axes, info: Info) -> None:
     for name, low, high, is_box in _outlines(info):
         look = {"fill": False, "color": INK, "linewidth": 0.8, "path_effects": _HALO}
         look["linestyle"] = "-" if name else "--"
@@ -89,13 +92,13 @@ def _outline_classes(axes: Axes, info: dict[str, Any]) -> None:
             axes.annotate(shorten(name, 10), **place, ha="center", size=7.5, path_effects=_HALO)
 
 
-def _outlines(info: dict[str, Any]) -> Iterator[tuple[str, np.ndarray, np.ndarray, bool]]:
+def _outlines(info: Info) -> Iterator[tuple[str, np.ndarray, np.ndarray, bool]]:
     """A name, or none for the background; the low and the high corner; whether it is a box."""
     foreground, background = (
         list(zip(*side.extents(), map(bool, side.widths.max(1)), strict=True))
         for side in Distribution.of(info)
     )
-    for name, (low, high, is_box) in zip(info["classes"], foreground, strict=True):
+    for name, (low, high, is_box) in zip(info.classes, foreground, strict=True):
         if len(low) == 2:
             yield name, low, high, is_box
             continue

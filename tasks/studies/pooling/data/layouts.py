@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....core.errors import InputError
 from ....datasets.entries import Entry, Files
 from ....datasets.matlab import read_variable
-from ....errors import InputError
 from .lists import Keyed, number, read_lines
 from .photos import Box, Photos
 

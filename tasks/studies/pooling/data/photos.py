@@ -1,18 +1,25 @@
-"""Labelled pictures with their boxes and parts, and one of them as the model sees it."""
+"""Labelled pictures with boxes and parts, a user's folder of them, and the model's view of one."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from ....datasets.folder import Listing
+from ....core.errors import InputError, near_miss
+from ....datasets.documents import check_tree, read_tree
+from ....datasets.folder import Listing, list_folder
 from ....datasets.picture import read_with_size
-from ....errors import InputError
 
 Box = tuple[float, float, float, float]  # x, y, width and height, in pixels
+BOXES = "boxes.json"
+
+Pixels = Annotated[float, Field(allow_inf_nan=False)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,3 +67,21 @@ def _inside(box: Box, size_wh: tuple[int, int], file: Traversable) -> tuple[int,
         picture = "×".join(map(str, size_wh))
         raise InputError(f"{file}: its box {[*box]} covers none of its {picture} pixels.")
     return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+
+
+def read_own(root: Path) -> Photos:
+    given = [x for x in root.glob("*") if x.name.lower() == BOXES]
+    listing = list_folder(root, also_read=given)
+    names = [_plain(Path(str(file)).relative_to(root).as_posix()) for file in listing.files]
+    boxes = {}
+    for file in given:
+        tree = check_tree(read_tree(file), dict[str, tuple[Pixels, Pixels, Pixels, Pixels]], file)
+        boxes = {_plain(name): box for name, box in tree.items()}
+        for name in sorted(boxes.keys() - names):
+            hint = near_miss(name, names) or "Give each image's path from that file's folder."
+            raise InputError(f"{file}: no class has the image {name!r}. {hint}")
+    return Photos(**vars(listing), boxes=[boxes.get(name) for name in names])
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")

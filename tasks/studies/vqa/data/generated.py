@@ -9,8 +9,8 @@ from random import Random
 
 import numpy as np
 
+from ....core.errors import InputError
 from ....datasets.split import divide
-from ....errors import InputError
 from ..settings import Data
 from .records import Question, condense
 from .scenes import Scenes

@@ -12,10 +12,10 @@ from zipfile import BadZipFile
 
 import ijson
 
+from ....core.errors import InputError
 from ....datasets.documents import check_tree
 from ....datasets.entries import UNSPLIT, Files
 from ....datasets.split import divide
-from ....errors import InputError
 from ..settings import Data
 from .records import Question, Record, SceneGraph, condense
 from .scenes import Scenes

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .....models.shared.words import RESERVED
-from ....errors import InputError
+from ....core.errors import InputError
 from .records import Question
 
 MAX_LINE = 2**20  # bytes, in a file of vectors

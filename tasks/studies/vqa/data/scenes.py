@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....errors import InputError
+from ....core.errors import InputError
 from .records import SceneGraph
 
 MAX_OBJECTS, MAX_WORDS = 500, 64  # of a scene, and of an object

@@ -9,10 +9,10 @@ from random import Random
 
 import numpy as np
 
+from ....core.errors import InputError
 from ....datasets.documents import check_tree, read_tree
 from ....datasets.entries import Files
 from ....datasets.scenes import RELATIONS, crowded_scene
-from ....errors import InputError
 from .records import Relation, SceneGraph, SceneObject
 
 ATTRIBUTES = ("size", "color", "material", "shape")  # in the order of English, and as GQA spells

@@ -11,11 +11,11 @@ from PIL import Image
 
 from photo_files import matlab
 from sdc.models.capsules.networks import Architecture, Stem
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.settings import SettingError
 from sdc.tasks.datasets.read import read_dataset
 from sdc.tasks.datasets.smallnorb import FILES
-from sdc.tasks.errors import InputError
-from sdc.tasks.settings import SettingError
-from sdc.tasks.studies.capsules.data.clutter import clutter, place_centres
+from sdc.tasks.studies.capsules.data import clutter, place_centres
 from support import (
     cifar10_files,
     finish_here,

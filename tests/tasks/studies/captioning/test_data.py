@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 
 import sdc
 from coco_files import HEIGHT, WIDTH, Coco, evidence_by_word, picture, shard_files
-from sdc.tasks.errors import InputError
+from sdc.tasks.core.errors import InputError
 
 TOP_RIGHT = [0, 1, 0, 0]
 
@@ -64,8 +64,8 @@ def test_the_centre_prior_and_the_vocabulary_come_from_training_alone(tmp_path):
         caption["caption"], thing["bbox"] = "zebra zebra zebra dog", [0, 0, 40, 20]
     coco.captions["train"][0]["caption"] = "a rare dog"
     info = shard_files(tmp_path, coco.files(), min_count=5).info
-    assert info["centre_prior"] == TOP_RIGHT
-    assert info["classes"][3 : info["vocabulary"]] == ["a", "dog"]
+    assert info.centre_prior == TOP_RIGHT
+    assert info.classes[3 : info.vocabulary] == ["a", "dog"]
 
 
 def test_masks_of_every_kind(tmp_path):
@@ -95,7 +95,7 @@ def test_what_is_unusable_is_counted(tmp_path):
     coco.instances["val"][1]["segmentation"] = {"size": [HEIGHT, WIDTH], "counts": [3, 4]}
     coco.instances["val"][2]["segmentation"] = {"size": [HEIGHT, WIDTH], "counts": "34"}
     shards = shard_files(tmp_path, coco.files())
-    assert set(shards.info["notes"]) == {
+    assert set(shards.info.notes) == {
         "1 caption(s) of unknown images, left out.",
         "1 object(s) of unknown images, left out.",
         "1 empty caption(s), left out.",

@@ -9,13 +9,22 @@ from playwright.sync_api import expect
 import sdc
 from coco_files import Coco, coco_experiment
 from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.core.results import Results
+from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.datasets.scenes import SHAPES
-from sdc.tasks.download.captioned_scenes import write_captioned_scenes
-from sdc.tasks.report.findings import headline
-from sdc.tasks.report.stage import report
-from sdc.tasks.score.results import Results
-from sdc.tasks.workspace import Workspace
-from support import code_blocks, command, inspecting, run_here, score_here, train_here, write_files
+from sdc.tasks.datasets.sources.captioned_scenes import write_captioned_scenes
+from sdc.tasks.params.load import load_params
+from sdc.tasks.report.study import headline
+from support import (
+    code_blocks,
+    command,
+    inspecting,
+    report_here,
+    run_here,
+    score_here,
+    train_here,
+    write_files,
+)
 
 PARAMS = """\
 sources: {}
@@ -107,7 +116,7 @@ def test_a_loaded_model_gives_the_scores_on_the_references(trained, results):
 
 
 def test_the_report_shows_each_word(trained, results, page):
-    report(trained, ["shapes"])
+    report_here(trained.root, *load_params(trained).experiments.values())
     page.goto(trained.report.as_uri())
     assert f"{results.mean('SM', 'mass'):.1%} of its attention" in page.inner_text(".finding")
     page.get_by_label("Variant").select_option("Sharp-closed")
@@ -164,5 +173,5 @@ def test_without_a_word_to_score_there_is_no_number(tmp_path):
         results.runs[["accuracy", "ft", "mass", "cosine", "unmatched_rate"]].isna().all(axis=None)
     )
     assert headline(results).startswith("No word could be scored")
-    report(Workspace(tmp_path), ["x"])
+    report_here(tmp_path, experiment)
     assert "No word could be scored" in Workspace(tmp_path).report.read_text()

@@ -1,8 +1,8 @@
 import pytest
 
 from coco_files import Coco, evidence_by_word, shard_files
+from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets.text import Phrases, tokenise
-from sdc.tasks.errors import InputError
 from sdc.tasks.studies.captioning.data.words import PAPERS_TABLE, link_words
 from support import write_files
 

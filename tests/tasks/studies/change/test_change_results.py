@@ -9,12 +9,12 @@ from playwright.sync_api import expect
 import sdc
 from pair_files import change_experiment, own_files, own_pairs
 from sdc.flows.new_workspace import create_workspace
-from sdc.tasks.report.findings import headline
-from sdc.tasks.report.stage import report
-from sdc.tasks.score.results import Results
+from sdc.tasks.core.results import Results
+from sdc.tasks.core.workspace import Workspace
+from sdc.tasks.params.load import load_params
+from sdc.tasks.report.study import headline
 from sdc.tasks.studies.change.settings import VARIANTS
-from sdc.tasks.workspace import Workspace
-from support import command, inspecting, run_here, score_here, train_here, write_files
+from support import command, inspecting, report_here, run_here, score_here, train_here, write_files
 
 PARAMS = """\
 sources: {}
@@ -90,7 +90,7 @@ def test_sdc_score_agrees(trained):
 
 
 def test_the_report(trained, page):
-    report(trained, ["lamps"])
+    report_here(trained.root, *load_params(trained).experiments.values())
     page.goto(trained.report.as_uri())
     expect(page.locator(".finding")).to_contain_text(
         "100.0% of the changes, and 0.0% with its maps"
@@ -129,5 +129,5 @@ def test_without_boxes_or_kinds_nothing_is_supervised_and_those_scores_are_absen
     assert losses["TAB"] == losses["TAB-unsupervised"]
     assert losses.nunique() == len(VARIANTS) - 1
     assert "localisation is not scored" in headline(results)
-    report(Workspace(tmp_path), ["x"])
+    report_here(tmp_path, experiment)
     assert "Pointing" not in Workspace(tmp_path).report.read_text()

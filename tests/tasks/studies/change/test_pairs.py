@@ -5,9 +5,8 @@ import pytest
 
 from coco_files import Coco
 from pair_files import as_files, clevr_documents, clevr_files, own_files, own_pairs, shard_pairs
-from sdc.tasks.datasets.text import Phrases, tokenise
-from sdc.tasks.errors import InputError
-from sdc.tasks.score.captions import spell
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.datasets.text import Phrases, spell, tokenise
 from sdc.tasks.studies.change.data.drawn import Recipe, random_story
 from sdc.tasks.studies.change.data.kinds import KIND_PHRASES, KINDS
 
@@ -51,7 +50,7 @@ def drawn(root, **recipe):
 
 def test_drawn_pixels_differ_only_under_the_evidence_but_for_the_distractors(tmp_path):
     shards = drawn(tmp_path / "still")
-    assert shards.info["notes"] == []
+    assert shards.info.notes == []
     rows = shards.columns("test")
     difference = np.abs(np.diff(rows["features"].astype(int), axis=1))[:, 0].max(-1)
     differs = difference.reshape(-1, 6, 8, 6, 8).max((2, 4)).reshape(-1, 36) > 50
@@ -87,7 +86,7 @@ def test_an_object_is_painted_out_of_a_photograph_and_so_is_background(tmp_path)
     for words, evidence, pixels in zip(
         rows["words"], rows["evidence"], rows["features"], strict=True
     ):
-        [caption] = spell(words[0], shards.info)
+        [caption] = spell(words[0], shards.info.classes)
         first, second = (x / x[12:, :4].mean() for x in pixels.astype(float))  # of equal light
         assert np.abs(first - second).max() > 0.2
         if caption[1] == "dog":
@@ -159,7 +158,7 @@ def test_clevr_change(tmp_path):
     assert rows["evidence"].tolist() == [TOP_RIGHT, NOWHERE]
     assert np.array_equal(*rows["features"][:, 0])
     assert shards.columns("validation")["located"].tolist() == [False, True]
-    assert shards.info["notes"] == ["1 box of scene 4 lies outside its picture, left out."]
+    assert shards.info.notes == ["1 box of scene 4 lies outside its picture, left out."]
 
 
 def test_spot_the_diffs_real_captions(tmp_path, real_data):
@@ -176,4 +175,4 @@ def test_spot_the_diffs_real_captions(tmp_path, real_data):
     assert (rows["words"][:, :, 0] > 0).sum() == sum(len(x["sentences"]) for x in test) - 7
     assert len(rows["id"]) == len({x["img_id"] for x in test if any(map(tokenise, x["sentences"]))})
     assert not rows["located"].any()
-    assert shards.info["notes"] == ["7 empty caption(s) in test.json, left out."]
+    assert shards.info.notes == ["7 empty caption(s) in test.json, left out."]

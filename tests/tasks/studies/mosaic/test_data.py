@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.datasets import load_digits
 
-from sdc.tasks.errors import InputError
+from sdc.tasks.core.errors import InputError
 from support import make_experiment, make_shards
 
 FOREGROUND = np.array([(4, 6.5), (5.5, 6), (4.5, 4.5)])
@@ -41,7 +41,7 @@ def test_image_mosaics_have_one_foreground_and_splits_share_no_image(tmp_path):
     shards, digit = make_shards(tmp_path, make_experiment("digits", data)), load_digits().target
     used = {}
     for split in shards.splits:
-        mosaics, pool = shards.columns(split), shards.columns(shards.info["pools"][split])
+        mosaics, pool = shards.columns(split), shards.columns(shards.info.pools[split])
         images = pool["source_index"][mosaics["layout"]]
         is_foreground = np.arange(9) == mosaics["place"][:, None]
         assert np.array_equal(np.isin(digit[images], [7, 4]), is_foreground)

@@ -6,11 +6,10 @@ import torch
 from scipy.integrate import quad
 from scipy.stats import norm
 
-from sdc.tasks.studies.mosaic.scoring.bayes import ceiling
-from sdc.tasks.studies.mosaic.scoring.distribution import Classes, Distribution
-from sdc.tasks.studies.mosaic.scoring.plane import probe
+from sdc.tasks.studies.mosaic.distribution import Classes, Distribution
+from sdc.tasks.studies.mosaic.scoring import ceiling, probe
 from sdc.tasks.studies.mosaic.training import open_task
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.training.plan import plan_runs
 from support import CPU, make_experiment, make_shards, write_files
 
 

@@ -11,9 +11,10 @@ from sdc.models.mosaic.focus_classify import Mosaics
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.studies.mosaic.settings import METHODS
-from sdc.tasks.studies.mosaic.training import open_task, variants
-from sdc.tasks.train.augment import augment
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.studies.mosaic.training import methods as variants
+from sdc.tasks.studies.mosaic.training import open_task
+from sdc.tasks.training.collate import augment
+from sdc.tasks.training.plan import plan_runs
 from support import CPU, cifar10_files, make_experiment, make_shards, train_here, write_files
 
 
@@ -66,7 +67,7 @@ def test_every_method_learns_and_none_beats_the_bayes_rule(tmp_path):
     mosaics = shards.columns("validation")
     foreground, background = (
         np.stack([multivariate_normal(mean, 0.25).logpdf(mosaics["segments"]) for mean in means])
-        for means in (shards.info["foreground_means"], shards.info["background_means"])
+        for means in (shards.info.foreground_means, shards.info.background_means)
     )
     ratio = foreground - logsumexp(background, axis=0)  # [class, mosaic, segment]
     bayes_accuracy = (logsumexp(ratio, axis=2).argmax(0) == mosaics["label"]).mean()

@@ -4,10 +4,10 @@ import torch
 from safetensors.torch import load
 
 from photo_files import LAYOUTS, cub, indoor
-from sdc.tasks.errors import InputError
-from sdc.tasks.studies.pooling.training.task import PoolingTask
-from sdc.tasks.train.learner import Learner
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.studies.pooling.training import PoolingTask
+from sdc.tasks.training.learner import Learner
+from sdc.tasks.training.plan import plan_runs
 from support import CPU, finish_here, from_preset, make_shards, score_here, train_here, write_files
 
 TINY = {"path": "own", "image_size": 16}

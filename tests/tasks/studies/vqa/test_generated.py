@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from sdc.tasks.errors import InputError
+from sdc.tasks.core.errors import InputError
 from sdc.tasks.studies.vqa.data.generated import balanced, find_values, make_worlds
 from sdc.tasks.studies.vqa.data.records import condense
 from sdc.tasks.studies.vqa.data.worlds import drawn_world, read_clevr

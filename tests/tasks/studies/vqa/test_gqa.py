@@ -8,14 +8,13 @@ import torch
 
 import sdc
 from sdc.models.shared.words import UNKNOWN
-from sdc.tasks.errors import InputError
+from sdc.tasks.core.errors import InputError
 from sdc.tasks.params.load import prepare_params
 from sdc.tasks.studies.vqa.data.language import read_vectors
 from sdc.tasks.studies.vqa.scoring import conclude
-from sdc.tasks.studies.vqa.training.batches import evidence_of, gather
-from sdc.tasks.studies.vqa.training.task import VqaTask
-from sdc.tasks.train.learner import Learner
-from sdc.tasks.train.runs import plan_runs
+from sdc.tasks.studies.vqa.training import VqaTask, evidence_of, gather
+from sdc.tasks.training.learner import Learner
+from sdc.tasks.training.plan import plan_runs
 from support import CPU, finish_here, from_preset, make_shards, run_here, train_here, write_files
 
 TINY = {"width": 8, "epochs": 1, "seeds": 0, "variants": "GAT-aligned"}
@@ -76,7 +75,7 @@ def test_what_training_lacks_is_unknown_no_edge_or_wrong(tmp_path):
     shards = own.task.shards
     assert [*map(shards.size, shards.splits)] == [6, 1, 1]
     trained, batch = (own.task.collate(x, shards.row(x, 0)) for x in ("train", "test"))
-    spelled = [[shards.info["words"][x] for x in item] for item in trained.inputs.objects[0]]
+    spelled = [[shards.info.words[x] for x in item] for item in trained.inputs.objects[0]]
     assert spelled == [["red", "cup"], ["coffee", "table"]]
     assert trained.inputs.boxes[0, 0].tolist() == pytest.approx([0.1, 0, 0.3, 0])
     assert trained.inputs.relations.tolist() == [[[0, 0, 1]]]
@@ -90,7 +89,7 @@ def test_what_training_lacks_is_unknown_no_edge_or_wrong(tmp_path):
     )
     assert (
         "1 test question(s) have an answer that training lacks, and count as wrong."
-        in shards.info["notes"]
+        in shards.info.notes
     )
 
 
@@ -103,7 +102,7 @@ def test_what_is_missing_is_counted(tmp_path):
         "2 question(s) have an empty scene graph, and were left out.",
         "2 question(s) have no scene graph, and were left out.",
         "4 question(s) need an object that their scene graph lacks.",
-    } < {*make_shards(tmp_path, own).info["notes"]}
+    } < {*make_shards(tmp_path, own).info.notes}
     assert [x.status for x in train_here(tmp_path, own)] == ["ok"]
 
 
@@ -137,7 +136,7 @@ def test_glove_vectors_start_the_words(tmp_path):
         tmp_path, {"inputs/v.txt": b"3 2\r\ncup 1.0 -1.0\r\n\r\n. . . 0.5 0.5\r\nred 1.0 1.0 \r\n"}
     )
     own = open_learner(tmp_path, experiment(tmp_path, official(), {"vectors": "inputs/v.txt"}))
-    assert own.model.words.weight[own.task.info["words"].index("cup")].tolist() == [1, -1]
+    assert own.model.words.weight[own.task.info.words.index("cup")].tolist() == [1, -1]
     for line in (b"red 1.0", b"red 1.0 2.0 3.0", b"red nan 1.0", b"red 1,0 2,0"):
         (tmp_path / "v.txt").write_bytes(b"cup 1.0 2.0\n" + line)
         with pytest.raises(InputError, match="line 2: expected a word and 2 finite numbers"):
@@ -149,14 +148,14 @@ def test_gqa_paper_cut_down_on_the_real_files(tmp_path, real_data):
     own = from_preset("gqa-paper", {"path": str(real_data / "gqa")}, **TINY)
     finish_here(tmp_path, own)
     shards = make_shards(tmp_path, own)
-    assert "5 question(s) have no scene graph, and were left out." in shards.info["notes"]
+    assert "5 question(s) have no scene graph, and were left out." in shards.info.notes
     rows = (shards.row(x, n) for x in shards.splits for n in range(shards.size(x)))
     [row] = [x for x in rows if x["id"] == b"123159"]
     ids = [*json.loads((real_data / "gqa/sceneGraphs.json").read_text())["2410046"]["objects"]]
     assert {ids[x] for x in np.flatnonzero(evidence_of(row))} == {"227345", "227344"}
     assert row["hops"] == 2
     [words], [arcs] = (
-        np.array(shards.info["words"])[gather(row, shards).tokens],
+        np.array(shards.info.words)[gather(row, shards).tokens],
         gather(row, shards).arcs,
     )
     assert ("woman", "this") in [(words[head], words[token]) for head, _, token in arcs]
@@ -197,9 +196,7 @@ def test_the_contrasts_are_paired_by_seed():
     hops = pd.concat(
         [runs(0.3, 0.1, hops=1, n=99), runs(0.1, 0.1, hops=3, n=99), runs(0, 0, hops=5, n=2)]
     )
-    claims = conclude({"runs": runs([0.29, 0.3, 0.31], 0.1, split="test"), "hops": hops}, None)[
-        "claims"
-    ]
+    claims = conclude(runs([0.29, 0.3, 0.31], 0.1, split="test"), {"hops": hops}, None)["claims"]
     found = claims["encoders"]["GCN's gain less GAT's"]
     assert (found["mean"], found["high"]) == pytest.approx((0.2, 0.2 + 4.30265 * 0.01 / 3**0.5))
     assert [(round(x["mean"], 6), x["verdict"]) for x in claims["hops"].values()] == [

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, files, settings, fingerprints and the parts of a study."""

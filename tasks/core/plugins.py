@@ -1,0 +1,185 @@
+"""Run a plug-in's code, and collect what it registers."""
+
+import builtins
+import inspect
+import re
+import sys
+import threading
+import traceback
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
+
+from .errors import InputError, describe
+from .settings import PLUGINS
+
+Part = TypeVar("Part", bound=Callable[..., Any])
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,31}")  # it goes into folder names and DVC's dotted keys
+
+
+@dataclass
+class Parts:
+    """What a plug-in registered under one name. A study supplies the rest."""
+
+    mechanism: Callable[..., Any] | None = None
+    loss: Callable[..., Any] | None = None
+    model: Callable[..., Any] | None = None
+
+    @property
+    def about(self) -> str | None:
+        """The first line of a docstring."""
+        parts = (self.model, self.mechanism, self.loss)
+        texts = [x.__doc__ for x in parts if inspect.isfunction(x) or inspect.isclass(x)]
+        return next((text.strip().partition("\n")[0] for text in texts if text), None)
+
+    def new_mechanism(self) -> Any:
+        """A class is built anew for each model, whose parameters its own then join."""
+        return self.mechanism() if isinstance(self.mechanism, type) else self.mechanism
+
+
+class PluginModule(NamedTuple):
+    name: str  # such as plugins.helper
+    path: str
+    source: bytes
+    neighbours: tuple[tuple[str, str], ...]  # the bare names that it imports, with their full ones
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """It holds its code and its neighbours', and so reaches workers that cannot see them."""
+
+    path: str  # from the workspace's root
+    root: Path
+    modules: tuple[PluginModule, ...]  # itself first
+    digest: str  # of the user's code that it runs
+    package_digest: str  # and of ours
+
+    def load(self) -> dict[str, Parts]:
+        with _loading:
+            return _execute(self)
+
+    def describe(self, name: str) -> str:
+        """The method, to follow "Mine is"."""
+        about = self.load()[name].about
+        return f"from {self.path}" + (f" (“{about}”)" if about else "")
+
+    @contextmanager
+    def blame(self, subject: str = "") -> Iterator[None]:
+        """Turn an error into a message that names the last line of the plug-in to run."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            paths = {module.path for module in self.modules}
+            lines = [(x.filename, x.lineno) for x in frames if x.filename in paths]
+            cause = describe(error)
+            if isinstance(error, SyntaxError) and error.filename in paths:
+                lines, cause = [(error.filename, error.lineno)], f"SyntaxError: {error.msg}"
+            place = "{}, line {}".format(*lines[-1]) if lines else self.path
+            raise InputError(": ".join(filter(None, (place, subject, cause)))) from error
+
+
+_loading = threading.Lock()
+_registered: ContextVar[dict[str, Parts]] = ContextVar("registered")
+
+
+def register_mechanism(name: str) -> Callable[[Part], Part]:
+    """Register `(scores, valid) -> attention`, or a module class with that `forward`."""
+    return _registrar("mechanism", name)
+
+
+def register_loss(name: str) -> Callable[[Part], Part]:
+    """Register `(model, inputs, label) -> loss`, with a loss for each example."""
+    return _registrar("loss", name)
+
+
+def register_model(name: str) -> Callable[[Part], Part]:
+    """Register a subclass of `AttentionModel`, built from the study's architecture."""
+    return _registrar("model", name)
+
+
+def _registrar(kind: str, name: str) -> Callable[[Part], Part]:
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise InputError(
+            f'give a name, as in @sdc.register_{kind}("Mine"): a letter, then up to 31 letters, '
+            "digits and _."
+        )
+
+    def register(part: Part) -> Part:
+        # A plain import of the file, as in a notebook, registers nothing.
+        parts = _registered.get({}).setdefault(name, Parts())
+        if getattr(parts, kind):
+            raise InputError(f"the {kind} {name} is registered twice.")
+        setattr(parts, kind, part)
+        if parts.model and parts.mechanism:
+            raise InputError(f"{name} has a model, which makes its own attention, and a mechanism.")
+        return part
+
+    return register
+
+
+@cache
+def _execute(plugin: Plugin) -> dict[str, Parts]:
+    importer = _Importer(plugin)
+    sys.meta_path.insert(0, importer)
+    with plugin.blame():
+        import_module(importer.full_name(plugin.modules[0].name))
+    return importer.registered
+
+
+class _Importer(MetaPathFinder, Loader):
+    """Imports a plug-in's modules from the sources that it holds.
+
+    They go in a package of their own, so that one process can hold two versions of `helper`.
+    """
+
+    def __init__(self, plugin: Plugin) -> None:
+        self.plugin, self.package = plugin, f"sdc_{uuid.uuid4().hex[:12]}_{PLUGINS}"
+        self.modules = {self.full_name(module.name): module for module in plugin.modules}
+        self.registered: dict[str, Parts] = {}
+
+    def full_name(self, name: str) -> str:
+        return self.package + name.removeprefix(PLUGINS)
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
+        own = self.modules.get(fullname)
+        holds_others = any(name.startswith(f"{fullname}.") for name in self.modules)
+        is_package = holds_others or bool(own and own.path.endswith("/__init__.py"))
+        return ModuleSpec(fullname, self, is_package=is_package) if own or is_package else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if not (own := self.modules.get(module.__name__)):  # a folder without __init__.py
+            return
+        vars(module)["__file__"] = str(self.plugin.root / own.path)
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": partial(self._import, own)}
+        # What a neighbour registers is its own: it may be a plug-in too.
+        token = _registered.set(self.registered if own.path == self.plugin.path else {})
+        try:
+            exec(compile(own.source, own.path, "exec"), vars(module))
+        finally:
+            _registered.reset(token)
+
+    def _import(
+        self,
+        importer: PluginModule,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Any = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top, dot, rest = name.partition(".")
+        if level or not (start := dict(importer.neighbours, plugins=PLUGINS).get(top)):
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(self.full_name(start + dot + rest), fromlist=fromlist)
+        return module if fromlist else sys.modules[self.full_name(start)]

@@ -1,1 +1,0 @@
-"""The download stage: fetch or generate a source."""

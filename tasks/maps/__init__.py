@@ -1,1 +1,0 @@
-"""Score attention that any other code produced."""

@@ -1,0 +1,1 @@
+"""CaseScores, rivals and intervals: arrays in, numbers out."""

@@ -1,1 +1,0 @@
-"""A user's own mechanisms, losses and models, from Python files in the workspace."""

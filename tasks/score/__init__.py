@@ -1,1 +1,0 @@
-"""The score stage, and the metrics that every study shares."""

@@ -1,0 +1,60 @@
+"""What passes between the scorer and a study."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ...models.shared.contract import Output
+from ..datasets.drawing import Drawing
+from ..datasets.shards import Info, Shards
+from ..training.task import Task
+
+Tables = dict[str, pd.DataFrame]  # ours are named by `Detail`
+Draw = Callable[[Shards[Any], int], Drawing]  # a test example, by its number
+
+
+class TrainedModel(NamedTuple, Generic[Info]):
+    model: Any
+    task: Task
+    shards: Shards[Info]
+    settings: Any  # the experiment's `score`
+    pictured: bool  # whether the report shows examples of it: each variant's first seed
+
+    @property
+    def kept(self) -> int:
+        """The number of test examples whose attention is stored."""
+        examples = self.settings.examples
+        return self.shards.size("test") if examples is None else examples
+
+
+class RunScores(NamedTuple):
+    metrics: dict[str, dict[str, float]]  # split -> name -> value, with `n` and `excluded`
+    attention: pd.DataFrame  # its rows of attention.parquet
+    details: Tables
+
+
+class Edit(NamedTuple):
+    """Attention to put in place of the model's own, at one query."""
+
+    query: int
+    attention: np.ndarray  # [segments], which sums to 1 unless it is gated and zero
+
+    def as_override(self, queries: int) -> Tensor:
+        override = torch.full((1, queries, len(self.attention)), torch.nan)
+        override[0, self.query] = torch.from_numpy(self.attention)
+        return override
+
+
+class Answer(NamedTuple):
+    """For one example. Labels are places in `DataInfo.classes`."""
+
+    said: list[int]  # a label, or the words of a caption
+    expected: list[list[int]]  # the right answers
+    correct: bool | None  # if an answer is plainly right or wrong
+    output: Output  # whose prediction is logits, [1, queries, classes], or None
+    evidence: Tensor  # [1, queries, segments]
+    gated: bool = False  # whether the weights may sum to less than 1, and so be all zero

@@ -1,1 +1,0 @@
-"""The shard stage, and the format of its shards."""

@@ -1,0 +1,66 @@
+"""results -> report/index.html, and a folder of figures and tables for each experiment."""
+
+import hashlib
+import shutil
+import warnings
+from pathlib import Path
+
+import matplotlib
+
+from ..core.files import whole_folder
+from ..core.results import Results
+from ..core.study import BrokenStudy
+from ..core.version import __version__
+from ..metrics.outcomes import OUTCOMES
+from ..report.export import Folder
+from ..report.look import STYLE
+from ..report.pages import render
+from ..report.section import build_overview, build_section
+from ..stored.origin import Origins
+
+SECTION = "section.html"
+
+
+def report(origins: Origins, folder: Path) -> None:
+    """Cover the experiments that have results."""
+    workspace, found, sections = origins.workspace, [], {}
+    for name in (x for x in origins.params.names if Results(workspace.results(x)).exists()):
+        try:
+            results = origins.results(name)
+            drawn = _draw_once(results, origins)
+        except BrokenStudy as error:
+            sections[name] = render("unavailable.html", name=name, cause=str(error))
+            continue
+        shutil.copytree(drawn / name, folder / name)
+        sections[name] = (drawn / SECTION).read_text("utf-8")
+        found.append(results)
+    exports = Folder("")
+    with matplotlib.rc_context(STYLE):
+        overview = build_overview(found, exports) if len(found) > 1 else None
+    for path, content in exports.files.items():
+        (folder / path).write_bytes(content)
+    page = render("page.html", overview=overview, sections=sections, version=__version__)
+    (folder / workspace.report.name).write_text(page, "utf-8")
+
+
+def _draw_once(results: Results, origins: Origins) -> Path:
+    """DVC reruns the whole report for any experiment's sake, and each takes seconds to draw."""
+    code = origins.code.fingerprint(__name__, f"{results.study.package}.figures")
+    digest = hashlib.sha256(f"{matplotlib.__version__} {code} {results.notice}".encode())
+    for path in filter(Path.is_file, sorted(results.folder.rglob("*"))):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    cache = origins.workspace.private / "report" / results.name
+    drawn = cache / digest.hexdigest()[:24]
+    if not drawn.exists():
+        shutil.rmtree(cache, ignore_errors=True)
+        exports = Folder(f"{results.name}/")
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name
+            section = build_section(results, exports)
+        html = render(SECTION, section=section, outcomes=OUTCOMES)
+        with whole_folder(drawn) as folder:
+            for path, content in {**exports.files, SECTION: html.encode()}.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+    return drawn

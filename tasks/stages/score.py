@@ -1,0 +1,200 @@
+"""runs/<experiment> -> results/<experiment>."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import torch
+from joblib import cpu_count
+
+from ..core import results
+from ..core.compute import ComputeSettings
+from ..core.display import Display
+from ..core.files import dump_json
+from ..core.results import Detail
+from ..core.settings import Case, Experiment, method_of
+from ..core.study import Study
+from ..core.workspace import Workspace
+from ..datasets.shards import open_cases
+from ..metrics.intervals import compare, summarise
+from ..scoring.parts import RunScores, Tables, TrainedModel
+from ..scoring.splits import SHARED_METRICS, NotFinite
+from ..scoring.study import scoring_of
+from ..stored.trained import TrainedRuns
+from ..training.records import Record
+
+MAX_THREADS = 4  # each holds a model and a batch
+
+
+class RunFrames(NamedTuple):
+    """One run's rows of runs.parquet, of attention.parquet and of each table of details."""
+
+    runs: pd.DataFrame
+    attention: pd.DataFrame
+    details: Tables
+
+
+class CaseScores(NamedTuple):
+    runs: pd.DataFrame
+    attention: pd.DataFrame
+    summary: dict[str, Any]
+    about: dict[str, Any]
+    details: Tables
+
+
+def score(
+    workspace: Workspace,
+    experiment: Experiment,
+    compute: ComputeSettings,
+    folder: Path,
+    display: Display,
+) -> None:
+    device = torch.device(
+        "cuda" if torch.cuda.is_available() and compute.gpu is not False else "cpu"
+    )
+    torch.set_num_threads(1)  # runs are scored side by side, and sums keep one order
+    cases = {}
+    with (
+        workspace.scratch(f"score-{experiment.name}") as scratch,
+        ThreadPoolExecutor(min(compute.cpus or cpu_count(), MAX_THREADS)) as pool,
+    ):
+        for case, shards in open_cases(
+            workspace.shards(experiment.name), experiment, scratch
+        ).items():
+            trained = TrainedRuns(workspace, experiment, shards, device)
+            scorer, scored, count = CaseScorer(trained, case), [], len(trained.records)
+            for frames in pool.map(scorer.score_run, trained.records):
+                scored.append(frames)
+                display.progress(f"{count} runs {case.name}".strip(), len(scored), count)
+            cases[case] = scorer.gather(scored)
+
+    if experiment.sweep:
+        _write_sweep(folder, experiment, cases)
+    else:
+        [scores] = cases.values()
+        _write(folder, scores, results.ATTENTION_SCHEMA)
+
+
+def _write_sweep(folder: Path, experiment: Experiment, cases: dict[Case, CaseScores]) -> None:
+    """The main files hold every case, and each case has results of its own among the details."""
+    swept = str(experiment.sweep[0].swept)
+    column = "data_seed" if swept == "seed" else swept  # a run has a seed of its own
+    runs = pd.concat([x.runs.assign(**{column: case.value}) for case, x in cases.items()])
+    maps = [x.attention.assign(**{column: c.value}) for c, x in cases.items() if len(x.attention)]
+    whole = CaseScores(
+        runs=runs,
+        attention=pd.concat(maps) if maps else pd.DataFrame(),
+        summary={"cases": {case.name: x.summary for case, x in cases.items()}},
+        about={"study": experiment.study, "swept": swept, "cases": [x.name for x in cases]},
+        details={},
+    )
+    field = pa.field(column, pa.from_numpy_dtype(runs[column].dtype))
+    _write(folder, whole, results.ATTENTION_SCHEMA.append(field))
+    for case, scores in cases.items():
+        _write(folder / results.DETAILS / case.name, scores, attention_schema=None)
+
+
+def _write(folder: Path, scores: CaseScores, attention_schema: pa.Schema | None) -> None:
+    details = folder / results.DETAILS
+    details.mkdir(parents=True)
+    results.write_table(folder / results.RUNS, scores.runs)
+    if attention_schema:
+        results.write_table(folder / results.ATTENTION, scores.attention, attention_schema)
+    (folder / results.SUMMARY).write_bytes(dump_json(scores.summary))
+    (details / results.ABOUT).write_bytes(dump_json(scores.about))
+    for name, table in scores.details.items():
+        results.write_table(details / f"{name}.parquet", table)
+
+
+class CaseScorer:
+    """Scores the chosen runs of one case of an experiment, on every split."""
+
+    def __init__(self, trained: TrainedRuns, case: Case) -> None:
+        self.trained, self.case = trained, case
+        self.experiment, self.shards = trained.experiment, trained.shards
+        self.scoring = scoring_of(Study(self.experiment.study))
+        self.metrics = (*SHARED_METRICS, *self.scoring.metrics, "parameters")
+        # Pictures show each variant's first seed that is ok.
+        self.pictured = {x.variant: x.key for x in reversed(trained.records) if x.status == "ok"}
+
+    def score_run(self, record: Record) -> RunFrames:
+        scores = RunScores({}, pd.DataFrame(), {})
+        try:
+            if record.status == "ok":
+                scores = self._measure(record)
+        except NotFinite:
+            record = dataclasses.replace(record, status="diverged")
+        rows = [self._row(record, x, scores.metrics.get(x, {})) for x in self.shards.splits]
+        run = {"variant": record.variant, "seed": record.seed}
+        details = {name: table.assign(**run) for name, table in scores.details.items()}
+        return RunFrames(pd.DataFrame(rows), scores.attention.assign(**run), details)
+
+    def gather(self, scored: Sequence[RunFrames]) -> CaseScores:
+        runs = _join(run.runs for run in scored).astype({"n": "Int64", "excluded": "Int64"})
+        details = {
+            name: _join(run.details.get(name, pd.DataFrame()) for run in scored)
+            for name in {name for run in scored for name, x in run.details.items() if len(x)}
+        }
+        about = self._about()
+        summary = {
+            "variants": summarise(runs, self.metrics),
+            "differences": compare(runs, about["baseline"]),
+            **self.scoring.conclude(runs, details, self.shards),
+        }
+        return CaseScores(runs, _join(run.attention for run in scored), summary, about, details)
+
+    def _measure(self, record: Record) -> RunScores:
+        task = self.trained.open_task(record)
+        model = self.trained.open_model(record, task)
+        pictured = record.key in self.pictured.values()
+        trained = TrainedModel(model, task, self.shards, self.experiment.score, pictured)
+        metrics, attention, details = self.scoring.score(trained)
+        size = {"parameters": sum(x.numel() for x in model.parameters())}
+        size |= {"step_seconds": record.step_seconds} if record.step_seconds else {}
+        metrics = {split: own | size for split, own in metrics.items()}
+        return RunScores(metrics, attention, details | {Detail.CURVES: pd.DataFrame(record.curve)})
+
+    def _describe(self, variant: str) -> str:
+        plugin = self.trained.plugins.get(variant)
+        return plugin.describe(method_of(variant)) if plugin else self.scoring.describe(variant)
+
+    def _row(self, record: Record, split: str, measured: dict[str, float]) -> dict[str, Any]:
+        return {
+            "experiment": self.experiment.name,
+            "study": self.experiment.study,
+            "variant": record.variant,
+            "seed": record.seed,
+            "split": split,
+            "status": record.status,
+            **{name: measured.get(name, math.nan) for name in (*self.metrics, "n", "excluded")},
+            **{name: record.hyper.get(name, math.nan) for name in self.experiment.train.SEARCHED},
+            "epochs": record.epochs,
+            "run": record.folder,
+        }
+
+    def _about(self) -> dict[str, Any]:
+        experiment, shards, records = self.experiment, self.shards, self.trained.records
+        tasks = {record.variant: self.trained.open_task(record) for record in records}
+        return {
+            "study": experiment.study,
+            "data": dataclasses.asdict(self.case.data),
+            "train": dataclasses.asdict(experiment.train),
+            "score": dataclasses.asdict(experiment.score),
+            "info": vars(shards.info),
+            "examples": {split: shards.size(split) for split in shards.splits},
+            "environments": list({str(x.environment): x.environment for x in records}.values()),
+            "variants": {
+                name: {"about": self._describe(name), "role": x.role} for name, x in tasks.items()
+            },
+            "baseline": experiment.score.baseline or records[0].variant,
+        }
+
+
+def _join(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    parts = [table for table in tables if len(table)]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

@@ -1,0 +1,226 @@
+"""What each output was made from, and so whether it is out of date.
+
+An origin has an entry for each stage on the way to the output: its settings, and fingerprints of
+its code and of the user's files. It is stored with the output, and so travels with it.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..core.files import dump_json, read_json, stamp, write_whole
+from ..core.fingerprint import Code
+from ..core.results import DETAILS, Results
+from ..core.settings import INPUTS, Experiment, SettingError
+from ..core.study import Study
+from ..core.syntax import load_parsed, save_parsed
+from ..core.version import __version__
+from ..core.workspace import Stage, Workspace
+from ..datasets.walk import walk
+from ..params.schema import Params, parse_experiment, source_at
+from ..training.plan import training_fingerprint
+from .lock import Lock
+
+Origin = dict[str, dict[str, Any]]  # by kind of stage
+
+ORIGIN = "origin.json"
+SECTIONS = {"shard": "data", "train": "train", "score": "score"}  # of an experiment's settings
+STAGES = "sdc.tasks.stages"
+FORMAT_1 = "0.1.0"  # the release whose outputs have no origin
+CHANGES = {
+    ("shard", "code"): "the code that makes its data has changed",
+    ("shard", "files"): "its data has changed",
+    ("train", "code"): "its training code has changed",
+    ("train", "stage"): "the code that starts and chooses its runs has changed",
+    ("train", "plugins"): "a plug-in, or code that it imports, has changed",
+    ("score", "code"): "its scoring code has changed",
+    ("score", "descriptions"): "a plug-in's description has changed",
+}
+
+
+class Origins:
+    """Of one workspace, with its code and files as they are when each is first asked for."""
+
+    def __init__(self, workspace: Workspace, params: Params) -> None:
+        self.workspace, self.params = workspace, params
+        self.code, self.lock = Code(workspace.root), Lock(workspace)
+        self._current: dict[str, Origin] = {}
+        load_parsed(workspace.private / "syntax.json")
+
+    def save_parsed(self) -> None:
+        save_parsed(self.workspace.private / "syntax.json")
+
+    def current(self, stage: Stage) -> Origin:
+        """What the stage's output would be made from now."""
+        if stage.kind == "download":
+            return {"download": {"code": str(self.code.fingerprint(f"{STAGES}.download"))}}
+        if stage.kind == "report":
+            return {"report": self._of_report()}
+        if stage.name not in self._current:
+            found = self._of_experiment(self.params.experiment(stage.name))
+            self._current[stage.name] = _as_json(found)
+        return {kind: self._current[stage.name][kind] for kind in _up_to(stage.kind)}
+
+    def stored(self, stage: Stage) -> Origin:
+        """What its output was made from. Of format 1, only dvc.lock may know the settings."""
+        file = origin_file(self.workspace.output(stage), stage)
+        if file.exists():
+            return read_json(file)
+        experiment = self.params.experiment(stage.name)
+        blocks = {
+            section: self.lock.settings(Stage(kind, stage.name), section) or block
+            for (kind, section), block in zip(SECTIONS.items(), _blocks(experiment), strict=True)
+        }
+        with suppress(SettingError):
+            experiment = parse_experiment(stage.name, {"study": experiment.study, **blocks})
+        found = dict(zip(SECTIONS, _blocks(experiment), strict=True))
+        return {kind: {"settings": found[kind]} for kind in _up_to(stage.kind)}
+
+    def of_new_output(self, stage: Stage) -> Origin:
+        """Its own entry as things are now, after those of the outputs that it reads."""
+        now = self.current(stage)
+        before = {x: self.stored(Stage(x, stage.name))[x] for x in _up_to(stage.kind)[:-1]}
+        if stage.kind == "score" and any(_code(x) != _code(now[k]) for k, x in before.items()):
+            # A rescore accepts the code that made the shards and runs, and nothing else.
+            before = {kind: entry | _code(now[kind]) for kind, entry in before.items()}
+            return before | {"score": now["score"] | {"rescored": True}}
+        return now | before
+
+    def changes(self, stage: Stage, with_code: bool = True) -> list[str]:
+        """Why the stage's output is out of date."""
+        return [*_compare(self.stored(stage), self.current(stage), with_code)]
+
+    def model_changes(self, name: str) -> list[str]:
+        """Why the trained models are. A rescore has accepted their code."""
+        changes = self.changes(Stage("train", name))
+        if changes and self.results(name).rescored:
+            return [
+                *_compare(self.stored(Stage("score", name)), self.current(Stage("train", name)))
+            ]
+        return changes
+
+    def results(self, name: str) -> Results[Any]:
+        stage, found = Stage("score", name), Results(self.workspace.results(name))
+        if not found.exists():
+            return found
+        rescored = self.stored(stage)["score"].get("rescored", False)
+        return Results(found.folder, tuple(self.changes(stage)), rescored)
+
+    def upgraded(self, name: str) -> list[str]:
+        """The kinds of stage whose share of our code has changed since they made these runs."""
+        stage = Stage("train", name)
+        stored, now = self.stored(stage), self.current(stage)
+        return [k for k, x in stored.items() if _ours(x.get("code", "")) != _ours(now[k]["code"])]
+
+    def _of_experiment(self, experiment: Experiment) -> Origin:
+        code, package = self.code, Study(experiment.study).package
+        data, train, score = _blocks(experiment)
+        plugins = [code.plugin(path) for path in experiment.train.plugins or ()]
+        downloaded = source_at(experiment.data.path) in self.params.sources
+        sharding = [f"{STAGES}.shard", *[f"{STAGES}.download"] * downloaded]
+        named = [x for x in data.values() if isinstance(x, str) and x.startswith(f"{INPUTS}/")]
+        paths = sorted({*named, *[experiment.data.path] * (not downloaded)})
+        return {
+            "shard": {
+                "settings": data,
+                "code": str(code.fingerprint(*sharding, f"{package}.settings", f"{package}.data")),
+                "files": [self._hash_files(path) for path in paths],
+            },
+            "train": {
+                "settings": train,
+                "code": str(training_fingerprint(experiment.study, code)),
+                "stage": str(code.fingerprint(f"{STAGES}.train")),
+                "plugins": [str(code.fingerprint(plugin)) for plugin in plugins],
+            },
+            "score": {
+                "settings": score,
+                "code": str(code.fingerprint(f"{STAGES}.score", f"{package}.scoring")),
+                "descriptions": [x for y in plugins for x in code.syntax(y).summaries if x],
+            },
+        }
+
+    def _of_report(self) -> dict[str, Any]:
+        """It says which results are out of date, and so depends on all that they do."""
+        experiments = self.params.experiments
+        figures = sorted({f"{Study(x.study).package}.figures" for x in experiments.values()})
+        return {
+            "release": __version__,
+            "code": str(self.code.fingerprint(f"{STAGES}.report", *figures)),
+            "experiments": {name: self.current(Stage("score", name)) for name in experiments},
+            "broken": {name: str(error) for name, error in self.params.broken.items()},
+        }
+
+    def _hash_files(self, name: str) -> str | None:
+        """None if they are not on this machine. They are read only when one has been touched."""
+        if not (path := self.workspace.root / name).exists():
+            return None
+        files = [x for x in walk(path) if x.is_file() and x.parent.name != "__pycache__"]
+        stamps = _sha256("".join(f"{file}{stamp(file)}" for file in files))
+        memo = self.workspace.private / "hashed" / _sha256(name)
+        with suppress(OSError):
+            if (known := memo.read_text()).startswith(stamps):
+                return known.removeprefix(stamps)
+        digest = hashlib.sha256()
+        for file in files:
+            with file.open("rb") as stream:
+                digest.update(bytes(file.relative_to(path)))
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        with suppress(OSError):  # a workspace may be read-only
+            write_whole(memo, (stamps + digest.hexdigest()).encode())
+        return digest.hexdigest()
+
+
+def origin_file(folder: Path, stage: Stage) -> Path:
+    return folder / DETAILS / ORIGIN if stage.kind == "score" else folder / ORIGIN
+
+
+def write_origin(folder: Path, stage: Stage, origin: Origin) -> None:
+    origin_file(folder, stage).write_bytes(dump_json(origin))
+
+
+def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[str]:
+    for kind, entry in now.items():
+        was = stored[kind]
+        for name, value in entry["settings"].items():
+            if (before := was["settings"].get(name, value)) != value:
+                values = (json.dumps(x, ensure_ascii=False) for x in (before, value))
+                yield "{}.{} was {} and is now {}".format(SECTIONS[kind], name, *values)
+        for name in (x for x in entry if (kind, x) in CHANGES and x in was):
+            if name == "files" and None in entry[name]:  # there is nothing to compare
+                continue
+            if was[name] != entry[name] and (with_code or name == "files"):
+                yield CHANGES[kind, name]
+    if with_code and any("code" not in stored[kind] for kind in now):
+        yield f"SDC Bench {FORMAT_1} made it, and the code has changed since"
+
+
+def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:
+    """Its settings as in params.yaml, with the defaults filled in."""
+    data, train, score = (dataclasses.asdict(getattr(experiment, x)) for x in SECTIONS.values())
+    if experiment.sweep:
+        data[str(experiment.sweep[0].swept)] = [case.value for case in experiment.sweep]
+    return _as_json([data, train, score])
+
+
+def _up_to(kind: str) -> list[str]:
+    return [*SECTIONS][: [*SECTIONS].index(kind) + 1]
+
+
+def _code(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in entry.items() if name not in ("settings", "files")}
+
+
+def _ours(fingerprint: str) -> str:
+    return fingerprint.partition(".")[0]
+
+
+def _as_json(tree: Any) -> Any:
+    return json.loads(json.dumps(tree, default=str))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

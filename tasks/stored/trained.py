@@ -1,0 +1,57 @@
+"""Bring a trained run back to life."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load
+
+from ...models.shared.contract import AttentionModel
+from ..core.errors import InputError
+from ..core.settings import Experiment
+from ..core.workspace import Workspace
+from ..datasets.shards import MANIFEST, Shards
+from ..params.plugins import find_plugins
+from ..training.output import read_chosen, read_weights
+from ..training.records import AGAIN, Record
+from ..training.task import Task
+
+
+class TrainedRuns:
+    """The chosen runs of one case of an experiment."""
+
+    def __init__(
+        self, workspace: Workspace, experiment: Experiment, shards: Shards, device: torch.device
+    ) -> None:
+        self.experiment, self.shards, self.device = experiment, shards, device
+        self.folder = workspace.runs(experiment.name)
+        digests = {shards.digest, shards.manifest_digest, *_earlier_manifests(workspace, shards)}
+        self.records = [x for x in read_chosen(self.folder) if x.shards_digest in digests]
+        if not self.records:
+            cause = "out of date: these runs were trained on other shards"
+            raise InputError(f"{self.folder}: {cause}. {AGAIN}")
+        # Code comes from the workspace alone, never from runs, which a remote may have supplied.
+        self.plugins = find_plugins(workspace, experiment)
+
+    def open_task(self, record: Record) -> Task:
+        run = record.as_run(self.experiment.train, self.plugins.get(record.variant))
+        return run.open_task(self.shards, self.device)
+
+    def open_model(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
+        model = task.build_model().to(self.device)
+        try:
+            model.load_state_dict(load(read_weights(self.folder, record)))
+        except RuntimeError as error:
+            cause = "its weights do not fit the model that today's code builds"
+            raise InputError(f"{record.variant} is out of date: {cause}. {AGAIN}") from error
+        return model.eval()
+
+
+def _earlier_manifests(workspace: Workspace, shards: Shards) -> Iterator[str]:
+    """Format 1 names its shards by their manifest. These held the same data as today's."""
+    for file in workspace.manifests.glob(f"*/{MANIFEST}"):
+        with suppress(InputError):  # another study's
+            if Shards(file.parent, Path(), type(shards.info)).digest == shards.digest:
+                yield file.parent.name

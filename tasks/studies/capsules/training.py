@@ -1,0 +1,57 @@
+"""One run of the capsules study, as the trainer and the scorer see it."""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ....models.capsules.networks import Architecture, CapsuleNetwork, PlainNetwork
+from ...datasets.shards import IMAGE_ID, Columns, Shards
+from ...training.collate import augment, send
+from ...training.runs import Run
+from ...training.task import Batch, ClassifierTask
+from .settings import Info, Train
+
+
+class CapsulesTask(ClassifierTask):
+    timed = True
+
+    def __init__(self, run: Run, shards: Shards[Info], device: torch.device) -> None:
+        self.run, self.info, self.device = run, shards.info, device
+        self.settings = cast(Train, run.settings)
+        self.grid = self.info.grid
+        self.role = "control" if run.variant in ("CapsNet-flat", "CNN") else None
+
+    def build_model(self) -> CapsuleNetwork | PlainNetwork:
+        architecture = Architecture(
+            picture=self.info.picture,
+            classes=len(self.info.classes),
+            channels=self.settings.channels,
+            types=self.settings.types,
+        )
+        if self.run.variant == "CNN":
+            return PlainNetwork(architecture)
+        passes = {"CapsNet": self.settings.passes, "CapsNet-flat": 1}.get(self.run.variant)
+        return CapsuleNetwork(architecture, passes)
+
+    def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
+        """Training never reads the evidence, so a shift leaves it where it was."""
+        tensor = partial(send, device=self.device)
+        pixels = tensor(rows.get("uncut", rows["picture"]))
+        if random:
+            pixels = augment(pixels, rows[IMAGE_ID], False, self.settings.shift, random)
+        height, width, _ = self.info.picture
+        top, left = np.subtract(pixels.shape[1:3], (height, width)) // 2
+        pictures = pixels[:, top : top + height, left : left + width] / 255
+        return Batch(pictures, tensor(rows["label"]), tensor(rows["evidence"]).float())
+
+    def loss(self, model: CapsuleNetwork | PlainNetwork, batch: Batch, phase: int = 0) -> Tensor:
+        if isinstance(model, PlainNetwork):
+            return super().loss(model, batch)
+        return model.loss(batch.inputs, batch.label)
+
+
+open_task = CapsulesTask

@@ -1,0 +1,192 @@
+"""The pooling study's part of the report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ...core.results import Detail, Results
+from ...report.findings import listing
+from ...report.look import GREY, HALF, INK, mark_style, shorten
+from ...report.parts import Exhibit, Panel, Table
+from ...report.pictures import (
+    has_evidence,
+    maps_over_pictures,
+    on_the_evidence,
+    rival_exhibits,
+)
+from ...report.study import Figures
+from ...report.tables import (
+    ABSENT,
+    contrasts_table,
+    estimates_by_variant,
+    format_difference,
+    format_estimate,
+    titled_table,
+)
+from .settings import VARIANTS, Info
+
+SETS = ("birds", "cars", "aircraft", "indoor")
+# Nakka and Salzmann (2018): accuracy in %, for each pooling in order, on each of the sets.
+PUBLISHED = {
+    "box": (
+        (79.9, 88.4, 86.9),
+        (77.2, 90.3, 85.0),
+        (74.4, 89.1, 85.6),
+        (80.5, 91.2, 89.3),
+        (82.4, 89.8, 88.0),
+        (85.5, 93.5, 89.2),
+    ),
+    "none": (
+        (76.0, 82.8, 82.3, 76.6),
+        (77.0, 87.4, 81.4, 77.2),
+        (68.9, 85.2, 79.9, 76.1),
+        (76.9, 90.6, 88.3, 76.6),
+        (80.6, 89.4, 86.4, 79.2),
+        (84.3, 92.8, 88.8, 81.2),
+    ),
+}
+TITLES = {
+    "none": "Beside the source, on whole pictures",
+    "box": "Beside the source, cut to the box",
+}
+
+
+def headline(results: Results[Info]) -> str:
+    """Of the last attentional variant, whether or not it does best."""
+    variant = results.contenders[-1]
+    sentences = [f"{variant} is right on {results.mean(variant, 'accuracy'):.1%} of test pictures."]
+    if has_evidence(results):
+        sentences.append(on_the_evidence(results, variant))
+    elif results.about["data"]["crop"] == "box":
+        sentences.append("The pictures are cut to their boxes, so only parts can be scored.")
+    else:
+        sentences.append("No test picture has a box, so only accuracy is scored.")
+    cells = {k: format_difference("accuracy", x) for k, x in results.conclusions["gains"].items()}
+    if gains := [f"{name} is {points} ({verdict})" for name, (points, _, verdict) in cells.items()]:
+        sentences.append(f"In points of accuracy, {listing(gains)}.")
+    return " ".join(sentences)
+
+
+def describe(results: Results[Info]) -> list[str]:
+    about = results.about
+    info, data, examples = results.info, about["data"], about["examples"]
+    source = "convolutions trained with the model"
+    if data["backbone"]:
+        state = "fine-tuned" if data["fine_tune"] else "frozen"
+        source = f"a {state} {data['backbone']} (weights: {data['weights']})"
+    return [
+        f"There are {len(info.classes)} classes, with {examples['train']:,} training and "
+        f"{examples['test']:,} test pictures, seen as {info.grid[0]}×{info.grid[1]} cells "
+        f"through {source}. The evidence is the object's box. Photographers centre their subject, "
+        f"so read mass before FT, and both beside the centre prior. {' '.join(info.notes)}",
+        " ".join(f"{name} is {x['about']}." for name, x in about["variants"].items())
+        + " A control has flat attention. In Attention, an edit divides each place by its own "
+        "weight, which magnifies the faint ones, so its interventions overstate the effect.",
+    ]
+
+
+def exhibits(results: Results[Info]) -> list[Exhibit]:
+    found = [*rival_exhibits(results), *_beside_the_source(results)]
+    if gains := results.conclusions["gains"]:
+        note = (
+            "Test accuracy, paired by seed, with 95% intervals. Each p has Holm's correction, and "
+            "a difference is called only below 0.05."
+        )
+        table = contrasts_table("difference", gains)
+        found.insert(0, Exhibit(title="What attention adds", note=note, table=table))
+    titles = {"accuracy": "over pictures", "class_accuracy": "mean over classes"}
+    table = titled_table(results, titles)
+    found.append(Exhibit(title="Accuracy by class", note="In %.", table=table, folded=True))
+    return [*found, _by_part(results)] if results.has(Detail.PARTS) else found
+
+
+def _beside_the_source(results: Results[Info]) -> Iterator[Exhibit]:
+    for crop, title in TITLES.items():
+        ran, rows = crop == results.about["data"]["crop"], []
+        for variant, values in zip(VARIANTS, PUBLISHED[crop], strict=True):
+            ours = results.summary.get(variant) if ran else None
+            cell = format_estimate("accuracy", ours["test"]["accuracy"]) if ours else ABSENT
+            rows.append([variant, cell, *map(str, values)])
+        header = ["pooling", "ours", *(f"published: {x}" for x in SETS[: len(rows[0]) - 2])]
+        note = (
+            "Accuracy in %. Nakka and Salzmann (2018) fine-tune VGG-16 on the full sets, so "
+            "results on a sample, other data or another backbone are not comparable."
+        )
+        if not ran:
+            note += f" An experiment with data.crop: {crop} fills our column."
+        yield Exhibit(title=title, note=note, table=Table(header, rows), folded=not ran)
+
+
+def _by_part(results: Results[Info]) -> Exhibit:
+    parts = results.detail(Detail.PARTS)
+    parts = parts.loc[parts["variant"].isin(results.contenders)]
+    rows = [
+        [str(name), *row]
+        for name, runs in parts.groupby("part")
+        for row in estimates_by_variant(
+            results, runs, "n", ("mass", "mass_chance", "centre_chance")
+        )
+    ]
+    table = Table(["part", "variant", "pictures", "mass", "chance", "centre prior"], rows)
+    note = "The weight on the cell of each visible part, in %."
+    return Exhibit(title="By part", note=note, table=table, folded=True)
+
+
+def panels(results: Results[Info]) -> list[Panel]:
+    found = [maps_over_pictures(results)]
+    if vlads := [x for x in results.scored_variants if x.endswith("VLAD")]:
+        found.append(_similarity(results, vlads))
+    return [*found, _parts(results)] if results.has(Detail.PARTS) else found
+
+
+def _similarity(results: Results[Info], variants: list[str]) -> Panel:
+    rows = {x: (x, "") for x in variants}
+    if "Att-NetVLAD" in variants:
+        rows["Att-NetVLAD,\nmade flat"] = "Att-NetVLAD", "_flat"
+    figure = Figure((HALF, 3.9))
+    axes, places = figure.subplots(), np.arange(len(rows))
+    for offset, pairs, colour in ((-0.2, "within", INK), (0.2, "between", "#b9bec9")):
+        means = [results.mean(variant, pairs + suffix) for variant, suffix in rows.values()]
+        bars = axes.bar(places + offset, means, 0.38, color=colour, label=f"{pairs} classes")
+        axes.bar_label(bars, fmt="%.3f", size=8)
+    axes.set_xticks(places, [*rows])
+    axes.set(ylabel="mean cosine")
+    figure.legend(loc="outside upper center", ncols=2)
+    caption = (
+        "The cosine between the VLAD descriptors of two test pictures, over all pairs and seeds. "
+        "The source argues that attention makes the residuals of one class point the same way."
+    )
+    return Panel(title="Similarity of the residuals", caption=caption, figure=figure)
+
+
+def _parts(results: Results[Info]) -> Panel:
+    parts = results.detail(Detail.PARTS)
+    ratios = parts.assign(
+        own=parts["mass"] / parts["mass_chance"],
+        centre=parts["centre_chance"] / parts["mass_chance"],
+    )
+    means = ratios.pivot_table("own", "part", "variant")[results.contenders]
+    means = means.sort_values(results.contenders[-1])
+    figure, places = Figure((HALF, 3.9)), np.arange(len(means))
+    axes = figure.subplots()
+    for variant in results.contenders:
+        axes.scatter(means[variant], places, s=22, label=variant, **mark_style(results, variant))
+    if (centre := ratios.groupby("part")["centre"].mean()[means.index]).notna().any():
+        axes.scatter(centre, places, color=GREY, marker="|", label="centre prior")
+    axes.axvline(1, color=GREY, linewidth=0.8, linestyle=":")
+    axes.set_yticks(places, [*map(shorten, means.index)])
+    axes.set(xlabel="times chance", xlim=(0, None))
+    figure.legend(loc="outside upper center", ncols=4)
+    caption = "The weight on each visible part's cell, as a multiple of flat attention's."
+    return Panel(title="Attention by part", caption=caption, figure=figure)
+
+
+# The source's schedule is unknown, so its tables stand apart from ours.
+FIGURES = Figures(
+    headline=headline,
+    describe=describe,
+    exhibits=exhibits,
+    panels=panels,
+    drawing_key=lambda info: "The picture is stretched to a square, as the model sees it.",
+)

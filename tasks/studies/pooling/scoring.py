@@ -1,0 +1,97 @@
+"""What pooling adds to a picture classifier's scores: parts, similarities and paired gains."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ....models.pooling.aggregators import NetVLAD
+from ...core.results import Detail
+from ...datasets.shards import Shards
+from ...metrics.intervals import settle
+from ...metrics.rivals import leads_over_rivals
+from ...scoring.parts import RunScores, Tables, TrainedModel
+from ...scoring.pictures import RIVAL_METRICS, draw, measure_pictures
+from ...scoring.study import Scoring
+from ...training.feed import in_order
+from .settings import PLAIN, Info
+
+SIMILARITIES = ("within", "between", "within_flat", "between_flat")
+DESCRIPTIONS = {
+    "Average": "the mean feature",
+    "Attention": "the attention module's own class scores",
+    "NetBoW": "a soft histogram of visual words",
+    "Att-NetBoW": "that histogram, weighted by attention",
+    "NetVLAD": "the sum of the residuals from each word",
+    "Att-NetVLAD": "that sum, weighted by attention",
+}
+OWN_METRICS = ("class_accuracy", *RIVAL_METRICS, *SIMILARITIES)
+
+
+class Similarity:
+    """The mean cosine of pairs within and between classes, from each class's sum of vectors."""
+
+    def __init__(self, classes: int, size: int) -> None:
+        self.sums, self.counts = torch.zeros(classes, size).double(), torch.zeros(classes).double()
+        self.squares = 0.0
+
+    def add(self, units: Tensor, labels: Tensor) -> None:
+        self.sums.index_add_(0, labels.cpu(), units.cpu().double())
+        self.counts += labels.cpu().bincount(minlength=len(self.counts))
+        self.squares += units.double().square().sum().item()
+
+    def means(self) -> tuple[float, float]:
+        alike, every = self.sums.square().sum(), self.sums.sum(0).square().sum()
+        pairs, count = self.counts.square().sum(), self.counts.sum()
+        within = (alike - self.squares) / (pairs - count) if pairs > count else np.nan
+        return float(within), float(
+            (every - alike) / (count**2 - pairs) if count**2 > pairs else np.nan
+        )
+
+
+@torch.no_grad()
+def measure(trained: TrainedModel[Info]) -> RunScores:
+    metrics, maps, tables = measure_pictures(trained)
+    metrics["test"]["class_accuracy"] = tables[Detail.CLASSES]["accuracy"].mean()
+    model, task, shards, *_ = trained
+    vlad = model.pooling.aggregator if isinstance(model.pooling.aggregator, NetVLAD) else None
+    own, flat = (Similarity(len(shards.info.classes), vlad.size if vlad else 0) for _ in "ab")
+    weights, cells = [], []
+    for rows in in_order(shards, "test", task.evaluation_batch_size):
+        batch = task.collate("test", rows)
+        regions = model.encode(batch.inputs)
+        attention = model.decode(regions).attention[:, 0]
+        weights.append(np.take_along_axis(attention.cpu().numpy(), rows["parts"], 1))
+        cells.append(rows["parts"].copy())
+        if vlad:
+            own.add(vlad(regions, attention), batch.label)
+            flat.add(vlad(regions, torch.ones_like(attention)), batch.label)
+    if vlad:
+        metrics["test"] |= dict(zip(SIMILARITIES, (*own.means(), *flat.means()), strict=True))
+    tables[Detail.PARTS] = by_part(np.concatenate(weights), np.concatenate(cells), shards.info)
+    return RunScores(metrics, maps, tables)
+
+
+def by_part(weights: np.ndarray, cells: np.ndarray, info: Info) -> pd.DataFrame:
+    """The mean weight on each part's cell, over the pictures that show it. Both are [n, parts]."""
+    prior, names = np.array(info.centre_prior), np.array(info.parts, str)
+    seen = cells >= 0
+    sightings = pd.DataFrame({"part": names[np.nonzero(seen)[1]], "mass": weights[seen]})
+    sightings["centre_chance"] = prior[cells[seen]] if prior.any() else np.nan
+    groups = sightings.groupby("part")
+    return groups.mean().assign(n=groups.size(), mass_chance=1 / len(prior)).reset_index()
+
+
+def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
+    test = runs.query("split == 'test'")
+    accuracy = test.pivot(index="seed", columns="variant", values="accuracy")
+    pairs = {k: x for k, x in PLAIN.items() if k in accuracy and x in accuracy}
+    gains = {f"{own} less {plain}": accuracy[own] - accuracy[plain] for own, plain in pairs.items()}
+    return {"gains": settle(gains), "leads": leads_over_rivals(tables.get(Detail.QUERIES))}
+
+
+SCORING = Scoring(
+    draw=draw, measure=measure, metrics=OWN_METRICS, conclude=conclude, descriptions=DESCRIPTIONS
+)

@@ -1,0 +1,129 @@
+"""What VQA adds to a classifier's scores: kinds of question, hops, and the note's three claims."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageDraw, ImageFont
+
+from ....models.shared.words import PAD
+from ...core.results import Detail
+from ...datasets.drawing import Drawing, as_png
+from ...datasets.shards import Shards
+from ...metrics.intervals import settle
+from ...metrics.outcomes import OUTCOMES
+from ...scoring.classifier import measure_classifier
+from ...scoring.parts import RunScores, Tables, TrainedModel
+from ...scoring.study import Scoring
+from .settings import CONTROLS, ENCODERS, MODELS, Info, head_of
+from .training import evidence_of, gather
+
+DESCRIPTIONS = {
+    "fusion": "an MLP on the two graphs' means",
+    "aligned": "the question attending to the scene at the end",
+    "bidirectional": "each graph also attending to the other after every layer",
+    "question-only": "a GCN that never sees the scene",
+    "scene-only": "a GCN that never sees the question",
+}
+OWN_METRICS = tuple(OUTCOMES)
+TRAIN_QUESTIONS = 2000  # the training split is scored on so many
+LEAST_QUESTIONS = 30  # a count of hops with fewer is too thin to end the contrast over hops
+CARD = np.array([132, 92])  # pixels
+GAP, LINE, LETTER = 44, 25, 11.5
+INK, FAINT, PAPER = "#1f2430", "#cfd3db", "#f1f5fb"
+
+
+def measure(trained: TrainedModel[Info]) -> RunScores:
+    shards = trained.shards
+    (metrics, maps, tables), queries = measure_classifier(trained, draw, TRAIN_QUESTIONS)
+    test = shards.columns("test")
+    queries = queries.assign(
+        hops=test["hops"], kind=[shards.info.kinds[int(x)] for x in test["kind"]]
+    )
+    for key, own in ((Detail.KIND, queries), (Detail.HOPS, queries.query("hops > 0"))):
+        groups = own.groupby(str(key))
+        means = groups[["accuracy", "ft", "mass", "mass_chance"]].mean()
+        tables[key] = means.assign(n=groups.size()).reset_index()
+    return RunScores(metrics, maps, tables)
+
+
+def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
+    """Each claim is one family of tests. A contrast needs all its variants."""
+    test = runs.query("split == 'test'")
+    accuracy = test.pivot(index="seed", columns="variant", values="accuracy")
+    gains = _gains(accuracy)
+    encoders = {f"{encoder}: aligned less fusion": gain for encoder, gain in gains.items()}
+    if len(gains) == len(ENCODERS):
+        encoders["GCN's gain less GAT's"] = gains["GCN"] - gains["GAT"]
+    two_way = {
+        f"{encoder}: bidirectional less {head}": accuracy[own] - accuracy[f"{encoder}-{head}"]
+        for encoder in ENCODERS
+        for head in ("fusion", "aligned")
+        if (own := f"{encoder}-bidirectional") in accuracy and f"{encoder}-{head}" in accuracy
+    }
+    by_hops, growth = {}, {}
+    if Detail.HOPS in tables:
+        for hops, own in tables[Detail.HOPS].query(f"n >= {LEAST_QUESTIONS}").groupby("hops"):
+            by_hops[hops] = _gains(own.pivot(index="seed", columns="variant", values="accuracy"))
+    if len(by_hops) > 1:
+        (fewest, first), *_, (most, last) = by_hops.items()
+        growth = {f"{x}: gain at {most} hops less at {fewest}": last[x] - first[x] for x in first}
+    claims = {"encoders": encoders, "hops": growth, "two_way": two_way}
+    return {
+        "claims": {name: settle(family) for name, family in claims.items()},
+        "gains_by_hops": {str(hops): settle(own) for hops, own in by_hops.items()},
+    }
+
+
+def _gains(accuracy: pd.DataFrame) -> dict[str, pd.Series]:
+    return {
+        encoder: accuracy[f"{encoder}-aligned"] - accuracy[f"{encoder}-fusion"]
+        for encoder in ENCODERS
+        if f"{encoder}-aligned" in accuracy and f"{encoder}-fusion" in accuracy
+    }
+
+
+def draw(shards: Shards[Info], example: int) -> Drawing:
+    """The question above its scene graph, with a card for each object."""
+    row, words = shards.row("test", example), shards.info.words
+    tokens, _, objects, boxes, relations = (x[0] for x in gather(row, shards))
+    [needed], columns = evidence_of(row), max(3, math.ceil(math.sqrt(len(objects))))
+    width = columns * (CARD[0] + GAP)
+    question = textwrap.wrap(" ".join(words[int(x)] for x in tokens), int(width / LETTER))
+    links = [x for x in relations if needed[x[0]] and needed[x[2]]]
+    top = LINE * len(question) + 10
+    corners = _arrange(boxes, columns) * (CARD + GAP) + [GAP // 2, top + 10]
+    picture = Image.new("RGB", (width, int(corners[:, 1].max() + CARD[1] + 12)), "white")
+    pen, centres = ImageDraw.Draw(picture), corners + CARD / 2
+    pen.multiline_text((6, 4), "\n".join(question), INK, ImageFont.load_default(22), spacing=3)
+    for subject, _, other in relations:
+        pen.line([*centres[subject], *centres[other]], FAINT, 2)
+    for subject, _, other in links:
+        pen.line([*centres[subject], *centres[other]], INK, 4)
+    font = ImageFont.load_default(19)
+    for corner, own in zip(corners, objects, strict=True):
+        pen.rectangle([*corner, *(corner + CARD)], PAPER, FAINT)
+        text = textwrap.fill(
+            " ".join(words[int(x)] for x in own if x != PAD), 13, max_lines=3, placeholder="…"
+        )
+        pen.multiline_text((corner + CARD - 7).tolist(), text, INK, font, "rd", 1, "right")
+    regions = np.hstack([corners, np.tile(CARD, (len(corners), 1))]) / np.tile(picture.size, 2)
+    return Drawing(as_png(picture), regions)
+
+
+def _arrange(boxes_xywh: np.ndarray, columns: int) -> np.ndarray:
+    """Each object's column and row: from the top of the picture, and then from its left."""
+    x, y = (boxes_xywh[:, :2] + boxes_xywh[:, 2:] / 2).T
+    rows = y.argsort(kind="stable").argsort() // columns
+    return np.column_stack([np.lexsort((x, rows)).argsort() % columns, rows])
+
+
+SCORING = Scoring(
+    draw=draw,
+    measure=measure,
+    metrics=OWN_METRICS,
+    conclude=conclude,
+    descriptions={x: DESCRIPTIONS[head_of(x)] for x in (*MODELS, *CONTROLS)},
+)

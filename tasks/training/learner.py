@@ -1,0 +1,73 @@
+"""All that belongs to one run while it trains: weights, Adam's moments and its place."""
+
+import math
+from bisect import bisect
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
+
+from .checkpoint import Position, dump_checkpoint, load_checkpoint
+from .feed import Step
+from .runs import Run
+from .task import Task
+
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # PyTorch's defaults
+
+
+class Learner:
+    def __init__(self, run: Run, task: Task, device: torch.device) -> None:
+        self.run, self.task, self.position = run, task, Position()
+        torch.manual_seed(run.seed)
+        self.model = task.build_model().to(device)
+        task.initialise(self.model)
+        self.parameters = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
+        # The parameters become views of one vector, which is cheap to stack, send and update.
+        self.weights = parameters_to_vector(self.parameters.values()).detach()
+        vector_to_parameters(self.weights, self.parameters.values())
+        self.optimiser = {
+            "mean": torch.zeros_like(self.weights),
+            "square": torch.zeros_like(self.weights),
+            "steps": self.weights.new_zeros(()),
+        }
+
+    def update(self, gradient: Tensor, share_done: float) -> None:
+        """One step of fused Adam. `optim.Adam` would cost a small model a tenth of its time."""
+        if limit := self.run.settings.clip:
+            gradient = gradient * (limit / gradient.norm()).clamp(max=1)
+        mean, square, steps = ([x] for x in self.optimiser.values())
+        options = {"lr": self._rate(share_done), "amsgrad": False, "maximize": False, **ADAM}
+        adam([self.weights], [gradient], mean, square, [], steps, fused=True, **options)
+
+    def checkpoint(self) -> bytes:
+        return dump_checkpoint(self.model, self.optimiser, self.position)
+
+    def resume(self, checkpoint: bytes) -> None:
+        with suppress(SafetensorError):  # a damaged one costs its progress, not the run
+            self.position = load_checkpoint(checkpoint, self.model, self.optimiser)
+
+    def _rate(self, share_done: float) -> float:
+        settings, phase = self.run.settings, bisect(self.task.phase_starts, share_done)
+        rate = self.run.hyper["lr"] * self.task.rate_factor(phase)
+        if settings.warmup:
+            rate *= min(1, (share_done - (0, *self.task.phase_starts)[phase]) / settings.warmup)
+        if settings.schedule == "constant":
+            return rate
+        return rate * (1 + math.cos(math.pi * share_done)) / 2
+
+
+def by_autograd(learners: Sequence[Learner], step: Step, phase: int = 0) -> Tensor:
+    """For one run of any model, [1, weights + 1]: the mean loss's gradient, and last that loss."""
+    [learner] = learners
+    device, half = learner.weights.device, learner.run.hardware.precision == "bfloat16"
+    if step.rows is None:
+        return learner.weights.new_zeros(1, len(learner.weights) + 1)
+    batch = learner.task.collate("train", step.rows, step.random())
+    with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
+        loss = learner.task.loss(learner.model, batch, phase).sum() / step.size
+    parts = torch.autograd.grad(loss, [*learner.parameters.values()], materialize_grads=True)
+    return torch.cat([part.flatten() for part in (*parts, loss.detach())])[None]

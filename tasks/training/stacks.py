@@ -1,0 +1,72 @@
+"""The gradients of one step for a stack of runs, in one computation."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from .feed import Step
+from .learner import Learner
+from .task import Batch
+from .torch_internals import Graph, compile_graph, record_graph, tensors_in, with_tensors
+
+
+class Stacked:
+    """One model, mapped over the weights and batches of several runs.
+
+    The forward and backward pass are recorded as a graph, so that a step pays for neither `vmap`
+    nor autograd.
+    """
+
+    def __init__(self, template: Learner, compiled: bool) -> None:
+        self.task, self.objective, self.compiled = template.task, _Objective(template), compiled
+        self.shapes = {f"model.{name}": x.shape for name, x in template.parameters.items()}
+        self.graphs: dict[tuple[int, ...], Graph] = {}  # by phase, runs and batch size
+
+    def __call__(self, learners: Sequence[Learner], step: Step, phase: int = 0) -> Tensor:
+        """[runs, weights + 1]: the gradient of each run's mean loss, and last that loss."""
+        assert step.rows is not None  # only a group leaves a worker without rows
+        batch = self.task.collate("train", step.rows)
+        weights = torch.stack([x.weights for x in learners])
+        tensors = tensors_in(batch)
+        inputs = [weights, *(x.unflatten(0, (len(learners), -1)) for x in tensors)]
+        if self.compiled and weights.is_cpu:
+            # The compiler orders its sums by the size of the stack. Taking the runs one at a time
+            # keeps a run's result the same in any company, and needs only one compilation.
+            each = zip(*(x.split(1) for x in inputs), strict=True)
+            return torch.cat([self._apply(batch, own, phase) for own in each])
+        return self._apply(batch, inputs, phase)
+
+    def _apply(self, batch: Batch, inputs: Sequence[Tensor], phase: int) -> Tensor:
+        key = (phase, *inputs[1].shape[:2])
+        if key not in self.graphs:
+            graph = self._record(batch, inputs, phase)
+            self.graphs[key] = compile_graph(graph, inputs) if self.compiled else graph
+        return self.graphs[key](*inputs)[0]
+
+    def _record(self, example: Batch, inputs: Sequence[Tensor], phase: int) -> torch.fx.GraphModule:
+        def mean_loss(weights: Tensor, *tensors: Tensor) -> Tensor:
+            parts = iter(weights.split([shape.numel() for shape in self.shapes.values()]))
+            parameters = {name: next(parts).view(shape) for name, shape in self.shapes.items()}
+            batch = with_tensors(example, tensors)
+            return functional_call(self.objective, parameters, (batch, phase)).mean()
+
+        def step(weights: Tensor, *tensors: Tensor) -> tuple[Tensor]:
+            weights = weights.detach().requires_grad_()
+            losses = vmap(mean_loss)(weights, *tensors)
+            [gradients] = torch.autograd.grad(losses.sum(), weights)
+            return (torch.cat([gradients, losses.detach()[:, None]], dim=1),)
+
+        return record_graph(step, inputs)
+
+
+class _Objective(nn.Module):
+    """`functional_call` takes a module, and a task's loss is more than its model's `forward`."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__()
+        self.model, self.loss = learner.model, learner.task.loss
+
+    def forward(self, batch: Batch, phase: int) -> Tensor:
+        return self.loss(self.model, batch, phase)
