@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 from safetensors.numpy import load
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGHUP)
 PARAMS = """\
 sources: {gaussians: {}}
 experiments:
@@ -70,8 +71,8 @@ class Driver:
             env=env,
             stdout=self._output,
             stderr=subprocess.STDOUT,
-            # A test run in the background would hand down an ignored Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            # A test run in the background would hand these down ignored.
+            preexec_fn=lambda: [signal.signal(x, signal.SIG_DFL) for x in STOP_SIGNALS],
         )
 
     @property

@@ -1,4 +1,4 @@
-"""A workspace that release 0.1.0 made and ran, with a plug-in, a study and a stage of the user's."""
+"""A workspace that 0.1.0 made and ran, with a plug-in, a study and a stage of the user's."""
 
 import os
 import pty
