@@ -11,12 +11,14 @@ import pytest
 import typer
 
 import sdc
+import sdc.study
 from sdc.flows.cli import app
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.compute import ComputeSettings
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.files import FORMAT_VERSION
 from sdc.tasks.core.results import Results
+from sdc.tasks.core.study import Study
 from sdc.tasks.inspect.bench import Workbench
 from sdc.tasks.params.load import load_params
 from sdc.tasks.params.presets import load_presets
@@ -33,13 +35,12 @@ def public_names():
 
     commands = typer.main.get_command(app).commands
     sections = {"compute": ComputeSettings} | {
-        f"{name}.{part.lower()}": getattr(study.settings, part)
-        for name, study in BUILT_IN.items()
+        f"{name}.{part.lower()}": getattr(Study(name).settings, part)
+        for name in BUILT_IN
         for part in ("Data", "Train", "Score")
     }
-    functions = {f"sdc.{x}": getattr(sdc, x) for x in dir(sdc) if x[0] != "_"} | {
-        "sdc/full": full.fn
-    }
+    exported = {f"sdc.{x}": getattr(sdc, x) for x in dir(sdc) if x[0] != "_"}
+    functions = {k: x for k, x in exported.items() if callable(x)} | {"sdc/full": full.fn}
     return {
         "calls": {k: [*inspect.signature(x).parameters] for k, x in functions.items()},
         "commands": {
@@ -49,6 +50,7 @@ def public_names():
             k: [field.name for field in dataclasses.fields(x)] for k, x in sections.items()
         },
         "presets": {"all": [*load_presets()]},
+        "imports": {"sdc.study": [x for x in dir(sdc.study) if getattr(sdc.study, x)]},
     }
 
 

@@ -132,7 +132,7 @@ class ScoreSettings:
 class DataInfo:
     """What a study's data tells its other parts. It is stored with the shards, as JSON."""
 
-    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes",)  # fields that training never reads
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes",)  # fields that decide nothing about a run
 
     classes: Sequence[str]  # the names of the labels
     notes: Sequence[str] = ()  # for the user, on how the data was read

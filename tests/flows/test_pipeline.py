@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import sqlite3
+import subprocess
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -141,7 +142,9 @@ def test_editing_a_mechanism_retrains_and_a_run_that_fails_spares_the_others(roo
     runs = pd.read_parquet(root / "results/tiny/runs.parquet")
     assert set(zip(runs.variant, runs.status, strict=True)) == {("SM-0", "ok"), ("ER-2", "failed")}
     assert "so those runs will be trained again" in output
-    assert "runs: 2 to train, 2 in the run store" in command(root, "dvc", "repro", env=env)
+    # DVC alone has no log to put the failed runs' tracebacks in, so it prints them.
+    again = subprocess.run(["dvc", "repro"], cwd=root, env=env, capture_output=True, check=True)
+    assert b"runs: 2 to train, 2 in the run store" in again.stdout + again.stderr
     assert "Would run: train@tiny" in command(root, "sdc", "run", "--dry-run", env=env)
 
 

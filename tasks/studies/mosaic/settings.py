@@ -115,7 +115,7 @@ def split_variant(variant: str) -> tuple[str, int]:
 class Info(DataInfo):
     """`classes` are those of the foreground."""
 
-    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "source", "images", "source_images")
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "source", "pools", "images", "source_images")
 
     source: str
     background_classes: int

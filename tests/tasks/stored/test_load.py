@@ -16,7 +16,7 @@ from sdc.tasks.core.results import Results
 from support import code_blocks, inspecting, run_here
 
 PARAMS = """\
-sources: {}
+sources: {digits: {}, line: {}}
 experiments:
   digits:
     study: mosaic
