@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 bench: install
-	for name in grid netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
 
 bench-pipeline: install

@@ -1,5 +1,6 @@
 """What a user waits for besides training, and the default run's time and memory (Linux)."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from common import publish, spread
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.metrics.measures import score_queries
+from sdc.tasks.params.presets import load_presets
 
 REPEATS = 5
 SDC = [sys.executable, "-m", "sdc"]
@@ -43,6 +45,21 @@ def first_run(root: Path) -> dict[str, float]:
     return {"seconds": round(time.perf_counter() - started), "peak_gb": round(peak / 1e9, 2)}
 
 
+def sdc(root: Path, *words: str) -> dict[str, float]:
+    return wall_seconds(
+        partial(subprocess.run, [*SDC, *words], cwd=root, check=True, capture_output=True)
+    )
+
+
+def dry_run(root: Path, experiments: int) -> dict[str, float]:
+    """Of experiments that have never run."""
+    block = load_presets()["gaussians"].experiment
+    blocks = {f"e{number}": block for number in range(experiments)}
+    params = {"sources": {"gaussians": {}}, "experiments": blocks}
+    create_workspace(root).params.write_text(json.dumps(params))
+    return sdc(root, "run", "--dry-run")
+
+
 def scoring() -> dict[str, float]:
     random = np.random.default_rng(0)
     attention = random.dirichlet(np.ones(9), size=1_000_000)
@@ -52,9 +69,8 @@ def scoring() -> dict[str, float]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        root = create_workspace(Path(folder)).root
+        root = create_workspace(Path(folder, "default")).root
         figures = {"default run": first_run(root), "score a million rows": scoring()}
-        for word in ("run", "--help", "list"):
-            call = partial(subprocess.run, [*SDC, word], cwd=root, check=True, capture_output=True)
-            figures[f"sdc {word}"] = wall_seconds(call)
+        figures |= {f"sdc {word}": sdc(root, word) for word in ("run", "--help", "list")}
+        figures |= {f"dry run of {n}": dry_run(Path(folder, str(n)), n) for n in (6, 30, 60)}
     publish("overhead", figures)

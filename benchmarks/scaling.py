@@ -1,4 +1,4 @@
-"""Time the train stage on a grid of 40 small runs, pinned to one core and then to two (Linux)."""
+"""Time the train stage on a search of 40 small runs, pinned to one core and then to two (Linux)."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from sdc.tasks.core.workspace import Workspace
 PARAMS = """\
 sources: {gaussians: {}}
 experiments:
-  grid:
+  search:
     study: mosaic
     data: {path: data/gaussians}
     train:
@@ -39,10 +39,10 @@ def seconds_on(workspace: Workspace, cores: list[int]) -> float:
     os.sched_setaffinity(0, cores)
     workspace.params.write_text(PARAMS.replace("CPUS", str(len(cores))))
     stage(workspace, "download", "gaussians")
-    stage(workspace, "shard", "grid")
+    stage(workspace, "shard", "search")
     shutil.rmtree(workspace.store, ignore_errors=True)
     started = time.monotonic()
-    stage(workspace, "train", "grid")
+    stage(workspace, "train", "search")
     return time.monotonic() - started
 
 
@@ -51,6 +51,6 @@ if __name__ == "__main__":
     if len(available) < 2:
         sys.exit("this needs two cores")
     with tempfile.TemporaryDirectory() as folder:
-        grid = create_workspace(Path(folder))
-        one, two = (seconds_on(grid, available[:count]) for count in (1, 2))
+        search = create_workspace(Path(folder))
+        one, two = (seconds_on(search, available[:count]) for count in (1, 2))
     publish("scaling", {"one_core_seconds": one, "two_core_seconds": two, "speed_up": one / two})

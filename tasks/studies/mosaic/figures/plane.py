@@ -63,8 +63,8 @@ def _maps(
     bands = math.ceil(len(rows) / COLUMNS)
     columns = max(4, math.ceil(len(rows) / bands))
     figure = Figure((WIDE, 0.4 + bands * 10.4 / columns))
-    grid = figure.subplots(bands, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, row in zip(grid, rows, strict=False):
+    panels = figure.subplots(bands, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, row in zip(panels, rows, strict=False):
         values = row[column].reshape(math.isqrt(len(row[column])), -1)
         extent = (low[0], high[0], low[1], high[1])
         axes.imshow(
@@ -75,7 +75,7 @@ def _maps(
                 axes.contour(values == answer, [0.5], origin="lower", extent=extent, colors="white")
         axes.set_title(f"{row['variant']}, seed {row['seed']}")
         _outline_classes(axes, info)
-    for axes in grid[len(rows) :]:
+    for axes in panels[len(rows) :]:
         axes.remove()
     return figure
 

@@ -1,4 +1,4 @@
-"""The cost of the `gaussians-paper` grid: by our trainer, by a plain loop, and its products alone.
+"""The cost of the `gaussians-paper` search: by our trainer, a plain loop, and its products alone.
 
 Each side has its own process, so the plain loop runs as it would for a researcher. They take turns,
 a few epochs at a time, so a busy machine slows all of them alike.
@@ -46,19 +46,19 @@ RUN_EPOCHS = {
     "HA-2": 12500,
 }
 
-GRID = preset("gaussians-paper")
-SEEDS = len(GRID.train.seeds)
+SEARCH = preset("gaussians-paper")
+SEEDS = len(SEARCH.train.seeds)
 Epoch = Callable[[], object]  # takes every seed of a variant through one epoch
 
 
 @cache
 def plain(root: Path, variant: str) -> Epoch:
-    table = open_context(root, GRID).shards.columns("train")
+    table = open_context(root, SEARCH).shards.columns("train")
     segments, label = (torch.tensor(table[name], device=DEVICE) for name in ("segments", "label"))
     method, layer = variant.split("-")
-    model = Model(method, int(layer), GRID.train.entropy_weight[0]).to(DEVICE)
-    optimiser = torch.optim.Adam(model.parameters(), lr=GRID.train.lr[0])
-    arguments = (model, optimiser, segments, label, GRID.train.batch_size)
+    model = Model(method, int(layer), SEARCH.train.entropy_weight[0]).to(DEVICE)
+    optimiser = torch.optim.Adam(model.parameters(), lr=SEARCH.train.lr[0])
+    arguments = (model, optimiser, segments, label, SEARCH.train.batch_size)
     return lambda: [train_epoch(*arguments) for _ in range(SEEDS)]
 
 
@@ -80,7 +80,7 @@ def floor(root: Path, variant: str) -> Epoch:
 
 def open_trainer(root: Path, variant: str, **changes: Any) -> Trainer:
     prepare_process()
-    experiment = preset(GRID.name, variants=[variant], **changes)
+    experiment = preset(SEARCH.name, variants=[variant], **changes)
     context = open_context(root, experiment)
     runs = runs_for(experiment, context)
     return Trainer([open_learner(x, context) for x in runs if x.shape == runs[0].shape], context)
@@ -123,7 +123,7 @@ def measure(root: Path) -> dict[str, Any]:
         rounds = [one_round(EPOCHS_PER_ROUND) for _ in range(ROUNDS)]
 
     # Each λ of ER is compiled on its own.
-    shapes = {run.shape: run.variant for run in plan_runs(GRID, "any")}
+    shapes = {run.shape: run.variant for run in plan_runs(SEARCH, "any")}
     compiling = sum(first["ours", variant] * SEEDS for variant in shapes.values())
 
     def whole_grid(costs: dict[tuple[str, str], float], side: str) -> float:
@@ -150,5 +150,5 @@ def measure(root: Path) -> dict[str, Any]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/compiled"  # as on a first run
-        make_shards(Path(folder), GRID)
-        publish("grid", measure(Path(folder)))
+        make_shards(Path(folder), SEARCH)
+        publish("search", measure(Path(folder)))
