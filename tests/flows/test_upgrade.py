@@ -5,6 +5,7 @@ import pty
 import shutil
 import subprocess
 
+import httpx
 import pandas as pd
 import pytest
 
@@ -49,8 +50,9 @@ def test_it_opens_at_once_and_its_study_after_the_upgrade_step(root):
     assert Workspace(root).format() == 1
     assert "keeping your stage(s) copy. The old" in command(root, "sdc", "list")
     assert "CHANGELOG.md" in command(root, "dvc", "repro", status=255)
-    with inspecting(root, "tiny") as (server, _):
+    with inspecting(root, "tiny") as (server, url):
         assert "out of date" in server.stdout.readline()
+        assert "out of date" in httpx.get(url, trust_env=False).text
     upgrade_the_study(root)
     model, test = sdc.load("largest", workspace=root)
     mass = sdc.score(model(test.inputs).attention, test.evidence)["mass"]
@@ -111,6 +113,7 @@ def test_a_rescore_trains_nothing_and_a_plain_run_brings_all_up_to_date(root, tm
         "  largest:" + Workspace(root).params.read_text().partition("  largest:")[2],
         "",
     )
+    shutil.rmtree(root / "results/largest")
     command(root, "dvc", "remote", "add", "--default", "shared", str(tmp_path / "remote"))
     output = command(root, "sdc", "run", "--push")
     assert output.index("--rescore") < output.index("runs: 4 to train")
