@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pylatexenc.latexencode import unicode_to_latex
 
+from .overview import OUT_OF_DATE
 from .parts import Panel, Table
 from .tables import ABSENT, MARGIN
 
@@ -21,11 +22,14 @@ class Folder:
 
     path: str
     files: dict[str, bytes] = field(default_factory=dict)
+    out_of_date: bool = False  # each file then says so, since it travels without the page
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(f"{self.path}{name}/", self.files)
+        return replace(self, path=f"{self.path}{name}/")
 
     def add_figure(self, panel: Panel) -> Links:
+        if self.out_of_date:
+            panel.figure.text(0.5, 0.5, OUT_OF_DATE, ha="center", size=28, alpha=0.3, rotation=20)
         svg, pdf = io.BytesIO(), io.BytesIO()
         panel.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
         panel.figure.set_layout_engine("none")  # the layout is settled, and is half the work
@@ -36,6 +40,9 @@ class Folder:
         }
 
     def add_table(self, name: str, table: Table) -> Links:
+        if self.out_of_date:
+            last = [OUT_OF_DATE, *[""] * (len(table.header) - 1)]
+            table = table._replace(rows=[*table.rows, last])
         return {
             # Without the byte order mark, Excel misreads accents.
             "CSV": self._add(name, "csv", as_csv(table).encode("utf-8-sig")),

@@ -54,7 +54,7 @@ def _draw_once(results: Results, origins: Origins) -> Path:
     drawn = cache / digest.hexdigest()[:24]
     if not drawn.exists():
         shutil.rmtree(cache, ignore_errors=True)
-        exports = Folder(f"{results.name}/")
+        exports = Folder(f"{results.name}/", out_of_date=bool(results.changes))
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name
             section = build_section(results, exports)

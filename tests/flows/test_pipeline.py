@@ -209,6 +209,11 @@ def test_the_report_marks_the_results_that_a_run_left_behind(root):
     assert "runs: 0 to train" in output
     notice = "tiny is out of date: train.epochs was 6 and is now 7."
     assert notice in (root / "report/index.html").read_text()
+    for name in ("test.csv", "test.tex", "accuracy-against-ft.svg"):
+        marked = [
+            b"out of date" in (root / "report" / x / name).read_bytes() for x in ("tiny", "twin")
+        ]
+        assert marked == [True, False]
     overview = pd.read_csv(root / "report/overview.csv", index_col="experiment")["mass is"]
     assert overview["tiny"] == "out of date" != overview["twin"]
     with pytest.warns(UserWarning, match=notice):
