@@ -70,6 +70,7 @@ def prefect_server(workspace: Workspace, port: int = 0, serving: bool = False) -
     command = [sys.executable, "-P", "-m", "prefect", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ui" if serving else "--no-ui"]
     environment = closed_server_settings(port, str(secret)) | {"PREFECT_HOME": str(home)}
+    workspace.private.mkdir(exist_ok=True)
     log_path = workspace.private / "prefect-server.log"
     # Two servers that migrate Prefect's database at once would fail, so they start in turn.
     starting = FileLock(home / "sdc-server.lock")

@@ -6,6 +6,7 @@ It writes FOLDER/env once everything answers, and runs until Ctrl-C. All of it b
 It needs SeaweedFS's `weed` on PATH.
 """
 
+import inspect
 import os
 import secrets
 import shlex
@@ -29,13 +30,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from sdc.flows.guard import guarded
 from sdc.flows.server import AUTH_VARIABLE, closed_server_settings
+from sdc.tasks.stages import ray_internals
 
 HOST, BUCKET = "127.0.0.1", "sdc"
 STARTUP_SECONDS = 180
 
-RAY_ON_LOOPBACK = (
-    "from sdc.tasks.stages.ray_internals import command_line_on_loopback as main; main()"
-)
+# The module's text, since a worker node need not have our package.
+RAY_ON_LOOPBACK = f"{inspect.getsource(ray_internals)}\ncommand_line_on_loopback()"
 
 
 class Stack:
