@@ -12,8 +12,8 @@ experiments:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      focus_bias: false  # as in the paper; biases and standardised inputs close the gap to FT
-      classifier_bias: false
+      focus_bias: false  # as in the authors' code; with biases and standardised inputs, FT is 100
+      classifier_bias: true
       standardise: false
     score: {examples: 1000}
   digits:

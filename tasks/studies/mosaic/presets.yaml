@@ -11,8 +11,8 @@ gaussians:
       seeds: [0, 1, 2, 3, 4]
       epochs: 200
       lr: [0.003]
-      focus_bias: false  # as in the paper; biases and standardised inputs close the gap to FT
-      classifier_bias: false
+      focus_bias: false  # as in the authors' code; with biases and standardised inputs, FT is 100
+      classifier_bias: true
       standardise: false
     score: {examples: 1000}
 
@@ -34,7 +34,7 @@ gaussians-paper:
       focus_widths: [50, 50]
       classifier_widths: [50]
       focus_bias: false
-      classifier_bias: false  # with true, layer 0 comes much nearer Table 1; see docs/mosaic.md
+      classifier_bias: true
       standardise: false
     score: {examples: 1000}
 
@@ -300,6 +300,6 @@ tour-mosaic:
       epochs: 200
       lr: [0.003]
       focus_bias: false
-      classifier_bias: false
+      classifier_bias: true
       standardise: false
     score: {examples: 200}
