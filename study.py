@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .tasks.report.tables import results_table
     from .tasks.scoring.classifier import measure_classifier
     from .tasks.scoring.parts import Answer, Edit, RunScores, Tables, TrainedModel
+    from .tasks.scoring.rivals import Salience
     from .tasks.scoring.splits import score_split
     from .tasks.scoring.study import Scoring
     from .tasks.training.feed import in_order

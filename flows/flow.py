@@ -16,15 +16,13 @@ from ..tasks.core.results import Results
 from ..tasks.core.workspace import FINGERPRINT, Stage, Workspace
 from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.report.study import headline
-from ..tasks.report.tables import overview_table
+from ..tasks.report.tables import interval_note, overview_table
 from ..tasks.stored.origin import Origins
 from .checks import check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
 from .plan import plan_rescore, plan_run, restore_runs
 from .server import SERVED_VARIABLE, log_to_file
 from .terminal import Terminal, duration
-
-UNITS = "In %, with 95% intervals over seeds."
 
 
 @flow(name="sdc", persist_result=False)
@@ -100,10 +98,11 @@ def push_outputs(workspace: Workspace, stages: list[Stage]) -> None:
 
 def _publish_table(results: Results) -> None:
     header, rows = overview_table(results)
+    units = f"In %, with {interval_note(results)}."
     create_table_artifact(
         [dict(zip(header, row, strict=True)) for row in rows],
         key=f"results-{results.name.lower().replace('_', '-')}",
-        description=" ".join(filter(None, [results.notice, headline(results), UNITS])),
+        description=" ".join(filter(None, [results.notice, headline(results), units])),
     )
 
 

@@ -98,12 +98,26 @@ def _has_work(origins: Origins, plan: Plan, dvc: Dvc) -> bool:
 
 
 def _show_results(results: Results, terminal: Terminal) -> None:
-    from ..tasks.report.findings import verdict
+    from ..tasks.report import overview, verdicts
+    from ..tasks.report.findings import differences, subject
     from ..tasks.report.study import headline
-    from ..tasks.report.tables import overview_table
+    from ..tasks.report.tables import interval_note, overview_table
 
-    terminal.say(f"\n{results.name}: test set, in %, mean ± 95% interval over seeds", style="bold")
+    rows = overview.rows_of([results]) if results.judged else []
+    whose = f": {subject(results)}" if rows and not results.cases else ""
+    terminal.say(f"\n{results.name}{whose}", style="bold")
     if results.notice:
         terminal.say(results.notice, style="yellow")
+    for _, case, _ in rows:
+        if results.cases:
+            terminal.say(f"At {case.name}: {subject(case)}")
+        for question, verdict, grounds in verdicts.answers(case.summary[case.chosen]):
+            terminal.say(f"{question} {verdict.capitalize()}.", style="bold")
+            terminal.say_wrapped(grounds, indent="  ")
+    if whose and len(results.scored_variants) > 1:
+        terminal.say("")
+        judged = {results.label(x): results.summary[x] for x in results.scored_variants}
+        terminal.show_table(*verdicts.brief_table("variant", judged))
+    terminal.say(f"\nTest set, in %, with {interval_note(results)}")
     terminal.show_table(*overview_table(results))
-    terminal.say_wrapped(headline(results) + ("" if results.cases else f" {verdict(results)}"))
+    terminal.say_wrapped(headline(results) + ("" if results.cases else f" {differences(results)}"))

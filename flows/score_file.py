@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..tasks.datasets.maps import read_maps
 from ..tasks.metrics.maps import score_rows, summarise, summarise_groups
-from ..tasks.metrics.measures import SPARSITY
-from ..tasks.report.tables import ABSENT, TITLES, format_value
+from ..tasks.metrics.measures import RANKED, SPARSITY
+from ..tasks.report.numbers import ABSENT, TITLES, format_value
 from .terminal import Terminal
 
 COUNTS = ("n", "excluded")
@@ -24,8 +24,9 @@ def score_file(path: Path, by: Sequence[str], as_json: bool) -> None:
     terminal = Terminal()
     terminal.say(f"{path}: means over rows, in % but for NNZ, dist and entropy", style="bold")
     metrics = [name for name in whole if name not in (*COUNTS, "mass_chance")]
-    # Two tables fit a terminal.
-    for counts, names in ((COUNTS, [x for x in metrics if x not in SPARSITY]), ((), SPARSITY)):
+    main = [name for name in metrics if name not in (*RANKED, *SPARSITY)]
+    # Each of these fits a terminal.
+    for counts, names in ((COUNTS, main), ((), RANKED[:5]), ((), RANKED[5:]), ((), SPARSITY)):
         rows = [
             [
                 *(map(_cell, summary["by"].values()) if "by" in summary else ["all"] * len(by)),
@@ -37,7 +38,7 @@ def score_file(path: Path, by: Sequence[str], as_json: bool) -> None:
         terminal.say("")
         terminal.show_table([*by, *counts, *(TITLES.get(name, name) for name in names)], rows)
     if whole["ft"] is None:
-        terminal.say("No row has any evidence, so FT, mass and cosine are undefined.")
+        terminal.say("No row has any evidence, so no measure of pointing is defined.")
 
 
 def _cell(value: object) -> str:

@@ -38,8 +38,9 @@ class Terminal:
     def say(self, text: str, style: str = "") -> None:
         self.console.print(text, style=style, soft_wrap=True)
 
-    def say_wrapped(self, text: str) -> None:
-        self.say(textwrap.fill(text, min(self.console.width, 80)))
+    def say_wrapped(self, text: str, indent: str = "") -> None:
+        width = min(self.console.width, 80) - len(indent)
+        self.say(textwrap.indent(textwrap.fill(text, width, break_on_hyphens=False), indent))
 
     def note(self, text: str) -> None:
         self.say(f"  {text}")

@@ -1,6 +1,6 @@
 from PIL import Image
 
-from sdc.study import Drawing, Scoring, Shards, draw_tiles
+from sdc.study import Drawing, Salience, Scoring, Shards, draw_tiles
 
 
 def draw(shards: Shards, example: int) -> Drawing:
@@ -8,4 +8,5 @@ def draw(shards: Shards, example: int) -> Drawing:
     return draw_tiles([Image.new("L", (32, 32), int(255 * size)) for size, _ in segments])
 
 
-SCORING = Scoring(draw=draw)
+SIZE = Salience("the size of the number", lambda rows, shards: [rows["segments"][..., 0]])
+SCORING = Scoring(draw=draw, salience=SIZE)

@@ -1,7 +1,10 @@
 """Two ways from primary capsules [batch, places, types, 8] to a capsule for each class.
 
-Each also gives its attention over the places, [batch, places], and takes an edit of it.
+Each also gives its attention over the places, [batch, places]. An edit of it reweighs what the
+model applied, so its own attention changes nothing.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +12,15 @@ from torch.nn.functional import scaled_dot_product_attention
 
 PRIMARY, FINAL = 8, 16  # the lengths of the capsules, under routing
 START_GAIN = 3  # of queries and keys
+TINY = 1e-30
+TOLERANCE, MOST_ROUNDS = 1e-4, 2000  # of `reweigh`; it usually takes under ten
+
+
+class Agreed(NamedTuple):
+    capsules: Tensor  # [batch, classes, length]
+    attention: Tensor  # [batch, places], as the weights give it
+    weights: Tensor  # the couplings [batch, classes, places, types], or the heads' rows
+    values: Tensor  # what they weigh
 
 
 def squash(vectors: Tensor) -> Tensor:
@@ -27,15 +39,21 @@ class Routing(nn.Module):
         scale = classes / (capsules * FINAL) ** 0.5
         self.weights = nn.Parameter(scale * torch.randn(classes, FINAL, PRIMARY, capsules))
 
-    def forward(self, primary: Tensor, edit: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, primary: Tensor) -> Agreed:
         """The attention is the sum of the last couplings to the longest capsule, at each place."""
-        batch, places, types, _ = primary.shape
-        if edit is not None:
-            primary = primary * (places * edit)[..., None, None]
         capsules, couplings = self.route(primary.flatten(1, 2))
-        predicted = capsules.norm(dim=-1).argmax(-1)
-        own = couplings[torch.arange(batch), predicted].view(batch, places, types).sum(-1)
-        return capsules, own / own.sum(-1, keepdim=True)
+        couplings = couplings.unflatten(2, primary.shape[1:3])
+        return Agreed(capsules, _to_the_longest(couplings, capsules), couplings, primary)
+
+    def edit(self, own: Agreed, attention: Tensor) -> Agreed:
+        """Each place's last couplings, to every class, times new / own. Routing does not go on.
+
+        The attention is still that of the class which the model chose by itself.
+        """
+        couplings = own.weights * (attention / own.attention.clamp(min=TINY))[:, None, :, None]
+        inputs = own.values.flatten(1, 2).mT.contiguous()
+        capsules = self._gather(inputs, couplings.flatten(2).transpose(0, 1)).transpose(0, 1)
+        return Agreed(capsules, _to_the_longest(couplings, own.capsules), couplings, own.values)
 
     def capsules(self, primary: Tensor) -> Tensor:
         return self.route(primary.flatten(1, 2))[0]
@@ -52,8 +70,17 @@ class Routing(nn.Module):
             pulled = (capsules @ weights).view(classes, batch, PRIMARY, count)
             logits = logits + (pulled * inputs).sum(2)  # (W u)·v = u·(Wᵀ v)
             couplings = logits.float().softmax(0)
-            capsules = squash((couplings[:, :, None] * inputs).flatten(2) @ weights.mT)
+            capsules = self._gather(inputs, couplings)
         return capsules.transpose(0, 1), couplings.transpose(0, 1)
+
+    def _gather(self, inputs: Tensor, couplings: Tensor) -> Tensor:
+        """v_j = squash(Σ_i c_ij W_ij u_i), with the classes first."""
+        return squash((couplings[:, :, None] * inputs).flatten(2) @ self.weights.flatten(2).mT)
+
+
+def _to_the_longest(couplings: Tensor, capsules: Tensor) -> Tensor:
+    by_place = couplings[torch.arange(len(capsules)), capsules.norm(dim=-1).argmax(-1)].sum(-1)
+    return by_place / by_place.sum(-1, keepdim=True)
 
 
 class SelfAttention(nn.Module):
@@ -68,23 +95,24 @@ class SelfAttention(nn.Module):
         self.biases = nn.Parameter(torch.zeros(3, types, 1, PRIMARY))
         self.to_classes = nn.Conv2d(types * PRIMARY, classes, 3)
 
-    def forward(self, primary: Tensor, edit: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, primary: Tensor) -> Agreed:
         """The attention is what each place receives, averaged over heads and queries."""
-        outputs, rows = self.attend(primary, edit)
-        return self._to_capsules(outputs), rows.detach().float().mean((1, 2))
+        queries, keys, values = self._project(primary)
+        return self._apply_rows((queries / PRIMARY**0.5 @ keys.mT).softmax(-1), values)
+
+    def edit(self, own: Agreed, attention: Tensor) -> Agreed:
+        """Each query keeps its own preferences, so the places' outputs keep their layout."""
+        rows = reweigh(own.weights.flatten(1, 2), attention)
+        return self._apply_rows(rows.view_as(own.weights), own.values)
 
     def capsules(self, primary: Tensor) -> Tensor:
         """For training, which never needs the rows."""
         return self._to_capsules(scaled_dot_product_attention(*self._project(primary)))
 
-    def attend(self, primary: Tensor, edit: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The heads' outputs [batch, types, places, 8], and their rows of attention."""
-        queries, keys, values = self._project(primary)
-        if edit is not None:
-            rows = edit[:, None, None]
-            return (rows @ values).expand_as(values), rows
-        rows = (queries / PRIMARY**0.5 @ keys.mT).softmax(-1)
-        return rows @ values, rows
+    def _apply_rows(self, rows: Tensor, values: Tensor) -> Agreed:
+        """[batch, types, places, places], and [batch, types, places, 8]."""
+        received = rows.detach().float().mean((1, 2))
+        return Agreed(self._to_capsules(rows @ values), received, rows, values)
 
     def _project(self, primary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mapped = torch.einsum("bptc,mtcd->mbtpd", primary, self.maps) + self.biases[:, None]
@@ -95,3 +123,17 @@ class SelfAttention(nn.Module):
         channels = outputs.transpose(1, 2).reshape(len(outputs), *self.grid, -1)
         # Without this scale, one step of Adam would saturate the squash of a large map.
         return squash(self.to_classes(channels.permute(0, 3, 1, 2)).flatten(2) / self.length**0.5)
+
+
+def reweigh(rows: Tensor, shares: Tensor) -> Tensor:
+    """Sinkhorn's scaling: rows [batch, rows, places] that sum to 1, whose mean is `shares`."""
+    rows, columns = rows.float().clamp(min=TINY), (shares > 0).float()[:, None]
+    for _ in range(MOST_ROUNDS):
+        scales = 1 / (columns @ rows.mT)
+        received = (scales @ rows) * columns / rows.shape[1]
+        done = (received - shares[:, None]).abs().sum(-1, keepdim=True) <= TOLERANCE
+        if done.all():
+            break
+        better = columns * shares[:, None] / received.clamp(min=TINY)
+        columns = torch.where(done, columns, better / better.amax(-1, keepdim=True))
+    return rows * columns / (columns @ rows.mT).mT

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from ..shared.contract import AttentionModel, Output
-from .agreement import FINAL, PRIMARY, Routing, SelfAttention, squash
+from .agreement import FINAL, PRIMARY, Agreed, Routing, SelfAttention, squash
 from .fourier import StridedConvolution
 
 RECONSTRUCTION_WEIGHT = 0.0005
@@ -42,7 +42,7 @@ class Stem(nn.Sequential):
         return maps.flatten(2).mT.unflatten(2, (-1, PRIMARY))
 
 
-class CapsuleNetwork(AttentionModel[Tensor, Tensor]):
+class CapsuleNetwork(AttentionModel[Tensor, Agreed]):
     """Its logits are the logarithms of the class capsules' lengths."""
 
     def __init__(self, architecture: Architecture, passes: int | None) -> None:
@@ -65,22 +65,22 @@ class CapsuleNetwork(AttentionModel[Tensor, Tensor]):
             *(nn.Linear(1024, math.prod(self.picture)), nn.Sigmoid()),
         )
 
-    def encode(self, inputs: Tensor) -> Tensor:
-        return squash(self.stem(inputs))
+    def encode(self, inputs: Tensor) -> Agreed:
+        return self.agreement(squash(self.stem(inputs)))
 
-    def decode(self, encoded: Tensor, attention: Tensor | None = None) -> Output:
-        capsules, own = self.agreement(encoded, None if attention is None else attention[:, 0])
-        logits = capsules.norm(dim=-1).clamp(min=1e-30).log()
-        return _output(logits, own[:, None] if attention is None else attention)
+    def decode(self, encoded: Agreed, attention: Tensor | None = None) -> Output:
+        agreed = encoded if attention is None else self.agreement.edit(encoded, attention[:, 0])
+        logits = agreed.capsules.norm(dim=-1).clamp(min=1e-30).log()
+        return _output(logits, agreed.attention[:, None])
 
     def loss(self, pictures: Tensor, label: Tensor) -> Tensor:
-        capsules = self.agreement.capsules(self.encode(pictures))
+        capsules = self.agreement.capsules(squash(self.stem(pictures)))
         error = (self._redraw(capsules, label) - pictures).square().flatten(1).sum(1)
         return margin_loss(capsules.norm(dim=-1), label) + RECONSTRUCTION_WEIGHT * error
 
     def reconstruct(self, pictures: Tensor) -> Tensor:
         """From the predicted class's capsule."""
-        capsules = self.agreement.capsules(self.encode(pictures))
+        capsules = self.agreement.capsules(squash(self.stem(pictures)))
         return self._redraw(capsules, capsules.norm(dim=-1).argmax(-1))
 
     def _redraw(self, capsules: Tensor, chosen: Tensor) -> Tensor:

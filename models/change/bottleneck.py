@@ -1,7 +1,8 @@
 """The last step of the encoder: tokens -> all that the decoder sees, and the two maps.
 
 Tokens are [batch, 2, 1 + cells, width], each picture's CLS first. A map p, [batch, 2, cells], lies
-over its own picture and may sum to less than 1. An override replaces it in every head.
+over its own picture and may sum to less than 1. It is the mean of the heads' own, and an
+override reweighs each of those.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from .blocks import Block, Heads
+
+ROUNDING = 1e-5
 
 
 class Passed(NamedTuple):
@@ -31,7 +34,7 @@ class Bottleneck(nn.Module):
         asked = self.norm(tokens)
         order = [0, 1] if self.own else [1, 0]  # whose CLS looks at each picture
         p = self.heads.weights(asked[:, order, :1], asked)[..., 1:]  # [batch, 2, heads, 1, cells]
-        p = _overridden(p, override)
+        p = p if override is None else reweigh_heads(p[..., 0, :], override)[..., None, :]
         weights = gate(p) if self.gated else with_cls(p)
         memory = self.heads.merge(weights @ self.heads.split(self.heads.value(asked)))[:, :, 0]
         return Passed(memory + tokens[:, order, 0] if self.skip else memory, p.mean((2, 3)))
@@ -53,7 +56,7 @@ class OrdinaryBlock(nn.Module):
         patches = patches.expand(*rows.shape[:2], -1, -1)
         p, mixed = rows.gather(-1, patches), heads(normed)
         if override is not None:
-            p = override[:, None].where(~override[:, None].isnan(), p)
+            p = reweigh_heads(p.transpose(1, 2), override).transpose(1, 2)
             rest = nn.functional.normalize(rows.scatter(-1, patches, 0), p=1, dim=-1)
             rows = (rest * with_cls(p)[..., :1]).scatter(-1, patches, p)
             mixed = mixed.index_copy(2, firsts, rows @ heads.split(heads.value(normed)))
@@ -70,8 +73,14 @@ def gate(p: Tensor) -> Tensor:
     return p.sum(-1, keepdim=True) * with_cls(p)
 
 
-def _overridden(p: Tensor, override: Tensor | None) -> Tensor:
-    if override is None:
-        return p
-    override = override[:, :, None, None]
-    return override.where(~override.isnan(), p)
+def reweigh_heads(p: Tensor, override: Tensor) -> Tensor:
+    """Each head's p [batch, 2, heads, cells] times new / own, so that their mean is the override.
+
+    Where a head would then sum to more than 1, all move towards the override until none does.
+    """
+    own, asked = p.mean(-2, keepdim=True), override[:, :, None]
+    reweighed = torch.where(own > 0, p / own, 1) * asked
+    sums, total = reweighed.sum(-1, keepdim=True), asked.sum(-1, keepdim=True)
+    needed = (sums - 1 - ROUNDING).relu() / (sums - total).clamp(min=ROUNDING)
+    edited = reweighed.lerp(asked, needed.amax(-2, keepdim=True).clamp(max=1))
+    return edited.where(~asked.isnan(), p)

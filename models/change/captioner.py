@@ -46,6 +46,8 @@ class Description(NamedTuple):
 
 
 class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
+    may_sum_under_one = True
+
     def __init__(self, architecture: Architecture, last: nn.Module) -> None:
         """`last` is a module of `bottleneck`."""
         super().__init__()

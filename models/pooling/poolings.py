@@ -6,10 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ..shared.contract import AttentionModel, Output
+from ..shared.contract import AttentionModel, NoSuchEdit, Output
 from .aggregators import Mean, NetBoW, NetVLAD, find_words
 
 POOLINGS = ("Average", "Attention", "NetBoW", "Att-NetBoW", "NetVLAD", "Att-NetVLAD")
+ONLY_BLOCKS = (
+    "its map only sums up its class scores, and is no weight that it applies. Places can be "
+    "blocked, but not reweighed"
+)
 
 
 class ClassMaps(nn.Module):
@@ -32,6 +36,17 @@ def region_weights(maps: Tensor) -> Tensor:
     return peaks / peaks.sum(-1, keepdim=True)
 
 
+def _mean_of_open(maps: Tensor, own: Tensor, edit: Tensor) -> Tensor:
+    """H's mean over the places that the edit leaves open. Elsewhere it must keep its own map."""
+    left = own * (edit > 0)
+    has_left = left.any(-1, keepdim=True)
+    is_open = ((edit > 0) | (own == 0) & has_left).to(maps)
+    applied = normalize(torch.where(has_left, left, is_open), p=1, dim=-1, eps=1e-30)
+    if not torch.allclose(applied, edit, atol=1e-5):
+        raise NoSuchEdit(f"Attention cannot take this map: {ONLY_BLOCKS}.")
+    return (normalize(is_open, p=1, dim=-1)[:, None] @ maps)[:, 0]
+
+
 class Pooling(AttentionModel[Tensor, Tensor]):
     """Takes [batch, channels, rows, columns]. If it has words, call `start` before training."""
 
@@ -40,7 +55,7 @@ class Pooling(AttentionModel[Tensor, Tensor]):
         if kind not in POOLINGS:
             raise ValueError(f"unknown pooling {kind!r}. Choose from: {', '.join(POOLINGS)}.")
         self.maps = ClassMaps(channels, classes) if kind.startswith("Att") else None
-        self.aggregator = None
+        self.aggregator, self.only_blocks = None, ONLY_BLOCKS if kind == "Attention" else ""
         if kind != "Attention":
             worded = {"NetBoW": NetBoW, "NetVLAD": NetVLAD}.get(kind.removeprefix("Att-"))
             self.aggregator = worded(channels, words) if worded else Mean(channels)
@@ -76,9 +91,7 @@ class Pooling(AttentionModel[Tensor, Tensor]):
             logits = self.classifier(self._scaled(self.aggregator(regions, weights)))
         else:
             assert maps is not None
-            if edit is not None:  # a place without weight has no share to rescale
-                maps = maps * torch.where(own > 0, weights / own, 1)[..., None]
-            logits = maps.mean(1)
+            logits = maps.mean(1) if edit is None else _mean_of_open(maps, own, weights)
         return Output(logits, weights[:, None], torch.ones_like(own, dtype=torch.bool)[:, None])
 
     def _scaled(self, descriptor: Tensor) -> Tensor:

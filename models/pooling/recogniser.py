@@ -30,6 +30,7 @@ class Recogniser(AttentionModel[Pictures, Tensor]):
     ) -> None:
         super().__init__()
         self.pooling, self.stem, self.backbone, self.std = pooling, stem, backbone, std
+        self.only_blocks = pooling.only_blocks
         self.register_buffer("mean", mean)
         self.register_buffer("tuned", torch.tensor(False))
 

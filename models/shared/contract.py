@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 Inputs = TypeVar("Inputs")
@@ -15,8 +16,15 @@ class Output(NamedTuple):
     valid: Tensor  # [batch, queries, segments], False on padding
 
 
+class NoSuchEdit(ValueError):
+    """The model cannot apply this attention."""
+
+
 class AttentionModel(nn.Module, ABC, Generic[Inputs, Encoded]):
     """A model cut in two at its attention, so that an edit repeats only the second half."""
+
+    may_sum_under_one = False  # whether a row of attention may, as a gate does, and so be all zero
+    only_blocks = ""  # the reason, if an edit can do no more than set weights to zero
 
     @abstractmethod
     def encode(self, inputs: Inputs) -> Encoded:
@@ -26,8 +34,35 @@ class AttentionModel(nn.Module, ABC, Generic[Inputs, Encoded]):
     def decode(self, encoded: Encoded, attention: Tensor | None = None) -> Output:
         """Attend and predict. `attention` [batch, queries, segments] replaces the model's own.
 
-        Where there are several queries, a row of NaN leaves that one to the model.
+        It is scaled as the model's own is, and its own changes nothing. Where there are several
+        queries, a row of NaN leaves that one to the model.
         """
 
     def forward(self, inputs: Inputs, attention: Tensor | None = None) -> Output:
-        return self.decode(self.encode(inputs), attention)
+        """`attention` may have any scale, and anything on padding.
+
+        A row of NaN is left to the model, and so is one of zeros unless `may_sum_under_one`.
+        """
+        encoded = self.encode(inputs)
+        own = self.decode(encoded)
+        return own if attention is None else self.decode(encoded, self._as_own(attention, own))
+
+    def _as_own(self, attention: Tensor, own: Output) -> Tensor:
+        batch, queries, segments = shape = own.attention.shape
+        weights = torch.as_tensor(attention).to(own.attention)
+        if queries == 1 and weights.shape == (batch, segments):
+            weights = weights[:, None]
+        try:
+            weights = weights.broadcast_to(shape).masked_fill(~own.valid, 0)
+        except RuntimeError as error:
+            expected = f"[batch, queries, segments], which is {[*shape]}"
+            raise NoSuchEdit(f"attention: is {[*weights.shape]}, not {expected}.") from error
+        unset = (weights.isnan() | ~own.valid).all(-1, keepdim=True)
+        if not ((weights.isfinite() & (weights >= 0)) | unset).all():
+            raise NoSuchEdit("attention: each weight must be finite and not negative.")
+        total = weights.sum(-1, keepdim=True)
+        if self.may_sum_under_one:  # the sum is then part of what is asked
+            total = total.clamp(min=1)
+        unset = unset | (total == 0)
+        left = own.attention if queries == 1 else torch.nan
+        return torch.where(unset, left, weights / total.masked_fill(unset, 1))

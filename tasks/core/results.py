@@ -24,22 +24,26 @@ Info = TypeVar("Info", bound=DataInfo, covariant=True)
 
 
 class Detail(StrEnum):
-    """The tables in details/. Each row also has its run's variant and seed."""
+    """The tables in details/. Each row also has its run's variant and seed.
+
+    A row of one test example also has its `group`. Earlier results have none, and hold a run's
+    means over `n` examples in `CLASSES`, `PARTS`, `KIND` and `HOPS`.
+    """
 
     CURVES = "curves"  # every study: a row for each validation
-    CLASSES = "classes"  # classifiers: means by label
+    CLASSES = "classes"  # classifiers: each test example's label and scores
     GALLERY = "gallery"  # classifiers: drawn examples of each outcome
     EXAMPLES = "examples"  # pictures and pairs: the first few, with their maps
-    QUERIES = "queries"  # pictures: each one's scores beside its rivals'
+    QUERIES = "queries"  # every study: each test query's scores, beside its rivals'
     THRESHOLDS = "thresholds"  # mosaics: the share above each weight on the foreground
     PLANE = "plane"  # mosaics: focus and answer over the plane
     WORDS = "words"  # captioning: each linked word's scores
     CAPTIONS = "captions"  # captioning: what was said of each image
     STRIPS = "strips"  # captioning: the first few, word by word
     PAIRS = "pairs"  # change: each pair's scores
-    PARTS = "parts"  # pooling: the weight on each part
-    KIND = "kind"  # VQA: means by kind of question
-    HOPS = "hops"  # VQA: means by hops
+    PARTS = "parts"  # pooling: the weight on each part of each picture
+    KIND = "kind"  # VQA: each question's kind and scores
+    HOPS = "hops"  # VQA: the same with its hops
     RECONSTRUCTIONS = "reconstructions"  # capsules: the first few, drawn again
 
 
@@ -107,9 +111,7 @@ class Results(Generic[Info]):
         """What whoever shows them must say first, if anything."""
         sentences = [out_of_date(self.name, self.changes)] if self.changes else []
         if self.rescored:
-            trained = (
-                x for case in self.cases.values() or [self] for x in case.about["environments"]
-            )
+            trained = (x for case in self.parts for x in case.about["environments"])
             releases = " and ".join(sorted({x["sdc-bench"] for x in trained}))
             sentences.append(
                 f"Rescored: SDC Bench {releases} trained these runs, with earlier code."
@@ -156,9 +158,23 @@ class Results(Generic[Info]):
     def detail(self, name: str) -> pd.DataFrame:
         return read_table(self.folder / DETAILS / f"{name}.parquet")
 
+    def estimate(self, variant: str, metric: str, split: str = "test") -> dict[str, Any]:
+        """`mean`, `low` and `high`. Each is None for a metric that these results lack."""
+        return self.summary[variant][split].get(metric) or dict.fromkeys(("mean", "low", "high"))
+
     def mean(self, variant: str, metric: str, split: str = "test") -> float:
-        mean = self.summary[variant][split][metric]["mean"]
+        mean = self.estimate(variant, metric, split)["mean"]
         return float("nan") if mean is None else mean
+
+    @property
+    def judged(self) -> bool:
+        """Results of 0.1.0 have no verdicts, and intervals over seeds alone."""
+        return all("verdicts" in x for case in self.parts for x in case.summary.values())
+
+    @property
+    def parts(self) -> list["Results"]:
+        """A sweep's cases, or else itself."""
+        return [*self.cases.values()] or [self]
 
     def role(self, variant: str) -> str | None:
         return self.about.get("variants", {}).get(variant, {}).get("role")
@@ -171,6 +187,13 @@ class Results(Generic[Info]):
     def contenders(self) -> list[str]:
         """The scored variants but for the yardsticks, unless there are only those."""
         return [x for x in self.scored_variants if not self.role(x)] or self.scored_variants
+
+    @property
+    def chosen(self) -> str:
+        """The contender that a user would pick, the best on validation. Every headline is of it."""
+        metric = self.study.settings.Train.SELECTED_ON
+        choose = min if metric == "loss" else max
+        return choose(self.contenders, key=lambda x: self.mean(x, metric, "validation"))
 
     @property
     def scored_variants(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...models.shared.contract import AttentionModel
+from ...models.shared.contract import AttentionModel, NoSuchEdit
 from ..core.errors import InputError
 from ..core.study import Study
 from ..metrics.measures import normalise, score_queries
@@ -53,8 +53,11 @@ class Workbench:
             _check_range("query", query, len(queries))
             if weights is not None:
                 valid = own.output.valid[0, query].numpy()
-                edit = Edit(query, _as_attention(weights, valid, own.gated))
-                now = self.scoring.answer(model, task, batch, edit)
+                edit = Edit(query, _as_attention(weights, valid, model.may_sum_under_one))
+                try:
+                    now = self.scoring.answer(model, task, batch, edit)
+                except NoSuchEdit as error:
+                    raise InputError(str(error)) from error
             drawing = self.scoring.draw(self.shards, example)
         evidence = own.evidence[0, query].numpy()
         return {
@@ -62,7 +65,8 @@ class Workbench:
             "regions": drawing.regions_xywh.tolist(),
             "query": query,
             "queries": self._name(queries) if own.evidence.shape[1] > 1 else [],
-            "gated": own.gated,
+            "gated": model.may_sum_under_one,
+            "onlyBlocks": model.only_blocks,
             "evidence": evidence.tolist(),
             "labels": [" ".join(self._name(labels)) for labels in own.expected],
             "own": self._describe(own, query, evidence),

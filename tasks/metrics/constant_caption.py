@@ -8,9 +8,16 @@ from functools import cache
 import numpy as np
 
 from ..datasets.text import Words
+from .captions import score_captions
 
 LONGEST_GRAM, LENGTH_DEVIATION = 4, 6.0  # as in CIDEr-D
 COMMON_WORDS, MOST_EDITS = 60, 30
+
+
+def score_constant_caption(references: Sequence[Sequence[Words]]) -> dict[str, float | str]:
+    caption = best_constant_caption(references)
+    scores = score_captions([caption] * len(references), references)
+    return {"caption": " ".join(caption)} | {name: float(x.mean()) for name, x in scores.items()}
 
 
 def best_constant_caption(references: Sequence[Sequence[Words]]) -> Words:

@@ -1,85 +1,150 @@
-"""Means over seeds with Student's t intervals, and differences paired by seed."""
+"""One rule for every mean and difference: Student's half-widths over seeds and over examples,
+added in quadrature."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
-CONFIDENCE = 0.95
-COMPARED = ("accuracy", "ft", "mass")
-ROUNDING = 1e-9  # a smaller difference is none
+ALPHA = 0.05
+ROUNDING = 1e-7  # a smaller difference is none; scores are kept in float32
+SMALLEST_P = 1e-12
 
+Range = tuple[float, float]
+Estimate = dict[str, Any]  # mean, low and high
 
-def estimate(values: pd.Series) -> dict[str, float | None]:
-    """The mean and its interval. One value has no interval, and none has no mean."""
-    known = values.dropna().to_numpy(dtype=float)
-    count = len(known)
-    mean = float(known.mean()) if count else None
-    if mean is None or count == 1:
-        return {"mean": mean, "low": None, "high": None}
-    margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * known.std(ddof=1) / math.sqrt(count))
-    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+SHARE: Range = (0, 1)
+DIFFERENCE: Range = (-1, 1)
 
 
-def summarise(runs: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Any]:
-    """For each variant: the count of seeds in each status, and estimates from the ok ones."""
-    summary = {}
-    for variant, rows in runs.groupby("variant", sort=False):
-        statuses = list(rows.drop_duplicates("seed")["status"])
-        entry: dict[str, Any] = {
-            "runs": {x: statuses.count(x) for x in ("ok", "diverged", "failed")}
-        }
-        for split, part in rows.groupby("split", sort=False):
-            sound = part.loc[part["status"] == "ok"]
-            entry[str(split)] = {metric: estimate(sound[metric]) for metric in metrics}
-        summary[variant] = entry
-    return summary
+@dataclass(frozen=True)
+class Measurement:
+    """A mean over seeds and examples, with what its interval needs. Subtracting pairs by both."""
+
+    seeds: np.ndarray  # in order
+    means: np.ndarray  # [seeds]
+    influence: np.ndarray  # [seeds, groups]: how far each group of examples moves the seed's mean
+    scored: np.ndarray  # [seeds, groups]: whether it has a score
+    range: Range
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, metric: str, queries: pd.DataFrame | None = None) -> Self:
+        """Both tables have a `seed`, and NaN for no score. The means are those of `table`.
+
+        `queries`, by default the same table, has a row for each. Its `group` numbers the things
+        that were sampled, such as images. Without that column, only the seeds count.
+        """
+        queries = table if queries is None else queries
+        values, seed = _known(table, metric, "seed")
+        seeds, run = np.unique(seed, return_inverse=True)
+        means = np.bincount(run, values, len(seeds)) / np.bincount(run, minlength=len(seeds))
+        influence = counts = np.zeros((len(seeds), 0))
+        if metric in queries and "group" in queries:
+            values, seed, group = _known(queries, metric, "seed", "group")
+            own, width = np.isin(seed, seeds), int(group.max(initial=-1)) + 1
+            cells = np.searchsorted(seeds, seed[own]) * width + group[own].astype(int)
+            sums, counts = (
+                np.bincount(cells, x, len(seeds) * width).reshape(len(seeds), width)
+                for x in (values[own], None)
+            )
+            total = counts.sum(1, keepdims=True).clip(min=1)
+            influence = (sums - counts * sums.sum(1, keepdims=True) / total) / total
+        return cls(seeds, means, influence, counts > 0, range_of(metric, means))
+
+    def __sub__(self, other: "Measurement") -> "Measurement":
+        seeds, mine, theirs = np.intersect1d(self.seeds, other.seeds, return_indices=True)
+        width = max(self.scored.shape[1], other.scored.shape[1])
+
+        def widen(by_group: np.ndarray) -> np.ndarray:
+            wide = np.zeros((len(seeds), width), by_group.dtype)
+            wide[:, : by_group.shape[1]] = by_group
+            return wide
+
+        means = self.means[mine] - other.means[theirs]
+        return Measurement(
+            seeds=seeds,
+            means=np.where(abs(means) > ROUNDING, means, 0),
+            influence=widen(self.influence[mine]) - widen(other.influence[theirs]),
+            scored=widen(self.scored[mine]) | widen(other.scored[theirs]),
+            range=(self.range[0] - other.range[1], self.range[1] - other.range[0]),
+        )
+
+    def estimate(self) -> Estimate:
+        """One seed on one example has no interval, and no score has no mean."""
+        mean = float(self.means.mean()) if len(self.means) else None
+        if mean is None or not self._errors:
+            return {"mean": mean, "low": None, "high": None}
+        margin = self._margin(ALPHA)
+        return within({"mean": mean, "low": mean - margin, "high": mean + margin}, self.range)
+
+    def p_value(self) -> float:
+        """The level at which the interval just reaches zero.
+
+        NaN for one seed, which says nothing of how a method varies.
+        """
+        from scipy.optimize import brentq  # slow to import
+
+        if len(self.seeds) < 2:
+            return math.nan
+        size = abs(self.means.mean())
+        if size == 0 or size >= self._margin(SMALLEST_P):
+            return float(size == 0)
+        exponent: Any = brentq(lambda x: self._margin(math.exp(x)) - size, math.log(SMALLEST_P), 0)
+        return math.exp(exponent)
+
+    def _margin(self, alpha: float) -> float:
+        return math.hypot(*(stdtrit(count - 1, alpha / 2) * error for count, error in self._errors))
+
+    @cached_property
+    def _errors(self) -> list[tuple[int, float]]:
+        """The sample's size and the standard error, over seeds and then over groups."""
+        errors, seeds, groups = [], len(self.seeds), int(self.scored.any(0).sum())
+        if seeds > 1:
+            errors.append((seeds, self.means.std(ddof=1) / math.sqrt(seeds)))
+        if groups > 1:
+            squares = np.square(self.influence.mean(0)).sum()
+            errors.append((groups, math.sqrt(squares * groups / (groups - 1))))
+        return errors
 
 
-def compare(runs: pd.DataFrame, baseline: str) -> dict[str, dict[str, Any]]:
-    """variant -> metric -> the test difference, its interval, Holm's p and a verdict.
-
-    The variants of one metric are one family of tests. A seed counts if both its runs are ok.
-    """
-    test = runs.loc[runs["split"] == "test"]
-    others = [variant for variant in test["variant"].unique() if variant != baseline]
-    comparisons: dict[str, dict[str, Any]] = {variant: {} for variant in others}
-    for metric in COMPARED:
-        by_seed = test.pivot(index="seed", columns="variant", values=metric)
-        for variant, found in settle({x: by_seed[x] - by_seed[baseline] for x in others}).items():
-            comparisons[variant][metric] = found
-    return comparisons
+def range_of(metric: str, values: Any = ()) -> Range:
+    """A measure that we do not know is a share, unless its `values` say otherwise."""
+    least, most = _RANGES.get(metric, SHARE)
+    values = np.asarray(values, float)
+    return (
+        -math.inf if (values < least - ROUNDING).any() else least,
+        math.inf if (values > most + ROUNDING).any() else most,
+    )
 
 
-def settle(family: Mapping[str, pd.Series]) -> dict[str, dict[str, Any]]:
-    """Each difference, given by seed -> its mean and interval, Holm's p and a verdict."""
-    differences = [x.dropna().mask(lambda x: x.abs() <= ROUNDING, 0) for x in family.values()]
-    adjusted, found = holm(np.array([p_value(x) for x in differences])).tolist(), {}
-    for name, values, p in zip(family, differences, adjusted, strict=True):
-        verdict = None
-        if p < 1 - CONFIDENCE:  # Holm's p is never below the plain one, so 0 is outside
-            verdict = "higher" if values.mean() > 0 else "lower"
-        test = {"pairs": len(values), "p": None if math.isnan(p) else p, "verdict": verdict}
-        found[name] = estimate(values) | test
-    return found
+def within(estimate: Mapping[str, Any], bounds: Range) -> Estimate:
+    known = {k: estimate[k] for k in ("mean", "low", "high") if estimate[k] is not None}
+    return {**estimate} | {k: float(min(max(x, bounds[0]), bounds[1])) for k, x in known.items()}
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's step-down adjustment. A NaN is no test, and stays."""
-    count = np.count_nonzero(~np.isnan(p_values))
-    order, adjusted = np.argsort(p_values)[:count], p_values.copy()
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(count, 0, -1))
-    return np.minimum(adjusted, 1)
+def balanced(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Stand-ins whose mean and standard error are those of the scores' mean over classes."""
+    groups = pd.Series(scores).groupby(classes)
+    means, counts = groups.transform("mean"), groups.transform("count")
+    weights = groups.count().sum() / (counts * groups.mean().count())
+    return (groups.mean().mean() + (scores - means) * weights).to_numpy()
 
 
-def p_value(differences: pd.Series) -> float:
-    """Of Student's two-sided paired test."""
-    if len(differences) < 2:
-        return math.nan
-    mean, error = differences.mean(), differences.std() / math.sqrt(len(differences))
-    if error == 0:
-        return float(mean == 0)
-    return float(2 * stdtr(len(differences) - 1, -abs(mean) / error))
+def _known(table: pd.DataFrame, metric: str, *keys: str) -> list[np.ndarray]:
+    values = table[metric].to_numpy(float)
+    known = ~np.isnan(values)
+    return [values[known], *(table[key].to_numpy()[known] for key in keys)]
+
+
+_RANGES: dict[str, Range] = {
+    **dict.fromkeys(("loss", "entropy", "nnz"), (0, math.inf)),
+    **dict.fromkeys(("parameters", "operations", "step_seconds"), (0, math.inf)),
+    **dict.fromkeys(("cost", "cost_random", "threshold", "bertscore"), DIFFERENCE),
+    **dict.fromkeys(("within", "between", "within_flat", "between_flat"), DIFFERENCE),
+    "cider_d": (0, 10),
+}

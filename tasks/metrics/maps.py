@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..datasets.maps.rows import Maps, Ragged, as_ragged, rows_by_length
+from ..core.errors import InputError
+from ..datasets.maps.rows import Maps, Ragged, as_array, as_ragged, rows_by_length
 from .measures import LOCALISATION, SPARSITY, score_queries
 
 Summary = dict[str, Any]
@@ -20,13 +21,34 @@ def score(attention: Any, evidence: Any, valid: Any = None) -> Summary:
 
     Each argument is [queries, segments], or a list of rows of any lengths. [segments] and
     [queries, 1, segments] do as well. `valid` is False on padding, whose values are never read.
+
+    Or give a model's `Output`, and the test examples from `sdc.load`. That adds `accuracy`.
     """
+    if hasattr(attention, "valid"):
+        return _score_output(attention, evidence, valid)
     maps = Maps(
         attention=as_ragged(attention, "attention"),
         evidence=as_ragged(evidence, "evidence"),
         valid=None if valid is None else as_ragged(valid, "valid"),
     )
     return summarise(score_rows(maps))
+
+
+def _score_output(output: Any, test: Any, valid: Any) -> Summary:
+    """As the score stage does: every query that the study asks, without its padding."""
+    attention, real = as_array(output.attention, "attention"), as_array(output.valid, "valid")
+    evidence = as_array(getattr(test, "evidence", test), "evidence")
+    real = real if valid is None else real & (as_array(valid, "valid") != 0)
+    if evidence.shape != attention.shape:
+        shapes = f"the attention is {[*attention.shape]}, and the evidence {[*evidence.shape]}"
+        raise InputError(f"{shapes}. Give the output for all of `test.inputs`.")
+    asked, task = real.any(-1), {}
+    if hasattr(test, "judge"):
+        judged = test.judge(output)
+        asked = asked if judged.asked is None else as_array(judged.asked, "asked")
+        mean = pd.Series(as_array(judged.correct, "correct")[asked], dtype=float).mean()
+        task = {"accuracy": None if np.isnan(mean) else float(mean)}
+    return score(attention[asked], evidence[asked], real[asked]) | task
 
 
 def score_rows(maps: Maps) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""One run's test scores taken apart: by class, and by outcome."""
+"""One run's test scores taken apart by outcome."""
 
 import pandas as pd
 
@@ -16,8 +16,3 @@ def outcome_shares(queries: pd.DataFrame) -> pd.DataFrame:
     focus, right = queries["ft"], queries["accuracy"]
     shares = (focus * right, (1 - focus) * right, focus * (1 - right), (1 - focus) * (1 - right))
     return pd.DataFrame(dict(zip(OUTCOMES, shares, strict=True)))
-
-
-def by_class(queries: pd.DataFrame) -> pd.DataFrame:
-    groups = queries.groupby("label")
-    return groups[["accuracy", "ft", "mass"]].mean().assign(n=groups.size()).reset_index()

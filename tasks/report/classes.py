@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..core.results import Detail, Results
-from ..metrics.intervals import estimate
+from ..metrics.intervals import Measurement
 from .look import HALF, INK, WIDE, in_percent, shorten
+from .numbers import format_estimate
 from .parts import Exhibit, Panel, Table
-from .tables import format_estimate
 
 WORST = "worst class of each seed"
 ANNOTATED, NAMED = 20, 60  # with more classes, a figure has no room for values, or for names
@@ -16,13 +16,17 @@ ANNOTATED, NAMED = 20, 60  # with more classes, a figure has no room for values,
 
 def class_exhibit(results: Results) -> Exhibit:
     by_seed, names = _by_seed(results)
-    columns = [
-        [format_estimate("ft", estimate(values)) for _, values in by_seed.loc[[variant]].items()]
-        for variant in results.scored_variants
-    ]
+    examples, columns = results.detail(Detail.CLASSES), []
+    for variant in results.scored_variants:
+        own = examples.loc[examples["variant"] == variant]
+        means = own.groupby(["seed", "label"])["ft"].transform("mean")
+        is_least = means == means.groupby(own["seed"]).transform("min")
+        worst = own["label"] == own["label"].where(is_least).groupby(own["seed"]).transform("min")
+        parts = [*(own.loc[own["label"] == x] for x in by_seed.columns[:-1]), own.loc[worst]]
+        columns.append([format_estimate("ft", Measurement.of(x, "ft").estimate()) for x in parts])
     header = ["class", *map(results.label, results.scored_variants)]
     table = Table(header, [list(row) for row in zip(names, *columns, strict=True)])
-    note = "FT on the test set, in %, with intervals over seeds."
+    note = "FT on the test set, in %."
     return Exhibit(title="Classes", note=note, table=table, folded=True)
 
 
@@ -59,8 +63,7 @@ def class_figure(results: Results) -> Panel:
 
 def _by_seed(results: Results) -> tuple[pd.DataFrame, list[str]]:
     """A row for each run, a column for each class and one for the worst, and their names."""
-    ft = results.detail(Detail.CLASSES).pivot(
-        index=["variant", "seed"], columns="label", values="ft"
-    )
+    examples = results.detail(Detail.CLASSES)
+    ft = examples.groupby(["variant", "seed", "label"])["ft"].mean().unstack()
     names = [results.info.classes[label] for label in ft.columns]
     return ft.assign(worst=ft.min(axis=1)).droplevel("seed"), [*names, WORST]

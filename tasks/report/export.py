@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from pylatexenc.latexencode import unicode_to_latex
 
+from .numbers import ABSENT, ESTIMATE, NUMBER
 from .overview import OUT_OF_DATE
 from .parts import Panel, Table
-from .tables import ABSENT, MARGIN
 
 Links = dict[str, str]  # a format's name -> its path from the page
-
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -56,17 +54,18 @@ class Folder:
 
 
 def as_csv(table: Table) -> str:
-    """A margin gets a column of its own, so that every cell is a number."""
+    """A margin, or the ends that stand for one, get columns apart, so every cell is a number."""
     columns: list[list[str]] = []
     for index, (title, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
         title = f"{table.header[index - 1]} (paper)" if title == "paper" else title
         if index == 0:  # names, which may be a user's
             columns.append([title, *cells])
             continue
-        parts = [cell.replace(ABSENT, "").partition(MARGIN) for cell in cells]
-        columns.append([title, *(mean for mean, _, _ in parts)])
-        if any(margin for _, _, margin in parts):
-            columns.append([f"{title} ±", *(margin for _, _, margin in parts)])
+        found = [ESTIMATE.fullmatch(cell) or cell.replace(ABSENT, "") for cell in cells]
+        parts = [(x, "", "", "") if isinstance(x, str) else x.groups("") for x in found]
+        for n, suffix in enumerate(("", " ±", " low", " high")):
+            if not suffix or any(part[n] for part in parts):
+                columns.append([title + suffix, *(part[n] for part in parts)])
     stream = io.StringIO()
     csv.writer(stream).writerows(zip(*(map(_inert, column) for column in columns), strict=True))
     return stream.getvalue()
@@ -84,14 +83,13 @@ def as_latex(table: Table) -> str:
 
 def _inert(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell
 
 
 def _in_latex(cell: str) -> str:
-    mean, sign, margin = cell.partition(MARGIN)
-    if _NUMBER.fullmatch(mean) and _NUMBER.fullmatch(margin or "0"):
-        return rf"${mean} \pm {margin}$" if sign else f"${mean}$"
+    if NUMBER.fullmatch(cell) or ESTIMATE.fullmatch(cell):
+        return "$" + cell.replace("±", r"\pm").replace(" [", r"\;[") + "$"
     text = unicode_to_latex(" ".join(cell.split()), unknown_char_warning=False)
     text = text.replace("|", r"\textbar{}")  # LaTeX's default font has a dash there
     return f"{{{text}}}" if text.startswith(("[", "*")) else text  # or \\ would take it as its own

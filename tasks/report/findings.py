@@ -1,5 +1,6 @@
 """What an experiment found, in a plain sentence."""
 
+import math
 from collections.abc import Collection
 
 from ..core.results import Results
@@ -7,35 +8,31 @@ from ..core.results import Results
 NOTABLE_GAP = 0.05
 
 
-def by_gap(results: Results) -> list[str]:
-    """The contenders, starting with the one whose accuracy most outruns its FT."""
-    return sorted(
-        results.contenders, key=lambda x: results.mean(x, "ft") - results.mean(x, "accuracy")
-    )
-
-
 def widest_gap(results: Results) -> str:
-    """A classifier's headline. It describes, and names no winner."""
-    variants = results.contenders
+    """A classifier's headline: the chosen variant, and any whose accuracy far outruns its FT."""
+    variants, chosen = results.contenders, results.chosen
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
-    widest = by_gap(results)[0]
-    chance = results.mean(widest, "ft_chance")
-    joint = "but" if accuracy[widest] - ft[widest] >= NOTABLE_GAP else "and"
-    sentence = (
-        f"{widest} is right on {accuracy[widest]:.1%} of test examples, {joint} its attention "
-        f"peaks on the evidence in {ft[widest]:.1%} (chance is {chance:.1%})."
-    )
-    if len(variants) == 1:
-        return sentence
-    aside = ", controls aside" if variants != results.scored_variants else ""
-    return (
-        f"{sentence} Across the {len(variants)} variants{aside}, accuracy runs "
-        f"{span(accuracy.values())}, and FT {span(ft.values())}."
-    )
+    widest = max(variants, key=lambda x: accuracy[x] - ft[x])
+    joint = "but" if accuracy[chosen] - ft[chosen] >= NOTABLE_GAP else "and"
+    sentences = [
+        f"{chosen} is right on {accuracy[chosen]:.1%} of test examples{constant(results)}, {joint} "
+        f"its FT is {ft[chosen]:.1%} (chance is {results.mean(chosen, 'ft_chance'):.1%})."
+    ]
+    if widest != chosen and accuracy[widest] - ft[widest] >= NOTABLE_GAP:
+        sentences.append(
+            f"The gap is widest for {widest}, with {accuracy[widest]:.1%} and {ft[widest]:.1%}."
+        )
+    return " ".join(sentences)
 
 
-def verdict(results: Results) -> str:
-    """Which contenders differ from the baseline in FT, as far as the seeds can tell."""
+def constant(results: Results) -> str:
+    """To follow an accuracy."""
+    share = results.mean(results.chosen, "accuracy_constant")
+    return "" if math.isnan(share) else f" (the best constant answer on {share:.1%})"
+
+
+def differences(results: Results) -> str:
+    """Which contenders differ significantly from the baseline in FT."""
     found = {
         x: results.differences[x]["ft"] for x in results.contenders if x in results.differences
     }
@@ -48,11 +45,17 @@ def verdict(results: Results) -> str:
     ]
     against = f"Against {results.about['baseline']}"
     if not clauses:
-        return f"{against}, these seeds settle no difference in FT."
+        return f"{against}, no difference in FT is significant."
     rest = (
-        "" if all(x["verdict"] for x in found.values()) else " The other differences are unsettled."
+        "" if all(x["verdict"] for x in found.values()) else " No other difference is significant."
     )
-    return f"{against}, FT is {', and '.join(clauses)}.{rest}"
+    return f"{against}, FT is significantly {', and '.join(clauses)}.{rest}"
+
+
+def subject(results: Results) -> str:
+    """Whose the verdicts are."""
+    label = results.label(results.chosen)
+    return f"{label}, the best on validation" if len(results.contenders) > 1 else label
 
 
 def span(shares: Collection[float]) -> str:

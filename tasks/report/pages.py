@@ -5,11 +5,19 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from .numbers import ESTIMATE
+
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def split_estimate(cell: str) -> tuple[str, str]:
+    """A mean and its interval, or else the whole cell and nothing."""
+    found = ESTIMATE.fullmatch(cell)
+    return (found[1], cell[found.end(1) :]) if found else (cell, "")
 
 
 def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
@@ -21,5 +29,5 @@ def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["data_url"] = data_url
+    templates.filters |= {"data_url": data_url, "split_estimate": split_estimate}
     return templates.get_template(template).render(**values)

@@ -12,14 +12,13 @@ from PIL import Image
 
 from ..core.results import Detail, Results
 from ..datasets.settings import PictureInfo
-from .leads import against_rivals, lead_exhibits
 from .look import ATTENTION, EVIDENCE, INK, WIDE, shorten
 from .parts import Exhibit, Panel
 from .tables import titled_table
 
 DEEPEST_VEIL, DEEPEST_TINT = 0.85, 0.7
 WRONG = "#b3261e"
-BESIDE_RIVALS = {
+BESIDE_BASELINES = {
     "mass": "mass",
     "flat_mass": "flat",
     "centre_mass": "centre prior",
@@ -32,20 +31,15 @@ def has_evidence(results: Results) -> bool:
     return not math.isnan(results.mean(results.scored_variants[0], "mass"))
 
 
-def on_the_evidence(results: Results, variant: str) -> str:
-    mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
-    return (
-        f"{mass:.1%} of its attention is on the object; flat attention has {flat:.1%} and the "
-        f"centre prior {centre:.1%}. {against_rivals(results, variant)}"
-    )
-
-
-def rival_exhibits(results: Results) -> list[Exhibit]:
+def baseline_exhibits(results: Results) -> list[Exhibit]:
     if not has_evidence(results):
         return []
-    note = "In %. The centre prior is the training set's mean evidence, and sees no test picture."
-    table = titled_table(results, BESIDE_RIVALS)
-    return [Exhibit(title="Beside the baselines", note=note, table=table), *lead_exhibits(results)]
+    note = (
+        "In %. The centre prior is the training set's mean evidence, and sees no test picture. "
+        "These maps differ in sharpness, so they decide no verdict."
+    )
+    table = titled_table(results, BESIDE_BASELINES)
+    return [Exhibit(title="Beside the baselines", note=note, table=table)]
 
 
 def maps_over_pictures(results: Results[PictureInfo]) -> Panel:

@@ -1,13 +1,19 @@
 """The figures that every study gets."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..core.results import Detail, Results
+from ..metrics.intervals import Estimate
+from ..metrics.judge import decide
 from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style
+from .numbers import TITLES
 from .parts import Panel
-from .tables import TITLES, compared_metrics
+from .tables import compared_metrics
+from .verdicts import RIVAL_NAMES
 
 WIDE_RANGE = 8  # values that span this factor get a logarithmic axis
 
@@ -72,28 +78,55 @@ def learning_curves(results: Results) -> Panel:
 
 
 def paired_differences(results: Results) -> Panel:
-    variants, baseline = list(results.differences), results.about["baseline"]
-    figure = Figure((WIDE, 1.0 + 0.26 * len(variants)))
-    metrics = compared_metrics(results)
-    [cells] = figure.subplots(1, len(metrics), sharey=True, squeeze=False)
-    for axes, metric in zip(cells, metrics, strict=True):
-        for row, variant in enumerate(variants):
-            found = results.differences[variant][metric]
-            mean, low, high = 100 * np.array([found[x] for x in ("mean", "low", "high")], float)
-            axes.plot([low, high], [row, row], color=INK, linewidth=1.2)
-            fill = INK if found["verdict"] else "white"
-            axes.plot(mean, row, "o", color=INK, markerfacecolor=fill)
-        axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
-        axes.set(title=TITLES.get(metric, metric), xlabel=f"points above {baseline}")
-    figure.axes[0].set_yticks(range(len(variants)), map(results.label, variants))
-    figure.axes[0].set_ylim(len(variants) - 0.5, -0.5)
+    baseline, columns = results.about["baseline"], {}
+    for metric in compared_metrics(results):
+        found = [x[metric] for x in results.differences.values()]
+        columns[TITLES.get(metric, metric)] = [(x, bool(x["verdict"])) for x in found]
+    names = [*map(results.label, results.differences)]
     return Panel(
         title="Paired differences",
-        caption=f"Each variant less {baseline}, seed by seed, with 95% intervals. A mark is filled "
-        "only if the difference stands after Holm's correction.",
-        figure=figure,
+        caption=f"Each variant less {baseline}, with 95% intervals. A mark is filled only if the "
+        "difference is significant after Holm's correction.",
+        figure=forest(names, columns, f"points above {baseline}"),
         layout="wide",
     )
+
+
+def leads_over_rivals(results: Results) -> Panel:
+    leads = {results.label(x): results.summary[x]["leads"] for x in results.scored_variants}
+    columns = {
+        f"over {title}": [
+            (own.get(rival), rival in own and decide([own[rival]]) == "yes")
+            for own in leads.values()
+        ]
+        for rival, title in RIVAL_NAMES.items()
+        if any(rival in own for own in leads.values())
+    }
+    return Panel(
+        title="Leads over the rivals",
+        caption="With 95% intervals. A mark is filled if that rival is beaten.",
+        figure=forest([*leads], columns, "points"),
+        layout="wide",
+    )
+
+
+def forest(
+    names: Sequence[str], columns: Mapping[str, Sequence[tuple[Estimate | None, bool]]], unit: str
+) -> Figure:
+    """Differences side by side. Each column has one for every name, and whether to fill it."""
+    figure = Figure((WIDE, 1.0 + 0.26 * len(names)))
+    [cells] = figure.subplots(1, len(columns), sharey=True, squeeze=False)
+    for axes, (title, column) in zip(cells, columns.items(), strict=True):
+        for row, (found, filled) in enumerate(column):
+            ends = [found and found[x] for x in ("mean", "low", "high")]
+            mean, low, high = 100 * np.array(ends, float)
+            axes.plot([low, high], [row, row], color=INK, linewidth=1.2)
+            axes.plot(mean, row, "o", color=INK, markerfacecolor=INK if filled else "white")
+        axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
+        axes.set(title=title, xlabel=unit)
+    cells[0].set_yticks(range(len(names)), names)
+    cells[0].set_ylim(len(names) - 0.5, -0.5)
+    return figure
 
 
 def sweep_curves(results: Results) -> Panel:

@@ -5,21 +5,39 @@ from typing import Any
 
 from ..core.results import Detail, Results
 from ..metrics.interventions import INTERVENTIONS
-from . import gallery, overview, plots, strips, tables
+from ..metrics.judge import LEADS, RIVALS
+from . import gallery, overview, plots, strips, tables, verdicts
 from .export import Folder
-from .findings import by_gap, verdict
-from .parts import Panel, Table
+from .findings import differences, listing, subject
+from .numbers import ABSENT, format_lead
+from .parts import Exhibit, Panel, Table
 from .plots import sweep_curves
 from .study import figures_of, headline
-from .tables import MAIN_METRICS, results_table
+from .tables import MAIN_METRICS, interval_note, results_table, titled_table
+
+OTHER_MEASURES = (
+    *("ft_ceiling", "hit", "hit_chance", "average_precision", "average_precision_chance"),
+    *("auroc", "iou", "iou_chance"),
+)
 
 
 def build_section(results: Results, folder: Folder) -> dict[str, Any]:
     """The template's values. Figures and tables go into `folder` as they are made."""
-    section = {"name": results.name, "notice": results.notice, "headline": headline(results)}
+    section: dict[str, Any] = {
+        "name": results.name,
+        "notice": results.notice,
+        "headline": headline(results),
+    }
+    section["intervals"] = interval_note(results)
     if not results.cases:
         return section | _case(results, folder)
+    rows = overview.rows_of([results])
     return section | {
+        "verdicts": rows
+        and {
+            "table": _table("verdicts", overview.verdicts_table(rows), folder),
+            "note": overview.note(rows),
+        },
         "overview": _table("test", tables.overview_table(results, MAIN_METRICS), folder),
         "curves": _panel(sweep_curves(results), folder),
         "cases": [build_section(case, folder / case.name) for case in results.cases.values()],
@@ -27,13 +45,14 @@ def build_section(results: Results, folder: Folder) -> dict[str, Any]:
 
 
 def build_overview(found: Sequence[Results], folder: Folder) -> dict[str, Any] | None:
-    if not (answers := overview.answers(found)):
+    if not (rows := overview.rows_of(found)):
         return None
     return {
-        "headline": overview.headline(answers),
-        "note": overview.NOTE,
-        "table": _table("overview", overview.table(answers), folder),
-        "panel": _panel(overview.figure(answers), folder),
+        "headline": overview.headline(rows),
+        "note": overview.note(rows),
+        "table": _table("overview", overview.verdicts_table(rows), folder),
+        "scores": _table("scores", overview.scores_table(rows), folder),
+        "panel": _panel(overview.figure(rows), folder),
     }
 
 
@@ -42,19 +61,36 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
     published = figures.published(results)
     contents = {
         "sparsity": results_table(results, "test", figures.sparsity_metrics, published),
-        "interventions": results_table(results, "test", ("accuracy", *INTERVENTIONS)),
+        "interventions": results_table(
+            results, "test", ("accuracy", "accuracy_constant", *INTERVENTIONS)
+        ),
         "splits": tables.splits_table(results),
     }
-    panels, exhibits, paired = [], [], None
+    panels, exhibits, paired, answers = [], [], None, None
     if results.scored_variants:
         panels = [*figures.panels(results), plots.learning_curves(results)]
         exhibits = figures.exhibits(results)
+        if results.judged:
+            judged = {results.label(x): results.summary[x] for x in results.scored_variants}
+            contents["verdicts"] = verdicts.table("variant", judged)
+            found = verdicts.answers(results.summary[results.chosen])
+            answers = {"subject": f"{subject(results)}:", "answers": found}
+        if any(x.get("leads") for x in results.summary.values()):
+            contents["measures"] = results_table(results, "test", OTHER_MEASURES)
+            exhibits = [*_rival_exhibits(results), *exhibits]
+            panels.insert(0, plots.leads_over_rivals(results))
         if results.differences:
             contents["differences"] = tables.differences_table(results)
             paired = _panel(plots.paired_differences(results), folder)
     return {
         "cases": [],
-        "verdict": verdict(results),
+        "answers": answers,
+        "verdicts_note": " ".join([verdicts.NOTE, *_reasons(results)]),
+        "interventions_note": " ".join(
+            f"{variant} has none: {reason}."
+            for variant, reason in results.about.get("only_blocks", {}).items()
+        ),
+        "differences": differences(results),
         "paragraphs": figures.describe(results),
         "published": published,
         "tests": {
@@ -73,14 +109,42 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
     }
 
 
+def _reasons(results: Results) -> list[str]:
+    """Each once, after the variants that it is of."""
+    variants: dict[str, list[str]] = {}
+    for variant in results.scored_variants:
+        for reason in dict.fromkeys(results.summary[variant].get("reasons", {}).values()):
+            variants.setdefault(reason, []).append(variant)
+    return [f"{listing(names)}: {reason}" for reason, names in variants.items()]
+
+
+def _rival_exhibits(results: Results) -> list[Exhibit]:
+    rivals = (*RIVALS["learned"], "ceiling")
+    titles = {"mass": "its own", **{LEADS[rival][1]: rival for rival in rivals}}
+    note = "Mass in %, with each variant's own weights in each rival's order."
+    if salience := results.about["salience"]:
+        note += f" Salience is {salience}."
+    rivals = (*RIVALS["learned"], *RIVALS["used"])
+    rows = [
+        [results.label(variant), *(format_lead(own[x]) if x in own else ABSENT for x in rivals)]
+        for variant in results.scored_variants
+        for own in [results.summary[variant]["leads"]]
+    ]
+    leads = "In points of mass and, over random blocks, of the answer's probability."
+    return [
+        Exhibit(title="Beside its rivals", note=note, table=titled_table(results, titles)),
+        Exhibit(
+            title="Every lead", note=leads, table=Table(["variant", *rivals], rows), folded=True
+        ),
+    ]
+
+
 def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
     cards, figures = gallery.cards(results), figures_of(results.study)
     return {
         "cards": cards,
         "variants": {card.variant: results.label(card.variant) for card in cards},
-        "first": min(
-            by_gap(results), key=lambda x: results.mean(x, "spread") > 0.9999
-        ),  # flat last
+        "first": results.chosen,
         "key": f"{gallery.KEY} {figures.drawing_key(results.info)}",
         "links": folder.add_figure(gallery.gallery_figure(results, cards)),
     }
@@ -91,7 +155,7 @@ def _strips(results: Results, folder: Folder) -> dict[str, Any]:
     return {
         "strips": found,
         "variants": {strip.variant: results.label(strip.variant) for strip in found},
-        "first": results.contenders[0],
+        "first": results.chosen,
         "key": strips.KEY,
         "links": folder.add_figure(strips.strips_figure(results, found)),
     }

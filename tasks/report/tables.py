@@ -1,35 +1,30 @@
 """Results as rows of text, for the page and the terminal alike."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from ..core.results import Results
-from ..metrics.intervals import estimate
+from ..metrics.intervals import Measurement
+from .numbers import ABSENT, format_difference, format_estimate, format_value, title_of
 from .parts import Published, Table
 
-ABSENT, MARGIN = "–", " ± "
-TITLES = {
-    "ft": "FT",
-    "ft_chance": "chance",
-    "cosine_chance": "cosine chance",
-    "nnz": "NNZ",
-    "accuracy_oracle": "oracle",
-    "accuracy_uniform": "uniform",
-    "accuracy_masked": "masked",
-    **{f"bleu_{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
-    "rouge_l": "ROUGE-L",
-    "cider_d": "CIDEr-D",
-    "meteor": "METEOR",
-    "bertscore": "BERTScore",
-    "unmatched_rate": "unmatched",
-}
-BRIEF_METRICS = ("accuracy", "ft", "ft_chance", "mass")
+BRIEF_METRICS = ("accuracy", "accuracy_constant", "ft", "ft_chance", "mass")
 MAIN_METRICS = (*BRIEF_METRICS, "cosine", "cosine_chance")
 CEILING = "Bayes rule (ceiling)"
-NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
+
+
+def interval_note(*found: Results) -> str:
+    """What the intervals of these results count."""
+    if not any(x.judged for x in found):
+        return "95% intervals over seeds alone"
+    seeds = {x["runs"]["ok"] for own in found for case in own.parts for x in case.summary.values()}
+    if seeds - {0} == {1}:
+        return "95% intervals over test examples alone, as there is one seed"
+    note = "95% intervals over seeds and test examples"
+    note += " (with one seed, over examples alone)" * (1 in seeds)
+    return note + " (in results of 0.1.0, over seeds alone)" * (not all(x.judged for x in found))
 
 
 def results_table(
@@ -59,6 +54,12 @@ def titled_table(results: Results, titles: Mapping[str, str]) -> Table:
     return Table([*header[:2], *titles.values()], rows)
 
 
+def constant_row(results: Results, metrics: Sequence[str]) -> list[str]:
+    """The best constant caption, under `results_table`'s header."""
+    constant = results.conclusions["constant"]
+    return ["best constant", ABSENT, *(format_value(x, constant.get(x)) for x in metrics)]
+
+
 def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> Table:
     """The test results, of every case if the experiment is a sweep."""
     if not results.cases:
@@ -80,35 +81,35 @@ def differences_table(results: Results) -> Table:
     for title in map(title_of, metrics):
         header += [title, f"{title} p", f"{title} is"]
     for variant, found in results.differences.items():
-        cells = [cell for x in metrics for cell in format_difference(x, found[x])]
+        cells = [cell for x in metrics for cell in format_difference(found[x])]
         rows.append([results.label(variant), str(found["accuracy"]["pairs"]), *cells])
     return Table(header, rows)
 
 
 def contrasts_table(title: str, contrasts: Mapping[str, Mapping[str, Any]]) -> Table:
-    """For one family of `differences.settle`, in accuracy."""
-    rows = [[k, str(x["pairs"]), *format_difference("accuracy", x)] for k, x in contrasts.items()]
+    """For one family of `comparisons.significance`, in accuracy."""
+    rows = [[k, str(x["pairs"]), *format_difference(x)] for k, x in contrasts.items()]
     return Table([title, "seeds", "points", "p", "it is"], rows)
 
 
 def estimates_by_variant(
-    results: Results, runs: pd.DataFrame, count: str, metrics: Sequence[str]
+    results: Results, examples: pd.DataFrame, metrics: Sequence[str]
 ) -> list[list[str]]:
-    """From a row for each run: each variant's label, its mean `count`, and its estimates."""
+    """From rows of a detail: each variant's label, its mean count of them, and its estimates."""
     return [
         [
             results.label(variant),
-            f"{own[count].mean():.0f}",
-            *(format_estimate(metric, estimate(own[metric])) for metric in metrics),
+            f"{(own['n'].sum() if 'n' in own else len(own)) / own['seed'].nunique():.0f}",
+            *(format_estimate(x, Measurement.of(own, x).estimate()) for x in metrics),
         ]
         for variant in results.scored_variants
-        if len(own := runs.loc[runs["variant"] == variant])
+        if len(own := examples.loc[examples["variant"] == variant])
     ]
 
 
 def splits_table(results: Results) -> Table:
     pairs = [(split, x) for x in ("accuracy", "ft") for split in ("train", "validation", "test")]
-    header = ["variant", *(f"{split} {TITLES.get(metric, metric)}" for split, metric in pairs)]
+    header = ["variant", *(f"{split} {title_of(metric)}" for split, metric in pairs)]
     columns = [map(results.label, results.summary), *(_estimates(results, *x) for x in pairs)]
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
@@ -117,35 +118,8 @@ def parameter_count(results: Results, variant: str) -> str:
     return f"{results.mean(variant, 'parameters'):.0f}"
 
 
-def title_of(metric: str) -> str:
-    """A metric of the reference captions is titled by its table."""
-    metric = metric.removeprefix("reference_")
-    return TITLES.get(metric, metric)
-
-
-def format_value(metric: str, value: float | None) -> str:
-    if value is None or math.isnan(value):
-        return ABSENT
-    return f"{value:z.2f}" if metric in NOT_PERCENTAGES else f"{100 * value:z.1f}"
-
-
-def format_p(p: float | None) -> str:
-    return ABSENT if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
-
-
-def format_estimate(metric: str, estimate: Mapping[str, Any]) -> str:
-    mean, high = estimate["mean"], estimate["high"]
-    if high is None or metric.endswith("_chance"):
-        return format_value(metric, mean)
-    return f"{format_value(metric, mean)}{MARGIN}{format_value(metric, high - mean)}"
-
-
-def format_difference(metric: str, found: Mapping[str, Any]) -> list[str]:
-    return [format_estimate(metric, found), format_p(found["p"]), found["verdict"] or "unsettled"]
-
-
 def _estimates(results: Results, split: str, metric: str) -> list[str]:
-    return [format_estimate(metric, entry[split][metric]) for entry in results.summary.values()]
+    return [format_estimate(metric, results.estimate(x, metric, split)) for x in results.summary]
 
 
 def _seed_counts(results: Results) -> list[str]:

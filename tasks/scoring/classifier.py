@@ -11,10 +11,10 @@ import pandas as pd
 from ...models.shared.contract import AttentionModel
 from ..core.results import Detail
 from ..datasets.drawing import Drawing
-from ..metrics.outcomes import OUTCOMES, by_class, outcome_shares
+from ..metrics.outcomes import OUTCOMES, outcome_shares
 from ..training.task import Batch, Task
 from .parts import Answer, Draw, Edit, RunScores, Tables, TrainedModel
-from .splits import SplitScores, score_split
+from .splits import SplitScores, of_every_split, score_split
 
 EXAMPLES_PER_OUTCOME = 3
 
@@ -26,27 +26,25 @@ def measure_classifier(
 ) -> tuple[RunScores, pd.DataFrame]:
     """The shared metrics with the four outcomes, and also each test query's scores."""
     model, task, shards, *_ = trained
-    splits = {
-        x: score_split(
-            model,
-            task,
-            shards,
-            x,
-            trained.kept * (x == "test"),
-            most_train if x == "train" else None,
+    splits = {}
+    for split in shards.splits:
+        keep, limit = trained.kept * (split == "test"), most_train if split == "train" else None
+        splits[split] = _with_outcomes(
+            score_split(model, task, shards, split, keep, limit, trained.rivals)
         )
-        for x in shards.splits
-    }
     metrics = {split: _means(scored) for split, scored in splits.items()}
     queries, maps, _ = splits["test"]
-    tables: Tables = {Detail.CLASSES: by_class(queries)}
+    tables: Tables = {
+        Detail.QUERIES: of_every_split({k: x.every_query() for k, x in splits.items()}),
+        Detail.CLASSES: queries[["id", "label", "accuracy", "ft", "mass"]],
+    }
     if draw and trained.pictured:
         tables[Detail.GALLERY] = gallery(queries, maps, partial(draw, shards))
     return RunScores(metrics, maps, tables), queries
 
 
 def answer(model: AttentionModel[Any, Any], task: Task, batch: Batch, edit: Edit | None) -> Answer:
-    output = model(batch.inputs, edit and edit.as_override(1))
+    output = model.decode(model.encode(batch.inputs), edit and edit.as_override(1))
     judged = task.judge(batch, output)
     return Answer(
         said=judged.prediction[0].tolist(),
@@ -57,8 +55,12 @@ def answer(model: AttentionModel[Any, Any], task: Task, batch: Batch, edit: Edit
     )
 
 
+def _with_outcomes(scored: SplitScores) -> SplitScores:
+    return scored._replace(queries=scored.queries.join(outcome_shares(scored.queries)))
+
+
 def _means(scored: SplitScores) -> dict[str, float]:
-    means = scored.means() | {str(k): x for k, x in outcome_shares(scored.queries).mean().items()}
+    means = scored.means() | {name: float(scored.queries[name].mean()) for name in OUTCOMES}
     if means["excluded"] == means["n"]:  # there is no evidence to move the attention onto, or off
         means |= dict.fromkeys(("accuracy_oracle", "accuracy_masked"), math.nan)
     return means

@@ -12,6 +12,7 @@ from ...models.shared.contract import Output
 from ..datasets.drawing import Drawing
 from ..datasets.shards import Info, Shards
 from ..training.task import Task
+from .rivals import Rivals
 
 Tables = dict[str, pd.DataFrame]  # ours are named by `Detail`
 Draw = Callable[[Shards[Any], int], Drawing]  # a test example, by its number
@@ -23,6 +24,7 @@ class TrainedModel(NamedTuple, Generic[Info]):
     shards: Shards[Info]
     settings: Any  # the experiment's `score`
     pictured: bool  # whether the report shows examples of it: each variant's first seed
+    rivals: Rivals
 
     @property
     def kept(self) -> int:
@@ -34,6 +36,8 @@ class TrainedModel(NamedTuple, Generic[Info]):
 class RunScores(NamedTuple):
     metrics: dict[str, dict[str, float]]  # split -> name -> value, with `n` and `excluded`
     attention: pd.DataFrame  # its rows of attention.parquet
+    # Under `Detail.QUERIES`, the `split`, example `id` and scores of every query give the intervals
+    # their sampling error, and the judge its evidence.
     details: Tables
 
 
@@ -41,7 +45,7 @@ class Edit(NamedTuple):
     """Attention to put in place of the model's own, at one query."""
 
     query: int
-    attention: np.ndarray  # [segments], which sums to 1 unless it is gated and zero
+    attention: np.ndarray  # [segments], which sums to 1, or to 0 if the model allows
 
     def as_override(self, queries: int) -> Tensor:
         override = torch.full((1, queries, len(self.attention)), torch.nan)
@@ -57,4 +61,3 @@ class Answer(NamedTuple):
     correct: bool | None  # if an answer is plainly right or wrong
     output: Output  # whose prediction is logits, [1, queries, classes], or None
     evidence: Tensor  # [1, queries, segments]
-    gated: bool = False  # whether the weights may sum to less than 1, and so be all zero

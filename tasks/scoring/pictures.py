@@ -3,6 +3,8 @@
 Their shards have `evidence` for each row, and a `picture` for each test row.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import torch
@@ -12,12 +14,12 @@ from ..core.results import Detail
 from ..datasets.drawing import Drawing, as_png, grid_regions
 from ..datasets.settings import PictureInfo
 from ..datasets.shards import Shards
-from ..metrics.rivals import BLIND_RIVALS, COMPARED, score_rivals
+from ..metrics.baselines import BLIND, COMPARED, score_blind
 from ..training.feed import in_order
 from .classifier import measure_classifier
-from .parts import RunScores, TrainedModel
+from .parts import RunScores, Tables, TrainedModel
 
-RIVAL_METRICS = tuple(f"{rival}_{name}" for rival in BLIND_RIVALS for name in COMPARED)
+BLIND_METRICS = tuple(f"{blind}_{name}" for blind in BLIND for name in COMPARED)
 TRAIN_PICTURES = 1000  # the training split is scored on so many
 SHOWN = 8
 
@@ -29,12 +31,19 @@ def measure_pictures(trained: TrainedModel[PictureInfo]) -> RunScores:
         evidence = [
             rows["evidence"].copy() for rows in in_order(shards, "test", shards.size("test"))
         ]
-        rivals = score_rivals(np.concatenate(evidence), shards.info.centre_prior)
-        tables[Detail.QUERIES] = queries[["id", *COMPARED]].assign(**rivals)
-        metrics["test"] |= {name: float(np.nanmean(x)) for name, x in rivals.items()}
+        blind = score_blind(np.concatenate(evidence), shards.info.centre_prior)
+        metrics["test"] |= {name: float(np.nanmean(x)) for name, x in blind.items()}
+        add_test_scores(tables, blind)
     if trained.pictured:
         tables[Detail.EXAMPLES] = _first_examples(trained)
     return RunScores(metrics, maps, tables)
+
+
+def add_test_scores(tables: Tables, scores: Mapping[str, np.ndarray]) -> None:
+    """Each has a value for every test picture."""
+    queries = tables[Detail.QUERIES]
+    for name, values in scores.items():
+        queries.loc[queries["split"] == "test", name] = values
 
 
 def draw(shards: Shards[PictureInfo], example: int) -> Drawing:

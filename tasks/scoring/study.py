@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..core.results import Detail
 from ..core.settings import method_of
 from ..core.study import Study
-from ..datasets.shards import Shards
+from ..datasets.shards import Columns, Shards
 from ..training.task import Batch
 from . import classifier
 from .parts import Answer, Draw, Edit, RunScores, Tables, TrainedModel
+from .rivals import Salience
 
 MECHANISM_NAMES = {
     "SM": "softmax",
@@ -29,6 +31,10 @@ class Scoring:
     """The defaults suit a classifier: a model with one query, and logits over classes."""
 
     draw: Draw  # a test example, for the gallery and for `sdc inspect`
+    salience: Salience | None = None  # without it, there is no verdict on `learned`
+    # Some rows -> a key for each. Those that share one, as of an image or a scene, were not sampled
+    # apart. With None, each example was.
+    groups: Callable[[Columns], np.ndarray | None] = lambda rows: None
     measure: Callable[[TrainedModel[Any]], RunScores] | None = None  # one run, on every split
     metrics: tuple[str, ...] = ()  # those that `measure` adds to the shared ones
     # What summary.json should add, from the rows of runs.parquet and all the runs' details.

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
@@ -21,14 +22,19 @@ from ..core.settings import Case, Experiment, method_of
 from ..core.study import Study
 from ..core.workspace import Workspace
 from ..datasets.shards import open_cases
-from ..metrics.intervals import compare, summarise
+from ..metrics.comparisons import compare, summarise
+from ..metrics.judge import LEADS, judge
 from ..scoring.parts import RunScores, Tables, TrainedModel
-from ..scoring.splits import SHARED_METRICS, NotFinite
+from ..scoring.rivals import Rivals
+from ..scoring.splits import SHARED_METRICS, NotFinite, join
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
+from ..training.feed import in_order
 from ..training.records import Record
 
 MAX_THREADS = 4  # each holds a model and a batch
+JUDGED = tuple(dict.fromkeys(column for pair in LEADS.values() for column in pair))
+STORED = ("variant", "seed", "id", "query", "group", "accuracy", "ft", "hit", *JUDGED)  # of queries
 
 
 class RunFrames(NamedTuple):
@@ -121,6 +127,8 @@ class CaseScorer:
         self.metrics = (*SHARED_METRICS, *self.scoring.metrics, "parameters")
         # Pictures show each variant's first seed that is ok.
         self.pictured = {x.variant: x.key for x in reversed(trained.records) if x.status == "ok"}
+        self.only_blocks: dict[str, str] = {}  # the reason, by variant
+        self.groups = {split: self._number_groups(split) for split in self.shards.splits}
 
     def score_run(self, record: Record) -> RunFrames:
         scores = RunScores({}, pd.DataFrame(), {})
@@ -131,28 +139,61 @@ class CaseScorer:
             record = dataclasses.replace(record, status="diverged")
         rows = [self._row(record, x, scores.metrics.get(x, {})) for x in self.shards.splits]
         run = {"variant": record.variant, "seed": record.seed}
-        details = {name: table.assign(**run) for name, table in scores.details.items()}
+        details = {name: self._grouped(x).assign(**run) for name, x in scores.details.items()}
         return RunFrames(pd.DataFrame(rows), scores.attention.assign(**run), details)
 
     def gather(self, scored: Sequence[RunFrames]) -> CaseScores:
-        runs = _join(run.runs for run in scored).astype({"n": "Int64", "excluded": "Int64"})
+        runs = join(run.runs for run in scored).astype({"n": "Int64", "excluded": "Int64"})
         details = {
-            name: _join(run.details.get(name, pd.DataFrame()) for run in scored)
+            name: join(run.details.get(name, pd.DataFrame()) for run in scored)
             for name in {name for run in scored for name, x in run.details.items() if len(x)}
         }
-        about = self._about()
+        about, variants = self._about(), {}
+        queries = details.pop(Detail.QUERIES, pd.DataFrame(columns=["variant", "seed", "split"]))
+        test = queries.loc[queries["split"] == "test"].filter(STORED)
+        for variant, own in runs.groupby("variant", sort=False):
+            variants[variant] = summarise(
+                own, queries.loc[queries["variant"] == variant], self.metrics
+            ) | judge(test.loc[test["variant"] == variant])
+        if len(test):
+            asked = test.filter(["accuracy", "mass"]).notna().any(axis=1)
+            details[Detail.QUERIES] = test.loc[asked]
+        roles = {name: x["role"] for name, x in about["variants"].items()}
         summary = {
-            "variants": summarise(runs, self.metrics),
-            "differences": compare(runs, about["baseline"]),
+            "variants": variants,
+            "differences": compare(runs.query("split == 'test'"), test, about["baseline"], roles),
             **self.scoring.conclude(runs, details, self.shards),
         }
-        return CaseScores(runs, _join(run.attention for run in scored), summary, about, details)
+        return CaseScores(runs, join(run.attention for run in scored), summary, about, details)
+
+    def _number_groups(self, split: str) -> np.ndarray:
+        size, keys = self.shards.size(split), []
+        for rows in in_order(self.shards, split, size):
+            if (found := self.scoring.groups(rows)) is None:
+                return np.arange(size)
+            keys.append(found.copy())  # a view would keep its shard in memory
+        return pd.factorize(np.concatenate(keys))[0]
+
+    def _grouped(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A row with an `id` is of that example: of the test split, unless it names another."""
+        if "id" not in table or table.empty:
+            return table
+        if "split" not in table:
+            return table.assign(group=self.groups["test"][table["id"]])
+        parts = table.groupby("split", sort=False)
+        table = pd.concat(x.assign(group=self.groups[str(k)][x["id"]]) for k, x in parts)
+        # Every run's queries are held at once.
+        return table.astype(dict.fromkeys(table.select_dtypes(float), np.float32))
 
     def _measure(self, record: Record) -> RunScores:
         task = self.trained.open_task(record)
         model = self.trained.open_model(record, task)
         pictured = record.key in self.pictured.values()
-        trained = TrainedModel(model, task, self.shards, self.experiment.score, pictured)
+        untrained = self.trained.open_untrained(record, task)
+        rivals = Rivals(untrained, self.shards, self.scoring.salience, record.seed)
+        trained = TrainedModel(model, task, self.shards, self.experiment.score, pictured, rivals)
+        if model.only_blocks:
+            self.only_blocks[record.variant] = model.only_blocks
         metrics, attention, details = self.scoring.score(trained)
         size = {"parameters": sum(x.numel() for x in model.parameters())}
         size |= {"step_seconds": record.step_seconds} if record.step_seconds else {}
@@ -191,10 +232,7 @@ class CaseScorer:
             "variants": {
                 name: {"about": self._describe(name), "role": x.role} for name, x in tasks.items()
             },
+            "only_blocks": dict(sorted(self.only_blocks.items())),
+            "salience": self.scoring.salience and self.scoring.salience.about,
             "baseline": experiment.score.baseline or records[0].variant,
         }
-
-
-def _join(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    parts = [table for table in tables if len(table)]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

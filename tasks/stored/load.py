@@ -2,8 +2,9 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...models.shared.contract import AttentionModel
+from ...models.shared.contract import AttentionModel, Output
 from ..core.errors import InputError, unknown
 from ..core.results import out_of_date
 from ..core.settings import Case, Experiment
@@ -21,6 +22,7 @@ from ..datasets.shards import Shards
 from ..params.load import load_params
 from ..training.feed import in_order
 from ..training.records import Record
+from ..training.task import Judgement
 from .origin import Origins
 from .trained import TrainedRuns
 
@@ -37,6 +39,7 @@ class Examples(NamedTuple):
     label: Tensor  # [examples], or [examples, queries] for captions
     evidence: Tensor  # [examples, queries, segments]
     classes: list[str]
+    judge: Callable[[Output], Judgement]  # for `sdc.score`
 
 
 class Trained(NamedTuple):
@@ -70,13 +73,10 @@ def load(
         pieces = in_order(runs.shards, "test", task.evaluation_batch_size, len(batch.label))
         batches = (task.collate("test", piece) for piece in pieces)
         parts = [task.judge(x, model(x.inputs)).evidence for x in batches]
-    segments = max(
-        part.shape[-1] for part in parts
-    )  # a batch of graphs is only as wide as it needs
+    segments = max(x.shape[-1] for x in parts)  # a batch of graphs is only as wide as it needs
     evidence = torch.cat([pad(part, (0, segments - part.shape[-1])) for part in parts])
-    return Trained(
-        model, Examples(batch.inputs, batch.label, evidence, [*runs.shards.info.classes])
-    )
+    classes, judge = [*runs.shards.info.classes], partial(task.judge, batch)
+    return Trained(model, Examples(batch.inputs, batch.label, evidence, classes, judge))
 
 
 @contextmanager

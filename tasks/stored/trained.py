@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
@@ -14,9 +15,12 @@ from ..core.settings import Experiment
 from ..core.workspace import Workspace
 from ..datasets.shards import MANIFEST, Shards
 from ..params.plugins import find_plugins
+from ..training.learner import starting_model
 from ..training.output import read_chosen, read_weights
 from ..training.records import AGAIN, Record
 from ..training.task import Task
+
+_ONE_GENERATOR = Lock()  # threads share torch's, from which a new model draws its weights
 
 
 class TrainedRuns:
@@ -40,13 +44,19 @@ class TrainedRuns:
         return run.open_task(self.shards, self.device)
 
     def open_model(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
-        model = task.build_model().to(self.device)
+        with _ONE_GENERATOR:
+            model = task.build_model().to(self.device)
         try:
             model.load_state_dict(load(read_weights(self.folder, record)))
         except RuntimeError as error:
             cause = "its weights do not fit the model that today's code builds"
             raise InputError(f"{record.variant} is out of date: {cause}. {AGAIN}") from error
         return model.eval()
+
+    def open_untrained(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
+        """At the weights from which that run started."""
+        with _ONE_GENERATOR:
+            return starting_model(task, record.seed, self.device).eval()
 
 
 def _earlier_manifests(workspace: Workspace, shards: Shards) -> Iterator[str]:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adam import adam
 
+from ...models.shared.contract import AttentionModel
 from .checkpoint import Position, dump_checkpoint, load_checkpoint
 from .feed import Step
 from .runs import Run
@@ -19,12 +21,17 @@ from .task import Task
 ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # PyTorch's defaults
 
 
+def starting_model(task: Task, seed: int, device: torch.device) -> AttentionModel[Any, Any]:
+    torch.manual_seed(seed)
+    model = task.build_model().to(device)
+    task.initialise(model)
+    return model
+
+
 class Learner:
     def __init__(self, run: Run, task: Task, device: torch.device) -> None:
         self.run, self.task, self.position = run, task, Position()
-        torch.manual_seed(run.seed)
-        self.model = task.build_model().to(device)
-        task.initialise(self.model)
+        self.model = starting_model(task, run.seed, device)
         self.parameters = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
         # The parameters become views of one vector, which is cheap to stack, send and update.
         self.weights = parameters_to_vector(self.parameters.values()).detach()

@@ -42,6 +42,10 @@ function show(reply, edited) {
   byId("answer").textContent = `With ${edited ? "your" : "its own"} attention it ${answer}. ${mass}${word}.`;
   byId("oracle").disabled = byId("masked").disabled = now.mass === null;
   byId("zero").hidden = !reply.gated;
+  byId("flat").hidden = !!reply.onlyBlocks;
+  byId("how").textContent = reply.onlyBlocks
+    ? `Click segments to block them. For this model, ${reply.onlyBlocks}.`
+    : "Click a segment to put the attention on it, and more to share it among them.";
   byId("shares").parentNode.hidden = !now.shares.length;
   if (isCaption) showCaption(reply);
   const before = new Map(own.shares);
@@ -93,7 +97,13 @@ function element(tag, properties) {
 
 function pick(index) {
   if (!picked.delete(index)) picked.add(index);
-  ask(picked.size ? shown.regions.map((_, x) => +picked.has(x)) : null);
+  const chosen = shown.regions.map((_, x) => +picked.has(x));
+  ask(picked.size ? (shown.onlyBlocks ? blocking(chosen) : chosen) : null);
+}
+
+function blocking(segments) {
+  const left = shown.own.attention.map((weight, x) => (segments[x] ? 0 : weight));
+  return left.some(Boolean) ? left : segments.map((blocked) => +!blocked);
 }
 
 function replace(attention = null) {
@@ -106,7 +116,12 @@ function choose(word = null) {
   replace();
 }
 
+function onEvidence() {
+  return shown.onlyBlocks ? blocking(shown.evidence.map((share) => !share)) : shown.evidence;
+}
+
 function offEvidence() {
+  if (shown.onlyBlocks) return blocking(shown.evidence);
   const elsewhere = shown.evidence.map((share) => 1 - share);
   const masked = elsewhere.map((share, x) => share * shown.own.attention[x]);
   return masked.some(Boolean) ? masked : elsewhere;
@@ -122,7 +137,7 @@ byId("choice").onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("own").onclick = () => replace();
-byId("oracle").onclick = () => replace(shown.evidence);
+byId("oracle").onclick = () => replace(onEvidence());
 byId("masked").onclick = () => replace(offEvidence());
 byId("zero").onclick = () => replace(shown.evidence.map(() => 0));
 byId("flat").onclick = () => replace(shown.evidence.map(() => 1));

@@ -1,18 +1,18 @@
 """The capsules study's part of the report."""
 
 from ...core.results import Detail, Results
-from ...report.findings import listing
+from ...report.findings import constant, listing
+from ...report.numbers import ABSENT
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import (
+    baseline_exhibits,
     has_evidence,
     maps_over_pictures,
-    on_the_evidence,
     picture_table,
-    rival_exhibits,
     show_picture,
 )
 from ...report.study import Figures
-from ...report.tables import ABSENT, parameter_count
+from ...report.tables import parameter_count
 from .settings import Info
 
 MODELS = ("CapsNet", "AA-Caps")
@@ -27,14 +27,15 @@ PUBLISHED = {
 
 
 def headline(results: Results[Info]) -> str:
-    rates = [
-        f"{results.mean(x, 'accuracy'):.2%} for {results.label(x)}" for x in results.scored_variants
-    ]
-    sentences = [f"Test accuracy is {listing(rates)}."]
-    if not has_evidence(results):
-        return f"{sentences[0]} These pictures mark no evidence, so localisation is not scored."
-    sentences += [f"For {x}, {on_the_evidence(results, x)}" for x in results.contenders]
-    return " ".join(sentences)
+    chosen, others = results.chosen, [x for x in results.scored_variants if x != results.chosen]
+    rates = [f"{results.mean(x, 'accuracy'):.2%} for {results.label(x)}" for x in others]
+    sentence = (
+        f"{results.label(chosen)} is right on {results.mean(chosen, 'accuracy'):.2%} of test "
+        f"pictures{constant(results)}{f', against {listing(rates)}' if rates else ''}."
+    )
+    if has_evidence(results):
+        return sentence
+    return f"{sentence} These pictures mark no evidence, so localisation is not scored."
 
 
 def describe(results: Results[Info]) -> list[str]:
@@ -50,13 +51,13 @@ def describe(results: Results[Info]) -> list[str]:
         f"{clutter if data['canvas'] else ''}{' '.join(info.notes)}",
         " ".join(f"{name} is {x['about']}." for name, x in about["variants"].items())
         + " CapsNet's attention is its last couplings to the predicted class, and that of AA-Caps "
-        "is what each place receives. Replacing either is a large change, so read oracle and "
-        "masked against uniform, and not against the model as it is.",
+        "is what each place receives. An edit reweighs those couplings, or the columns of "
+        "AA-Caps's attention until each place receives its share.",
     ]
 
 
 def exhibits(results: Results[Info]) -> list[Exhibit]:
-    return [*rival_exhibits(results), _beside_the_source(results), _costs(results)]
+    return [*baseline_exhibits(results), _beside_the_source(results), _costs(results)]
 
 
 def _beside_the_source(results: Results[Info]) -> Exhibit:

@@ -1,19 +1,20 @@
 """What capsules add to a picture classifier's scores: their cost, and their reconstructions."""
 
-from typing import Any
-
+import numpy as np
 import pandas as pd
 import torch
+from scipy.ndimage import uniform_filter
 from torch.utils.flop_counter import FlopCounterMode
 
 from ....models.capsules.networks import CapsuleNetwork
 from ...core.results import Detail
-from ...datasets.shards import Shards
-from ...metrics.rivals import leads_over_rivals
+from ...datasets.shards import Columns, Shards
 from ...scoring import pictures
-from ...scoring.parts import RunScores, Tables, TrainedModel
+from ...scoring.parts import RunScores, TrainedModel
+from ...scoring.rivals import Salience
 from ...scoring.study import Scoring
 from ...training.feed import in_order
+from .data import FIELD, place_centres
 from .settings import Info
 
 DESCRIPTIONS = {
@@ -22,7 +23,7 @@ DESCRIPTIONS = {
     "CapsNet-flat": "CapsNet with flat couplings",
     "CNN": "the same stem under two dense layers",
 }
-OWN_METRICS = (*pictures.RIVAL_METRICS, "operations", "step_seconds")
+OWN_METRICS = (*pictures.BLIND_METRICS, "operations", "step_seconds")
 
 
 @torch.no_grad()
@@ -41,14 +42,26 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     return RunScores(metrics, maps, tables)
 
 
-def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
-    return {"leads": leads_over_rivals(tables.get(Detail.QUERIES))}
+def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
+    grey = rows["picture"].mean(-1, dtype=np.float32)
+    down, across = map(place_centres, grey.shape[1:])
+    orders = []
+    for side in (FIELD, FIELD // 2 + 1):
+        mean, square = (
+            uniform_filter(x, side, axes=(1, 2))[:, down[:, None], across].reshape(len(grey), -1)
+            for x in (grey, np.square(grey))
+        )
+        orders += [mean, square - np.square(mean)]
+    return orders
 
 
 SCORING = Scoring(
     draw=pictures.draw,
     measure=measure,
     metrics=OWN_METRICS,
-    conclude=conclude,
+    salience=Salience(
+        "the best of the brightness and the contrast of all that a place sees, or of its middle",
+        salience,
+    ),
     descriptions=DESCRIPTIONS,
 )

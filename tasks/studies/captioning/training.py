@@ -102,6 +102,14 @@ class CaptioningTask(Task):
             asked=links >= 0,
         )
 
+    def constant_answer(self, words: np.ndarray, links: np.ndarray) -> np.ndarray:
+        """For each of these linked words, whether the one word that is right most often is."""
+        synonyms = self._synonyms.cpu().numpy()
+        by_category = synonyms @ np.bincount(links, minlength=synonyms.shape[1])
+        by_itself = np.bincount(words, ~synonyms[words, links], len(synonyms))
+        best = (by_category + by_itself * (np.arange(len(synonyms)) != UNKNOWN)).argmax()
+        return ((words == best) | synonyms[best, links]).astype(float)
+
 
 def _synonyms(info: Info) -> np.ndarray:
     """[vocabulary, concepts + 1]: whether the word, by itself, may mean one of those categories."""

@@ -15,11 +15,12 @@ from PIL import Image
 
 from ...core.results import Detail, Results
 from ...datasets.text import TOKENISER
-from ...report.findings import listing
+from ...report.findings import constant, listing
 from ...report.look import ATTENTION, EVIDENCE, WIDE
+from ...report.numbers import title_of
 from ...report.parts import Exhibit, Panel, Table
 from ...report.study import Figures
-from ...report.tables import estimates_by_variant, title_of, titled_table
+from ...report.tables import constant_row, estimates_by_variant, titled_table
 from .settings import Info
 
 _ORIGINS = {
@@ -30,8 +31,8 @@ _ORIGINS = {
 POINTING = {
     "pg_change": "change",
     "pg_no_change": "no change",
-    "pg_plus": "mean PG+",
-    "pg_box": "by the paper's rule",
+    "pg_plus": "strict PG+",
+    "pg_box": "paper's PG+",
     "threshold": "threshold",
 }
 ZEROED = {
@@ -50,7 +51,7 @@ OBJECTS = {
 QUALITY = ("bleu_4", "meteor", "rouge_l", "cider_d", "bertscore")
 BY_GROUP = {
     "accuracy": "accuracy",
-    "pg_change": "PG+",
+    "pg_change": "strict hits",
     "ft": "FT",
     "mass": "mass",
     "peak": "largest weight",
@@ -60,22 +61,29 @@ FULL_WEIGHT = 0.5
 
 
 def headline(results: Results[Info]) -> str:
-    """Of the first variant, whether or not it does best."""
-    first, *others = results.scored_variants
+    chosen, others = results.chosen, [x for x in results.scored_variants if x != results.chosen]
     mean = {
-        x: results.mean(first, x)
+        x: results.mean(chosen, x)
         for x in ("accuracy", "pg_plus", "found", "found_zeroed", "cider_d")
     }
-    name = results.label(first)
-    sentences = [f"{name} names the kind of change in {mean['accuracy']:.1%} of test pairs."]
+    name = results.label(chosen)
+    sentences = [
+        f"{name} is right about the kind of change on {mean['accuracy']:.1%} of test pairs"
+        f"{constant(results)}."
+    ]
     if math.isnan(mean["accuracy"]):
-        sentences = [f"{name} has a CIDEr-D of {100 * mean['cider_d']:.1f}."]
+        floor = results.conclusions.get("constant", {}).get("cider_d")
+        beside = "" if floor is None else f", and the best constant caption {100 * floor:.1f}"
+        sentences = [f"{name} has a CIDEr-D of {100 * mean['cider_d']:.1f}{beside}."]
     if not results.info.boxed_pairs["test"]:
         sentences.append("No test pair has a box, so localisation is not scored.")
     elif not math.isnan(mean["pg_plus"]):
         rivals = [f"{results.mean(x, 'pg_plus'):.1%} for {results.label(x)}" for x in others]
         against = f", against {listing(rivals)}" if rivals else ""
-        sentences.append(f"Its mean PG+ is {mean['pg_plus']:.1%}{against}.")
+        sentences.append(
+            f"By the peak alone, which is stricter than the paper's rule, its PG+ is "
+            f"{mean['pg_plus']:.1%}{against}; an empty map has 50%."
+        )
     if not math.isnan(mean["found"]):
         found, zeroed = mean["found"], mean["found_zeroed"]
         sentences.append(
@@ -105,8 +113,10 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     pointing = (
         "In %. Weights under a threshold, chosen for each run on validation pairs, are zeroed. A "
         "change is hit if the largest weight left touches its box, and a pair with no change if "
-        "nothing is left. The paper's rule asks only that a box around what is left meets the true "
-        "box. Its first limit, that TAB needs supervision, is the gap to TAB-unsupervised."
+        "nothing is left. Strict PG+ is the mean of those two. The paper's asks only that a box "
+        "around what is left meets the true box. The floor of both is 50, which an empty map "
+        "scores. The paper's first limit, that TAB needs supervision, is the gap to "
+        "TAB-unsupervised."
     )
     zeroed = (
         "In % of the pairs with a change, and in the last two columns of all. In TAB nothing "
@@ -126,7 +136,10 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     found, first = [], results.scored_variants[0]
     for title, (note, titles) in parts.items():
         if known := {k: x for k, x in titles.items() if not math.isnan(results.mean(first, k))}:
-            found.append(Exhibit(title=title, note=note, table=titled_table(results, known)))
+            table = titled_table(results, known)
+            if "cider_d" in known and "constant" in results.conclusions:
+                table.rows.append(constant_row(results, [*known]))
+            found.append(Exhibit(title=title, note=note, table=table))
     return [*found, *_by_group(results)]
 
 
@@ -143,13 +156,11 @@ def _by_group(results: Results[Info]) -> Iterator[Exhibit]:
          "Of the pairs with at most one change."),
     )  # fmt: skip
     for key, groups, note in groupings:
-        rows = []
-        for name, own in pairs.groupby(groups, observed=True):
-            seeds = own.groupby(["variant", "seed"])
-            runs = seeds[[*BY_GROUP]].mean().assign(pairs=seeds.size()).reset_index()
-            rows += [
-                [str(name), *x] for x in estimates_by_variant(results, runs, "pairs", [*BY_GROUP])
-            ]
+        rows = [
+            [str(name), *row]
+            for name, own in pairs.groupby(groups, observed=True)
+            for row in estimates_by_variant(results, own, [*BY_GROUP])
+        ]
         if rows:
             table = Table([key, "variant", "pairs", *BY_GROUP.values()], rows)
             note = f"{note} In %, but for the largest weight."

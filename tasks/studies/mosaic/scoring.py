@@ -10,10 +10,12 @@ from PIL import Image, ImageDraw
 from ....models.shared.contract import AttentionModel
 from ...core.results import Detail
 from ...datasets.drawing import Drawing, draw_tiles
-from ...datasets.shards import Shards
+from ...datasets.shards import Columns, Shards
 from ...metrics.outcomes import OUTCOMES
+from ...metrics.salience import of_tiles
 from ...scoring.classifier import measure_classifier
 from ...scoring.parts import RunScores, Tables, TrainedModel
+from ...scoring.rivals import Salience
 from ...scoring.study import Scoring
 from ...training.feed import in_order
 from ...training.task import Task
@@ -48,6 +50,20 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     if trained.pictured:
         tables |= probe(trained.model, trained.task, trained.shards)
     return RunScores(metrics, maps, tables)
+
+
+def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
+    if "segments" in rows:
+        points = rows["segments"]
+        return [np.linalg.norm(x, axis=-1) for x in (points, points - points.mean(1)[:, None])]
+    ids, layout = np.unique(rows["layout"], return_inverse=True)
+    return [x[layout] for x in of_tiles(shards.columns(shards.info.pools["test"])["image"][ids])]
+
+
+def foregrounds(rows: Columns) -> np.ndarray | None:
+    """Mosaics of images reuse them. Points are drawn anew."""
+    layout = rows.get("layout")
+    return None if layout is None else layout[np.arange(len(layout)), rows["place"]]
 
 
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
@@ -137,6 +153,12 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
 
 SCORING = Scoring(
     draw=draw,
+    salience=Salience(
+        "the better of an image's brightness and contrast, or of a point's distances from the "
+        "origin and from its mosaic's mean",
+        salience,
+    ),
+    groups=foregrounds,
     measure=measure,
     metrics=tuple(OUTCOMES),
     conclude=conclude,

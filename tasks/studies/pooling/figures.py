@@ -6,22 +6,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.results import Detail, Results
-from ...report.findings import listing
+from ...report.findings import constant, listing
 from ...report.look import GREY, HALF, INK, mark_style, shorten
+from ...report.numbers import ABSENT, format_difference, format_estimate
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import (
+    baseline_exhibits,
     has_evidence,
     maps_over_pictures,
-    on_the_evidence,
-    rival_exhibits,
 )
 from ...report.study import Figures
 from ...report.tables import (
-    ABSENT,
     contrasts_table,
     estimates_by_variant,
-    format_difference,
-    format_estimate,
     titled_table,
 )
 from .settings import VARIANTS, Info
@@ -53,16 +50,15 @@ TITLES = {
 
 
 def headline(results: Results[Info]) -> str:
-    """Of the last attentional variant, whether or not it does best."""
-    variant = results.contenders[-1]
-    sentences = [f"{variant} is right on {results.mean(variant, 'accuracy'):.1%} of test pictures."]
-    if has_evidence(results):
-        sentences.append(on_the_evidence(results, variant))
-    elif results.about["data"]["crop"] == "box":
+    accuracy = results.mean(results.chosen, "accuracy")
+    sentences = [
+        f"{results.chosen} is right on {accuracy:.1%} of test pictures{constant(results)}."
+    ]
+    if results.about["data"]["crop"] == "box":
         sentences.append("The pictures are cut to their boxes, so only parts can be scored.")
-    else:
+    elif not has_evidence(results):
         sentences.append("No test picture has a box, so only accuracy is scored.")
-    cells = {k: format_difference("accuracy", x) for k, x in results.conclusions["gains"].items()}
+    cells = {k: format_difference(x) for k, x in results.conclusions["gains"].items()}
     if gains := [f"{name} is {points} ({verdict})" for name, (points, _, verdict) in cells.items()]:
         sentences.append(f"In points of accuracy, {listing(gains)}.")
     return " ".join(sentences)
@@ -81,23 +77,27 @@ def describe(results: Results[Info]) -> list[str]:
         f"through {source}. The evidence is the object's box. Photographers centre their subject, "
         f"so read mass before FT, and both beside the centre prior. {' '.join(info.notes)}",
         " ".join(f"{name} is {x['about']}." for name, x in about["variants"].items())
-        + " A control has flat attention. In Attention, an edit divides each place by its own "
-        "weight, which magnifies the faint ones, so its interventions overstate the effect.",
+        + " A control has flat attention.",
     ]
 
 
 def exhibits(results: Results[Info]) -> list[Exhibit]:
-    found = [*rival_exhibits(results), *_beside_the_source(results)]
+    found = [*baseline_exhibits(results), *_beside_the_source(results)]
     if gains := results.conclusions["gains"]:
         note = (
             "Test accuracy, paired by seed, with 95% intervals. Each p has Holm's correction, and "
-            "a difference is called only below 0.05."
+            "a difference is significant below 0.05."
         )
         table = contrasts_table("difference", gains)
         found.insert(0, Exhibit(title="What attention adds", note=note, table=table))
-    titles = {"accuracy": "over pictures", "class_accuracy": "mean over classes"}
+    titles = {
+        "accuracy": "over pictures",
+        "accuracy_constant": "constant",
+        "class_accuracy": "mean over classes",
+    }
     table = titled_table(results, titles)
-    found.append(Exhibit(title="Accuracy by class", note="In %.", table=table, folded=True))
+    note = f"In %. Over classes, a constant answer has {100 / len(results.info.classes):.1f}."
+    found.append(Exhibit(title="Accuracy by class", note=note, table=table, folded=True))
     return [*found, _by_part(results)] if results.has(Detail.PARTS) else found
 
 
@@ -123,10 +123,8 @@ def _by_part(results: Results[Info]) -> Exhibit:
     parts = parts.loc[parts["variant"].isin(results.contenders)]
     rows = [
         [str(name), *row]
-        for name, runs in parts.groupby("part")
-        for row in estimates_by_variant(
-            results, runs, "n", ("mass", "mass_chance", "centre_chance")
-        )
+        for name, own in parts.groupby("part")
+        for row in estimates_by_variant(results, own, ("mass", "mass_chance", "centre_chance"))
     ]
     table = Table(["part", "variant", "pictures", "mass", "chance", "centre prior"], rows)
     note = "The weight on the cell of each visible part, in %."

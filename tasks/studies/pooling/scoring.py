@@ -10,10 +10,11 @@ from torch import Tensor
 from ....models.pooling.aggregators import NetVLAD
 from ...core.results import Detail
 from ...datasets.shards import Shards
-from ...metrics.intervals import settle
-from ...metrics.rivals import leads_over_rivals
+from ...metrics.comparisons import by_variant, significance
+from ...metrics.intervals import balanced
 from ...scoring.parts import RunScores, Tables, TrainedModel
-from ...scoring.pictures import RIVAL_METRICS, draw, measure_pictures
+from ...scoring.pictures import BLIND_METRICS, add_test_scores, draw, measure_pictures
+from ...scoring.rivals import OF_PICTURES
 from ...scoring.study import Scoring
 from ...training.feed import in_order
 from .settings import PLAIN, Info
@@ -27,7 +28,7 @@ DESCRIPTIONS = {
     "NetVLAD": "the sum of the residuals from each word",
     "Att-NetVLAD": "that sum, weighted by attention",
 }
-OWN_METRICS = ("class_accuracy", *RIVAL_METRICS, *SIMILARITIES)
+OWN_METRICS = ("class_accuracy", *BLIND_METRICS, *SIMILARITIES)
 
 
 class Similarity:
@@ -54,7 +55,9 @@ class Similarity:
 @torch.no_grad()
 def measure(trained: TrainedModel[Info]) -> RunScores:
     metrics, maps, tables = measure_pictures(trained)
-    metrics["test"]["class_accuracy"] = tables[Detail.CLASSES]["accuracy"].mean()
+    by_class = balanced(*(tables[Detail.CLASSES][x].to_numpy() for x in ("accuracy", "label")))
+    metrics["test"]["class_accuracy"] = by_class.mean()
+    add_test_scores(tables, {"class_accuracy": by_class})
     model, task, shards, *_ = trained
     vlad = model.pooling.aggregator if isinstance(model.pooling.aggregator, NetVLAD) else None
     own, flat = (Similarity(len(shards.info.classes), vlad.size if vlad else 0) for _ in "ab")
@@ -75,23 +78,26 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
 
 
 def by_part(weights: np.ndarray, cells: np.ndarray, info: Info) -> pd.DataFrame:
-    """The mean weight on each part's cell, over the pictures that show it. Both are [n, parts]."""
-    prior, names = np.array(info.centre_prior), np.array(info.parts, str)
-    seen = cells >= 0
-    sightings = pd.DataFrame({"part": names[np.nonzero(seen)[1]], "mass": weights[seen]})
-    sightings["centre_chance"] = prior[cells[seen]] if prior.any() else np.nan
-    groups = sightings.groupby("part")
-    return groups.mean().assign(n=groups.size(), mass_chance=1 / len(prior)).reset_index()
+    """The weight on the cell of each part that a picture shows. Both are [pictures, parts]."""
+    prior, names, seen = np.array(info.centre_prior), np.array(info.parts, str), cells >= 0
+    example, part = np.nonzero(seen)
+    sightings = pd.DataFrame({"id": example, "part": names[part], "mass": weights[seen]})
+    centre = prior[cells[seen]] if prior.any() else np.nan
+    return sightings.assign(mass_chance=1 / len(prior), centre_chance=centre)
 
 
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
-    test = runs.query("split == 'test'")
-    accuracy = test.pivot(index="seed", columns="variant", values="accuracy")
+    accuracy = by_variant(runs.query("split == 'test'"), "accuracy", tables.get(Detail.QUERIES))
     pairs = {k: x for k, x in PLAIN.items() if k in accuracy and x in accuracy}
     gains = {f"{own} less {plain}": accuracy[own] - accuracy[plain] for own, plain in pairs.items()}
-    return {"gains": settle(gains), "leads": leads_over_rivals(tables.get(Detail.QUERIES))}
+    return {"gains": significance(gains)}
 
 
 SCORING = Scoring(
-    draw=draw, measure=measure, metrics=OWN_METRICS, conclude=conclude, descriptions=DESCRIPTIONS
+    draw=draw,
+    salience=OF_PICTURES,
+    measure=measure,
+    metrics=OWN_METRICS,
+    conclude=conclude,
+    descriptions=DESCRIPTIONS,
 )

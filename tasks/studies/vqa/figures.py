@@ -1,12 +1,12 @@
 """The VQA study's part of the report."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.results import Detail, Results
+from ...report.findings import constant
 from ...report.look import COLOURS, GREY, HALF, MARKERS
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import has_evidence
@@ -29,17 +29,13 @@ BY_GROUP = {"accuracy": "accuracy", "ft": "FT", "mass": "mass", "mass_chance": "
 
 
 def headline(results: Results[Info]) -> str:
-    """Of the model that is best on the validation split."""
-    best = max(results.contenders, key=lambda x: results.mean(x, "accuracy", "validation"))
-    accuracy = results.mean(best, "accuracy")
-    sentence = f"{best}, the best on validation, answers {accuracy:.1%} of test questions"
+    best, accuracy = results.chosen, results.mean(results.chosen, "accuracy")
+    sentence = f"{best} is right on {accuracy:.1%} of test questions{constant(results)}"
     if "question-only" in results.scored_variants and best != "question-only":
         sentence += (
             f", against {results.mean('question-only', 'accuracy'):.1%} from the question alone"
         )
-    mass, chance = (results.mean(best, x) for x in ("mass", "mass_chance"))
-    looks = f"{mass:.1%} of its attention is on the objects needed (chance is {chance:.1%})."
-    sentences = [f"{sentence}.", "No question marks its objects." if math.isnan(mass) else looks]
+    sentences = [f"{sentence}.", *["No question marks its objects."] * (not has_evidence(results))]
     answers = (
         f"{text} {found}" for claim, text in QUESTIONS.items() if (found := answer(results, claim))
     )
@@ -47,7 +43,7 @@ def headline(results: Results[Info]) -> str:
 
 
 def answer(results: Results[Info], claim: str) -> str:
-    """Yes only if every contrast behind the claim is settled in its favour."""
+    """Yes only if every contrast behind the claim is significant, in its favour."""
     family = results.conclusions["claims"][claim]
     verdicts = [
         x["verdict"] for name, x in family.items() if claim != "encoders" or ":" not in name
@@ -60,9 +56,9 @@ def answer(results: Results[Info], claim: str) -> str:
         return (
             "No."
             if claim == "two_way" or None not in verdicts
-            else "Not for one encoder; the other is unsettled."
+            else "Not for one encoder; for the other, nothing is significant."
         )
-    return "Only in part." if "higher" in verdicts else "These seeds do not settle it."
+    return "Only in part." if "higher" in verdicts else "No difference is significant."
 
 
 def describe(results: Results[Info]) -> list[str]:
@@ -110,7 +106,7 @@ def _side_by_side(results: Results[Info]) -> Exhibit:
     ):
         header.append(f"{hops} hop{'s' * (hops != 1)}")
         for row, [*_, cell] in zip(
-            rows, estimates_by_variant(results, runs, "n", ["accuracy"]), strict=True
+            rows, estimates_by_variant(results, runs, ["accuracy"]), strict=True
         ):
             row.append(cell)
     note = "Test accuracy in %. Hops are the program's relate steps, plus one."
@@ -122,7 +118,7 @@ def _by_group(results: Results[Info]) -> Iterator[Exhibit]:
         rows = [
             [str(name), *row]
             for name, runs in results.detail(key).groupby(str(key))
-            for row in estimates_by_variant(results, runs, "n", [*BY_GROUP])
+            for row in estimates_by_variant(results, runs, [*BY_GROUP])
         ]
         table = Table([str(key), "variant", "questions", *BY_GROUP.values()], rows)
         yield Exhibit(title=f"By {key}", note="On the test set, in %.", table=table, folded=True)
@@ -138,10 +134,11 @@ def _gain_by_hops(gains: dict[str, dict]) -> Panel:
     figure, hops = Figure((HALF, 3.9)), np.array([*gains], int)
     axes = figure.subplots()
     for index, encoder in enumerate(next(iter(gains.values()))):
-        ends = [[own[encoder][x] for own in gains.values()] for x in ("mean", "high")]
-        mean, high = 100 * np.array(ends, float)
+        ends = [[own[encoder][x] for own in gains.values()] for x in ("mean", "low", "high")]
+        mean, low, high = 100 * np.array(ends, float)
         look = {"color": COLOURS[index], "marker": MARKERS[index], "capsize": 3}
-        axes.errorbar(hops + 0.06 * index - 0.03, mean, high - mean, label=encoder, **look)
+        margins = [mean - low, high - mean]
+        axes.errorbar(hops + 0.06 * index - 0.03, mean, margins, label=encoder, **look)
     axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
     axes.set(xticks=hops, xlabel="hops", ylabel="aligned less fusion, in points of accuracy")
     figure.legend(loc="outside right upper")

@@ -11,11 +11,13 @@ from PIL import Image, ImageDraw, ImageFont
 from ....models.shared.words import PAD
 from ...core.results import Detail
 from ...datasets.drawing import Drawing, as_png
-from ...datasets.shards import Shards
-from ...metrics.intervals import settle
+from ...datasets.shards import Columns, Shards
+from ...metrics.comparisons import by_variant, significance
+from ...metrics.intervals import Measurement
 from ...metrics.outcomes import OUTCOMES
 from ...scoring.classifier import measure_classifier
 from ...scoring.parts import RunScores, Tables, TrainedModel
+from ...scoring.rivals import Salience
 from ...scoring.study import Scoring
 from .settings import CONTROLS, ENCODERS, MODELS, Info, head_of
 from .training import evidence_of, gather
@@ -43,16 +45,19 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         hops=test["hops"], kind=[shards.info.kinds[int(x)] for x in test["kind"]]
     )
     for key, own in ((Detail.KIND, queries), (Detail.HOPS, queries.query("hops > 0"))):
-        groups = own.groupby(str(key))
-        means = groups[["accuracy", "ft", "mass", "mass_chance"]].mean()
-        tables[key] = means.assign(n=groups.size()).reset_index()
+        tables[key] = own[["id", str(key), "accuracy", "ft", "mass", "mass_chance"]]
     return RunScores(metrics, maps, tables)
+
+
+def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
+    tokens, _, objects, boxes, _ = gather(rows, shards)
+    said = (objects[..., None] == tokens[:, None, None]).any(-1) & (objects != PAD)
+    return [said.sum(-1), boxes[..., 2:].prod(-1)]
 
 
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
     """Each claim is one family of tests. A contrast needs all its variants."""
-    test = runs.query("split == 'test'")
-    accuracy = test.pivot(index="seed", columns="variant", values="accuracy")
+    accuracy = by_variant(runs.query("split == 'test'"), "accuracy", tables.get(Detail.QUERIES))
     gains = _gains(accuracy)
     encoders = {f"{encoder}: aligned less fusion": gain for encoder, gain in gains.items()}
     if len(gains) == len(ENCODERS):
@@ -65,19 +70,20 @@ def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[s
     }
     by_hops, growth = {}, {}
     if Detail.HOPS in tables:
-        for hops, own in tables[Detail.HOPS].query(f"n >= {LEAST_QUESTIONS}").groupby("hops"):
-            by_hops[hops] = _gains(own.pivot(index="seed", columns="variant", values="accuracy"))
+        for hops, own in tables[Detail.HOPS].groupby("hops"):
+            if own["id"].nunique() >= LEAST_QUESTIONS:
+                by_hops[hops] = _gains(by_variant(own, "accuracy"))
     if len(by_hops) > 1:
         (fewest, first), *_, (most, last) = by_hops.items()
         growth = {f"{x}: gain at {most} hops less at {fewest}": last[x] - first[x] for x in first}
     claims = {"encoders": encoders, "hops": growth, "two_way": two_way}
     return {
-        "claims": {name: settle(family) for name, family in claims.items()},
-        "gains_by_hops": {str(hops): settle(own) for hops, own in by_hops.items()},
+        "claims": {name: significance(family) for name, family in claims.items()},
+        "gains_by_hops": {str(hops): significance(own) for hops, own in by_hops.items()},
     }
 
 
-def _gains(accuracy: pd.DataFrame) -> dict[str, pd.Series]:
+def _gains(accuracy: dict[str, Measurement]) -> dict[str, Measurement]:
     return {
         encoder: accuracy[f"{encoder}-aligned"] - accuracy[f"{encoder}-fusion"]
         for encoder in ENCODERS
@@ -122,6 +128,10 @@ def _arrange(boxes_xywh: np.ndarray, columns: int) -> np.ndarray:
 
 SCORING = Scoring(
     draw=draw,
+    salience=Salience(
+        "the better of an object's size and the number of its words that the question has", salience
+    ),
+    groups=lambda rows: rows["objects"][:, 0],  # the scene's first row
     measure=measure,
     metrics=OWN_METRICS,
     conclude=conclude,

@@ -5,7 +5,6 @@ from typing import Any
 
 from ....core.results import Results
 from ....core.settings import method_of
-from ....report.leads import against_rivals
 from ....report.parts import Published
 from ....report.study import Figures
 from ..settings import CLOSED, Info
@@ -17,22 +16,14 @@ PAPER = {"cosine": 0.539}
 
 
 def headline(results: Results[Info]) -> str:
-    """Of the first variant, whether or not it does best."""
-    scored = [x for x in results.contenders if not math.isnan(results.mean(x, "mass"))]
-    variant = (scored or results.contenders)[0]
-    own, constant = results.mean(variant, "cider_d"), results.conclusions["constant"]["cider_d"]
-    quality = f"a CIDEr-D of {100 * own:.1f}, and the best constant caption {100 * constant:.1f}."
-    if not scored:
-        return (
-            "No word could be scored: no generated caption names a category that its picture "
-            f"holds. {variant} has {quality}"
-        )
-    mass, flat, centre = (results.mean(variant, f"{x}mass") for x in ("", "flat_", "centre_"))
-    return (
-        f"When {variant} names an object, {mass:.1%} of its attention is on it; flat attention has "
-        f"{flat:.1%} and the centre prior {centre:.1%}. {against_rivals(results, variant)} "
-        f"Its captions have {quality}"
+    variant, constant = results.chosen, results.conclusions["constant"]["cider_d"]
+    sentence = (
+        f"{variant}'s captions have a CIDEr-D of {100 * results.mean(variant, 'cider_d'):.1f}, and "
+        f"the best constant caption {100 * constant:.1f}."
     )
+    if math.isnan(results.mean(variant, "mass")):
+        return f"{sentence} No word could be scored: none names a category that its picture holds."
+    return f"{sentence} Its attention is scored where it names an object."
 
 
 def describe(results: Results[Info]) -> list[str]:

@@ -7,15 +7,13 @@ import pandas as pd
 
 from ....core.results import Detail, Results
 from ....datasets.text import TOKENISER
-from ....metrics.rivals import BASELINES
-from ....report.leads import lead_exhibits
+from ....metrics.baselines import BASELINES
+from ....report.numbers import ABSENT, format_value, title_of
 from ....report.parts import Exhibit, Table
 from ....report.tables import (
-    ABSENT,
+    constant_row,
     estimates_by_variant,
-    format_value,
     results_table,
-    title_of,
     titled_table,
 )
 from ..settings import Info
@@ -28,14 +26,14 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     words = scored_words(results)
     found = [_quality(results), _on_references(results)]
     if len(words):
-        found = [_baselines(results), *found, *lead_exhibits(results), *_by_group(results, words)]
+        found = [_baselines(results), *found, *_by_group(results, words)]
         if words["mask_ft"].notna().any():
             found.append(_on_masks(results, words.dropna(subset="mask_ft")))
     return found
 
 
 def _baselines(results: Results[Info]) -> Exhibit:
-    """The metric is the paper's, the cosine. The figure and the folded tables have the others."""
+    """The metric is the paper's, the cosine."""
     titles = ("its own", "flat", "centre prior", "other image", "top-20", "random-20")
     metrics = ("cosine", *(f"{x}_cosine" for x in BASELINES))
     table = titled_table(results, dict(zip(metrics, titles, strict=True)))
@@ -53,7 +51,7 @@ def _quality(results: Results[Info]) -> Exhibit:
     constant = results.conclusions["constant"]
     header, rows = results_table(results, "test", (*QUALITY, "unmatched_rate"))
     human = results.mean(results.scored_variants[0], "reference_unmatched_rate")
-    rows.append(["best constant", ABSENT, *(format_value(x, constant[x]) for x in QUALITY), ABSENT])
+    rows.append(constant_row(results, (*QUALITY, "unmatched_rate")))
     rows.append(["the references", *[ABSENT] * (len(header) - 2), format_value("rate", human)])
     note = (
         f"Times 100, by pycocoevalcap, with tokens that are {TOKENISER}; published figures mostly "
@@ -78,17 +76,17 @@ def _by_group(results: Results[Info], words: pd.DataFrame) -> Iterator[Exhibit]:
     columns = ("ft", "mass", "flat_mass", "centre_mass", "cosine", "flat_cosine")
     titles = ["FT", "mass", "flat mass", "centre mass", "cosine", "flat cosine"]
     note = (
-        "In %, with intervals over the seeds that say such a word. A word has the category of its "
+        "In %, over the seeds that say such a word. A word has the category of its "
         "largest box, and its size is that box's share of the picture. “Words” is the mean count."
     )
     for key in ("size", "category"):
-        groups = dict(list(by_seed(words, key).groupby(key, observed=True)))
+        groups = dict(list(words.groupby(key, observed=True)))
         if key == "category":
-            groups = dict(sorted(groups.items(), key=lambda group: -group[1]["words"].sum()))
+            groups = dict(sorted(groups.items(), key=lambda group: -len(group[1])))
         rows = [
             [str(name), *row]
-            for name, runs in groups.items()
-            for row in estimates_by_variant(results, runs, "words", columns)
+            for name, own in groups.items()
+            for row in estimates_by_variant(results, own, columns)
         ]
         table = Table([key, "variant", "words", *titles], rows)
         yield Exhibit(title=f"By {key}", note=note, table=table, folded=True)
@@ -97,9 +95,7 @@ def _by_group(results: Results[Info], words: pd.DataFrame) -> Iterator[Exhibit]:
 def _on_masks(results: Results[Info], words: pd.DataFrame) -> Exhibit:
     names = ("ft", "mass", "ft_chance", "cosine")
     header = [f"{kind} {title_of(x)}" for kind in ("mask", "box") for x in names]
-    rows = estimates_by_variant(
-        results, by_seed(words), "words", [*(f"mask_{x}" for x in names), *names]
-    )
+    rows = estimates_by_variant(results, words, [*(f"mask_{x}" for x in names), *names])
     return Exhibit(
         title="With masks as the evidence",
         note="In %, on the words whose objects all have a mask, beside the same words' boxes.",
@@ -113,9 +109,3 @@ def scored_words(results: Results[Info]) -> pd.DataFrame:
         return pd.DataFrame()
     words = results.detail(Detail.WORDS).dropna(subset="ft")
     return words.assign(size=pd.cut(words["size"], [0, *SIZES.values()], labels=[*SIZES]))
-
-
-def by_seed(words: pd.DataFrame, *keys: str) -> pd.DataFrame:
-    """Each run's means in each group, and the count of its `words` there."""
-    groups = words.groupby([*keys, "variant", "seed"], observed=True)
-    return groups.mean(numeric_only=True).assign(words=groups.size()).reset_index()

@@ -1,30 +1,29 @@
 """One run's scores. Attention is scored on its own captions, and accuracy on the references."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
+from .....models.captioning.losses import word_losses
 from ....core.results import Detail
 from ....datasets.shards import Columns, Shards
 from ....datasets.text import Words, spell
+from ....metrics.baselines import BASELINES, COMPARED, score_borrowed, score_top
 from ....metrics.captions import CAPTION_METRICS, score_captions
-from ....metrics.constant_caption import best_constant_caption
-from ....metrics.measures import LOCALISATION, score_queries
-from ....metrics.rivals import (
-    BASELINES,
-    COMPARED,
-    leads_over_rivals,
-    score_borrowed,
-    score_top,
-)
+from ....metrics.constant_caption import score_constant_caption
+from ....metrics.interventions import COSTS
+from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
 from ....scoring.parts import RunScores, Tables, TrainedModel
-from ....scoring.splits import score_split, summarise_queries
+from ....scoring.rivals import OF_PICTURES, with_best_salience
+from ....scoring.splits import SHARED_METRICS, join, of_every_split, score_split, summarise_queries
 from ....scoring.study import Scoring
 from ....training.feed import in_order
+from ....training.task import Batch
 from ..settings import Info
+from ..training import CaptioningTask
 from .examples import Said, answer, draw, linked_boxes, say, strips
 
 TRAIN_IMAGES = 500  # the training split is scored on so many
@@ -48,24 +47,42 @@ class Written(NamedTuple):
 
 
 def measure(trained: TrainedModel[Info]) -> RunScores:
-    metrics, maps, tables = {}, pd.DataFrame(), {}
-    for split in trained.shards.splits:
+    shards, metrics, queries, maps, tables = trained.shards, {}, {}, pd.DataFrame(), {}
+    for split in shards.splits:
         limit = TRAIN_IMAGES if split == "train" else None
-        forced = score_split(trained.model, trained.task, trained.shards, split, 0, limit).means()
+        forced = _on_references(trained, split, limit)
         written = _write(trained, split, limit)
-        words = _score_words(written.words, trained.shards.info)
-        own = summarise_queries(words) | {x: words[x].mean() for x in _BY_WORD if x in words}
-        for counted in (forced, own):
-            counted["unmatched_rate"] = counted["excluded"] / (counted["n"] or np.nan)
-        metrics[split] = forced | own | {f"reference_{x}": forced[x] for x in _OF_REFERENCES}
-        metrics[split] |= score_captions(written.captions, written.references)
+        words = _score_words(written.words, shards.info)
+        quality = score_captions(written.captions, written.references)
+        images = pd.DataFrame(quality).reset_index(names="id")
+        own = words.assign(unmatched_rate=words["ft"].isna().astype(float))
+        queries[split] = join([forced, own, images])
+        metrics[split] = {
+            name: float(queries[split][name].mean())
+            for name in (*SHARED_METRICS, *OWN_METRICS)
+            if name in queries[split]
+        } | summarise_queries(words)
         if split == "test":
             maps, tables = _tables(trained, written, words)
-    return RunScores(metrics, maps, tables)
+    return RunScores(metrics, maps, tables | {Detail.QUERIES: of_every_split(queries)})
+
+
+def _on_references(trained: TrainedModel[Info], split: str, limit: int | None) -> pd.DataFrame:
+    """A row for each word of the references, under teacher forcing."""
+    model, task, shards, *_ = trained
+    linked, _, others = score_split(model, task, shards, split, 0, limit)
+    batches = in_order(shards, split, shards.size(split), limit)
+    links = np.concatenate([rows["links"][rows["links"] >= 0] for rows in batches])
+    constant = cast(CaptioningTask, task).constant_answer(linked["label"].to_numpy(), links)
+    linked = linked.assign(
+        unmatched_rate=linked["ft"].isna().astype(float), accuracy_constant=constant
+    )
+    linked = linked.drop(columns=[*SPARSITY])
+    return join([linked.rename(columns={x: f"reference_{x}" for x in _OF_REFERENCES}), others])
 
 
 def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Written:
-    model, task, shards, settings, _ = trained
+    model, task, shards, settings, *_ = trained
     written, parts = Written([], [], [], {}), defaultdict(list)
     for rows in in_order(shards, split, task.evaluation_batch_size, limit):
         batch = task.collate(split, rows)
@@ -74,12 +91,26 @@ def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Writte
         if "masks" in rows:
             masks = torch.tensor(rows["masks"], device=said.links.device)
             maps["mask"] = batch.evidence._replace(maps=masks).evidence(said.links)
-        for name, column in _linked_words(said, maps, rows, shards.info).items():
+        faced = _face_rivals(trained, rows, batch, said) if split == "test" else {}
+        for name, column in (_linked_words(said, maps, rows, shards.info) | faced).items():
             parts[name].append(column + len(written.images) if name == "id" else column)
         written.images.extend(rows["id"].tolist())
         written.captions.extend(said.captions)
         written.references.extend(spell(row, shards.info.classes) for row in rows["words"])
     return written._replace(words={name: np.concatenate(x) for name, x in parts.items()})
+
+
+@torch.no_grad()
+def _face_rivals(trained: TrainedModel[Info], rows: Columns, batch: Batch, said: Said) -> Columns:
+    """The untrained model reads the same caption, and the answer is the word that was said."""
+
+    def probability(override: torch.Tensor | None) -> torch.Tensor:
+        output = said.output if override is None else trained.model.decode(said.seen, override)
+        return (-word_losses(output, said.words)).exp()
+
+    inputs = batch.inputs._replace(words=said.words)
+    evidence, linked = said.evidence.cpu().numpy(), (said.links >= 0).cpu().numpy()
+    return trained.rivals.face(rows, inputs, said.output, evidence, linked, probability)
 
 
 def _linked_words(said: Said, maps: dict[str, torch.Tensor], rows: Columns, info: Info) -> Columns:
@@ -111,12 +142,13 @@ def _score_words(words: Columns, info: Info) -> pd.DataFrame:
     scores = {name: words[name] for name in ("id", "query", "size") if name in words}
     scores["word"] = np.array(info.classes, object)[words["prediction"]]
     scores |= score_queries(attention, evidence)
+    scores |= {name: x for name, x in words.items() if name in COSTS or name.endswith("_mass")}
     scores |= {f"{name}_{x}": baselines[name][x] for name in BASELINES for x in COMPARED}
     if "mask" in words:
         scores["category"] = np.array([*info.categories, None], object)[words["category"]]
         on_masks = score_queries(attention, np.nan_to_num(words["mask"]))
         scores |= {f"mask_{metric}": on_masks[metric] for metric in LOCALISATION}
-    return pd.DataFrame(scores)
+    return with_best_salience(pd.DataFrame(scores))
 
 
 def _tables(
@@ -138,12 +170,14 @@ def _tables(
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
     batches = in_order(shards, "test", shards.size("test"))
     references = [spell(row, shards.info.classes) for rows in batches for row in rows["words"]]
-    constant = best_constant_caption(references)
-    scores = score_captions([constant] * len(references), references)
-    return {
-        "constant": {"caption": " ".join(constant), **scores},
-        "leads": leads_over_rivals(tables.get(Detail.WORDS)),
-    }
+    return {"constant": score_constant_caption(references)}
 
 
-SCORING = Scoring(draw=draw, measure=measure, metrics=OWN_METRICS, conclude=conclude, answer=answer)
+SCORING = Scoring(
+    draw=draw,
+    salience=OF_PICTURES,
+    measure=measure,
+    metrics=OWN_METRICS,
+    conclude=conclude,
+    answer=answer,
+)

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .....models.captioning.captioner import Captioner
+from .....models.captioning.captioner import Captioner, Seen
 from .....models.shared.contract import Output
 from ....datasets.drawing import Drawing, as_png, grid_regions
 from ....datasets.shards import Shards
@@ -29,6 +29,7 @@ class Said(NamedTuple):
     links: Tensor  # like `words`: the concept of the phrase that starts there, or -1
     output: Output
     evidence: Tensor
+    seen: Seen  # with those words
 
 
 @torch.no_grad()
@@ -40,14 +41,16 @@ def say(
     max_words: int,
     attention: Tensor | None = None,
 ) -> Said:
-    words, output = model.generate(model.encode(batch.inputs), beam, max_words, attention)
+    seen = model.encode(batch.inputs)
+    words, output = model.generate(seen, beam, max_words, attention)
     if not (output.attention.isfinite().all() and output.prediction.isfinite().all()):
         raise NotFinite
     captions = [spell(row, info.classes)[0] for row in words.cpu().numpy()]
     links, phrases = torch.full_like(words, -1), Phrases(info.phrases)
     for row, caption in zip(links, captions, strict=True):
         row[: len(caption)] = row.new_tensor(phrases.link(caption))
-    return Said(words, captions, links, output, batch.evidence.evidence(links))
+    evidence = batch.evidence.evidence(links)
+    return Said(words, captions, links, output, evidence, seen._replace(words=words))
 
 
 def draw(shards: Shards[Info], example: int) -> Drawing:
@@ -78,7 +81,7 @@ def linked_boxes(categories: np.ndarray, concept: int, info: Info) -> np.ndarray
 
 def strips(trained: TrainedModel[Info]) -> pd.DataFrame:
     """The first test images, never the best-looking: a row for each, with lists over its words."""
-    model, task, shards, settings, _ = trained
+    model, task, shards, settings, *_ = trained
     rows = []
     for example in range(min(PICTURED_IMAGES, shards.size("test"))):
         row = shards.row("test", example)

@@ -11,7 +11,7 @@
     decoy_evidence  [2, cells]
     id              []           the data's own, as text
 
-Test rows also keep small `pictures`.
+Test rows also keep small `pictures`, and the number of their `scene`.
 """
 
 from collections import Counter
@@ -50,6 +50,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     splits = {split: [pair for scene in own for pair in scene] for split, own in scenes.items()}
     features, located = Features(settings, job), Counter()
     maker = _RowMaker(splits, features.grid, settings.min_count)
+    test_scenes = np.repeat(np.arange(len(scenes["test"])), [*map(len, scenes["test"])])
 
     def chunks(split: str) -> Iterator[Columns]:
         for start in range(0, len(splits[split]), CHUNK):
@@ -60,6 +61,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
             columns["features"] = features(np.array([x.pixels for x in views]), split == "train")
             if split == "test":
                 columns["pictures"] = np.array([[*map(shrink, x.pixels)] for x in views])
+                columns["scene"] = test_scenes[start : start + CHUNK]
             located[split] += int(columns["evidence"].any((1, 2)).sum())
             job.display.progress(f"{split} pairs", start + len(pairs), len(splits[split]))
             yield columns

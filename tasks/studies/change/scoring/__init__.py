@@ -1,5 +1,7 @@
 """Score a model's captions and maps, as they are and after each edit of the maps."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -9,16 +11,21 @@ from .....models.change.captioner import ChangeCaptioner
 from .....models.shared.contract import Output
 from ....core.results import Detail
 from ....datasets.drawing import Drawing, as_png, grid_regions
-from ....datasets.shards import Shards
-from ....datasets.text import split_captions
+from ....datasets.shards import Columns, Shards
+from ....datasets.text import Words, split_captions
 from ....metrics.captions import CAPTION_METRICS, bertscore, meteor, score_captions
-from ....metrics.interventions import INTERVENTIONS
-from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
+from ....metrics.constant_caption import score_constant_caption
+from ....metrics.intervals import balanced
+from ....metrics.measures import score_queries
+from ....metrics.salience import over_cells
 from ....scoring.parts import Answer, Edit, RunScores, Tables, TrainedModel
+from ....scoring.rivals import OF_PICTURES, Salience, of_cells
+from ....scoring.splits import SHARED_METRICS, constant_answer, of_every_split
 from ....scoring.study import Scoring
+from ....training.feed import in_order
 from ....training.task import Batch, Task
 from ..settings import Info
-from .edits import Outcomes, run_split
+from .edits import Outcomes, references_of, run_split
 from .pointing import box_hits, choose_threshold, peak_hits
 
 TRAIN_PAIRS = 500  # the training split is scored on so many
@@ -48,17 +55,23 @@ GAP = 0.04  # between the pictures, as a share of one
 def measure(trained: TrainedModel[Info]) -> RunScores:
     limits = {split: TRAIN_PAIRS if split == "train" else None for split in trained.shards.splits}
     splits = {split: run_split(trained, split, limit) for split, limit in limits.items()}
-    pairs, maps, evidence, _ = splits["validation"]
+    pairs, maps, evidence, *_ = splits["validation"]
     threshold = choose_threshold(*(_rows(x[pairs["located"]]) for x in (maps, evidence)))
     scored = {split: _localise(x, threshold, trained.shards.info) for split, x in splits.items()}
-    metrics = {split: _means(x, scored[split], threshold) for split, x in splits.items()}
+    whole = {split: _of_the_whole(x, splits[split].references) for split, x in scored.items()}
     test, settings = splits["test"], trained.settings
     captions = test.pairs["caption"].tolist()
     if settings.meteor:
-        metrics["test"]["meteor"] = meteor(captions, test.references)
+        whole["test"]["meteor"] = meteor(captions, test.references)
     if settings.bertscore:
-        metrics["test"]["bertscore"] = bertscore(captions, test.references, settings.bertscore)
-    return RunScores(metrics, *_tables(trained, test, scored["test"]))
+        whole["test"]["bertscore"] = bertscore(captions, test.references, settings.bertscore)
+    queries = {
+        split: x.assign(**whole[split]).filter(["id", *SHARED_METRICS, *OWN_METRICS])
+        for split, x in scored.items()
+    }
+    metrics = {split: _means(x, queries[split], threshold) for split, x in splits.items()}
+    maps, tables = _tables(trained, test, scored["test"])
+    return RunScores(metrics, maps, tables | {Detail.QUERIES: of_every_split(queries)})
 
 
 def _localise(outcomes: Outcomes, threshold: float, info: Info) -> pd.DataFrame:
@@ -76,21 +89,25 @@ def _localise(outcomes: Outcomes, threshold: float, info: Info) -> pd.DataFrame:
         "pg_box_change": np.where(judged & changed, loose, np.nan),
         "peak": np.where(changed, maps.max(-1), np.nan),
     }
-    by_pair = pd.DataFrame(scores).groupby(np.arange(len(maps)) // 2).mean()
-    return pd.concat([outcomes.pairs, by_pair], axis=1)
+    by_pair = pd.DataFrame(scores).join(outcomes.faced).groupby(np.arange(len(maps)) // 2).mean()
+    return pd.concat([outcomes.pairs, by_pair], axis=1).reset_index(names="id")
+
+
+def _of_the_whole(pairs: pd.DataFrame, references: list[list[Words]]) -> dict[str, np.ndarray]:
+    """Scores that no one pair has, as values whose mean and spread are right."""
+    scores = score_captions(pairs["caption"].tolist(), references)
+    for name, changes in (("pg_plus", pairs["pg_change"]), ("pg_box", pairs["pg_box_change"])):
+        if changes.notna().any() and pairs["pg_no_change"].notna().any():
+            hits = changes.fillna(pairs["pg_no_change"])
+            scores[name] = balanced(hits.to_numpy(), changes.isna().to_numpy())
+    return scores | {"zeroed_same": constant_answer(pairs["zeroed_caption"].map(str)).to_numpy()}
 
 
 def _means(outcomes: Outcomes, pairs: pd.DataFrame, threshold: float) -> dict[str, float]:
-    names = ("accuracy", "loss", *INTERVENTIONS, *LOCALISATION, *SPARSITY, *_BY_PAIR)
-    means = {name: float(pairs[name].mean()) for name in names}
-    return means | {
+    return {name: float(pairs[name].mean()) for name in pairs.columns.drop("id")} | {
         "n": 2 * len(pairs),
         "excluded": int((~outcomes.evidence.any(-1)).sum()),
         "threshold": threshold,
-        "pg_plus": (means["pg_change"] + means["pg_no_change"]) / 2,
-        "pg_box": (means["pg_box_change"] + means["pg_no_change"]) / 2,
-        "zeroed_same": pairs["zeroed_caption"].value_counts(normalize=True).max(),
-        **score_captions(pairs["caption"].tolist(), outcomes.references),
     }
 
 
@@ -98,7 +115,7 @@ def _tables(
     trained: TrainedModel[Info], test: Outcomes, pairs: pd.DataFrame
 ) -> tuple[pd.DataFrame, Tables]:
     texts = {name: pairs[name].map(" ".join) for name in ("caption", "zeroed_caption")}
-    pairs = pairs.assign(**texts).reset_index(names="id")
+    pairs = pairs.assign(**texts)
     kept = pairs.head(trained.kept)
     maps = kept.loc[kept.index.repeat(2), ["id", "label", "prediction"]].reset_index(drop=True)
     maps["query"], maps["grid"] = maps.index % 2, pd.Series([trained.task.grid] * len(maps))
@@ -130,6 +147,18 @@ def _rows(maps: np.ndarray) -> np.ndarray:
     return maps.reshape(-1, maps.shape[-1])
 
 
+def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
+    features, info = rows["features"], shards.info
+    change = np.square(np.diff(features.astype(np.float32), axis=1))
+    return [over_cells(change, info.grid).sum(-1), *of_cells(rows["pictures"], features, info)]
+
+
+def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
+    batches = in_order(shards, "test", shards.size("test"))
+    references = [own for rows in batches for own in references_of(rows, shards.info)]
+    return {"constant": score_constant_caption(references)}
+
+
 def draw(shards: Shards[Info], example: int) -> Drawing:
     before, after = shards.row("test", example)["pictures"][0]
     side = len(before)
@@ -146,17 +175,26 @@ def answer(model: ChangeCaptioner, task: Task, batch: Batch, edit: Edit | None) 
     if edit:
         override = torch.from_numpy(edit.attention).float().view(1, 2, -1)
         override = torch.nn.functional.normalize(override, p=1, dim=-1)
-    said, maps, valid = model(batch.inputs, override)
+    said, maps, valid = model.decode(model.encode(batch.inputs), override)
     return Answer(
         said=split_captions(said.words[0].numpy())[0],
         expected=split_captions(batch.label[0].numpy()),
         correct=None,
         output=Output(None, maps.reshape(1, 1, -1), valid.reshape(1, 1, -1)),
         evidence=batch.evidence.maps.reshape(1, 1, -1),
-        gated=True,
     )
 
 
 SCORING = Scoring(
-    draw=draw, measure=measure, metrics=OWN_METRICS, answer=answer, descriptions=DESCRIPTIONS
+    draw=draw,
+    salience=Salience(
+        f"the difference between the pictures at a cell or, if better, {OF_PICTURES.about}",
+        salience,
+    ),
+    groups=lambda rows: rows.get("scene"),
+    measure=measure,
+    metrics=OWN_METRICS,
+    conclude=conclude,
+    answer=answer,
+    descriptions=DESCRIPTIONS,
 )

@@ -8,13 +8,17 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
+from .....models.change.captioner import Encoded
 from .....models.change.losses import caption_loss
-from ....datasets.shards import Columns
+from .....models.shared.contract import Output
+from ....datasets.shards import TRAINING_SPLITS, Columns
 from ....datasets.text import Words, spell
 from ....metrics.interventions import overrides
 from ....scoring.parts import TrainedModel
-from ....scoring.splits import NotFinite
+from ....scoring.rivals import with_best_salience
+from ....scoring.splits import NotFinite, constant_answer, join
 from ....training.feed import in_order
+from ....training.task import Batch
 from ..settings import Info
 from ..training import ChangeTask
 
@@ -24,20 +28,49 @@ class Outcomes(NamedTuple):
     maps: np.ndarray  # [pairs, 2, cells]
     evidence: np.ndarray
     references: list[list[Words]]
+    faced: pd.DataFrame  # of the test split: a row for each map, with its rivals and costs
 
 
 @torch.no_grad()
 def run_split(trained: TrainedModel[Info], split: str, limit: int | None) -> Outcomes:
-    parts, references = defaultdict(list), []
+    parts, references, faced = defaultdict(list), [], []
     for rows in in_order(trained.shards, split, trained.task.evaluation_batch_size, limit):
-        for name, column in _run_batch(trained, split, rows).items():
+        batch = trained.task.collate(split, rows)
+        encoded = trained.model.encode(batch.inputs)
+        output = trained.model.decode(encoded)
+        if not (output.attention.isfinite().all() and output.prediction.logits.isfinite().all()):
+            raise NotFinite
+        for name, column in _run_batch(trained, rows, encoded, output).items():
             parts[name].extend(column)
-        references += [
-            [spell(x, trained.shards.info.classes)[0] for x in own if x.any()]
-            for own in rows["words"]
-        ]
+        if split in TRAINING_SPLITS:
+            trained.rivals.observe(rows["evidence"], output.valid.cpu().numpy())
+        if split == "test":
+            faced.append(pd.DataFrame(_face_rivals(trained, rows, batch, encoded, output)))
+        references += references_of(rows, trained.shards.info)
     maps, evidence = (np.array(parts.pop(name)) for name in ("maps", "evidence"))
-    return Outcomes(pd.DataFrame(parts), maps, evidence, references)
+    pairs = pd.DataFrame(parts)
+    pairs["accuracy_constant"] = constant_answer(pairs.pop("kinds"))
+    return Outcomes(pairs, maps, evidence, references, with_best_salience(join(faced)))
+
+
+def references_of(rows: Columns, info: Info) -> list[list[Words]]:
+    return [[spell(x, info.classes)[0] for x in own if x.any()] for own in rows["words"]]
+
+
+def _face_rivals(
+    trained: TrainedModel[Info], rows: Columns, batch: Batch, encoded: Encoded, output: Output
+) -> dict[str, np.ndarray]:
+    """Both maps are blocked at once. The answer's probability is that of a reference's word."""
+    model = trained.model
+
+    def probability(override: torch.Tensor | None) -> torch.Tensor:
+        logits = output.prediction.logits
+        if override is not None:
+            logits = model.decoder(model.attend(encoded, override).memory, batch.label)
+        return (-caption_loss(logits, batch.label)).exp()[:, None]
+
+    both = np.ones(output.valid.shape[:2], bool)
+    return trained.rivals.face(rows, batch.inputs, output, rows["evidence"], both, probability)
 
 
 def edited_maps(maps: np.ndarray, evidence: np.ndarray, decoy: np.ndarray) -> dict[str, np.ndarray]:
@@ -54,14 +87,10 @@ def edited_maps(maps: np.ndarray, evidence: np.ndarray, decoy: np.ndarray) -> di
 
 
 def _run_batch(
-    trained: TrainedModel[Info], split: str, rows: Columns
+    trained: TrainedModel[Info], rows: Columns, encoded: Encoded, output: Output
 ) -> dict[str, np.ndarray | list]:
-    model, task = trained.model, cast(ChangeTask, trained.task)
-    batch, reading = task.collate(split, rows), task.reading
-    encoded = model.encode(batch.inputs)
-    (words, logits), maps, _ = model.decode(encoded)
-    if not (maps.isfinite().all() and logits.isfinite().all()):
-        raise NotFinite
+    model, reading = trained.model, cast(ChangeTask, trained.task).reading
+    (words, logits), maps, _ = output
     edits = edited_maps(maps.cpu().numpy(), rows["evidence"], rows["decoy_evidence"])
     generated = {
         name: model.decoder.generate(model.attend(encoded, torch.from_numpy(x).to(maps)).memory)
@@ -81,12 +110,13 @@ def _run_batch(
         "zeroed_caption": said["zeroed"],
         "maps": maps.cpu().numpy(),
         "evidence": rows["evidence"],
+        "kinds": [str(own) if own[0] >= 0 else None for own in kinds.tolist()],
         "located": located,
         "size": rows["size"],
         "changes": only(kinds[:, 0] >= 0, kinds[:, 1:].sum(-1)),
         "label": only(kinds[:, 0] >= 0, kinds.argmax(-1)),
         "prediction": only(own_kinds.any(-1), own_kinds.argmax(-1)),
-        "loss": caption_loss(logits, batch.label).cpu().numpy(),
+        "loss": caption_loss(logits, encoded.words).cpu().numpy(),
         "accuracy": reading.has_kinds(said["own"], kinds),
         "accuracy_oracle": only(located, reading.has_kinds(said["oracle"], kinds)),
         "accuracy_uniform": reading.has_kinds(said["uniform"], kinds),

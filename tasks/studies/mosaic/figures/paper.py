@@ -47,17 +47,12 @@ _FREE += ("stream", "compile", "bfloat16", "plugins", "image_size")
 def published(results: Results[Info]) -> Published | None:
     info = results.info
     gaussians = info.source == "Gaussians" and info.classes == ["fg1", "fg2", "fg3"]
-    if (
-        gaussians
-        and info.deviation == 0.1
-        and _follows(results, "gaussians-paper", "classifier_bias")
-    ):
+    if gaussians and info.deviation == 0.1 and _follows(results, "gaussians-paper"):
         rates = ", ".join(map(str, results.about["train"]["lr"]))
         note = (
             "“Paper” is Table 1 in the supplement of Pandey, Vashisht and Ramaswamy (2022). It "
             "appears to be measured on training data, and searches the rates 0.0005, 0.001 and "
-            f"0.003; ours used {rates}. Its layer-0 rows are approached only with biases in the "
-            "classifier (train.classifier_bias). Its FT for hard attention cannot be right: a "
+            f"0.003; ours used {rates}. Its FT for hard attention cannot be right: a "
             "model that sees only its chosen segment has an accuracy of at most FT + 1/3."
         )
         return Published(note=note, split="test", values=_as_fractions(_GAUSSIANS))
@@ -72,11 +67,11 @@ def published(results: Results[Info]) -> Published | None:
     return None
 
 
-def _follows(results: Results[Info], preset: str, *unsettled: str) -> bool:
+def _follows(results: Results[Info], preset: str) -> bool:
     block = read_document(PRESETS)[preset]["experiment"]
     for section, settings in (("data", Data), ("train", Train)):
         protocol = {x.name: x.default for x in dataclasses.fields(settings)} | block[section]
-        for name in protocol.keys() - {*_FREE, *unsettled}:
+        for name in protocol.keys() - {*_FREE}:
             if json.loads(json.dumps(protocol[name])) != results.about[section].get(name):
                 return False
     return set(results.about["train"]["lr"]) <= _PAPER_RATES

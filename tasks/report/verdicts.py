@@ -1,0 +1,87 @@
+"""The judge's three verdicts in plain words, for the page and the terminal alike.
+
+Each function takes what `metrics.judge.judge` gave.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..metrics.judge import strongest_rival
+from .numbers import ABSENT, format_lead, format_value
+from .parts import Table
+
+Judged = Mapping[str, Any]
+
+QUESTIONS = {
+    "points": "Does it point at the evidence?",
+    "learned": "Did it learn to?",
+    "used": "Does the answer depend on it?",
+}
+RIVAL_NAMES = {
+    "chance": "chance",
+    "place": "the usual place",
+    "salience": "salience",
+    "untrained": "the untrained model",
+    "random": "random blocks",
+}
+UNTESTED = "not tested"
+NOTE = (
+    "A lead is in points, over the strongest rival. Yes needs every rival beaten significantly, "
+    "and by a point or more; no means that some lead is surely less."
+)
+HEADER = [
+    *("points at it", "lead", "over"),
+    *("learned to", "its lead", "its rival"),
+    *("used", "extra cost"),
+]
+
+
+class Answer(NamedTuple):
+    question: str
+    verdict: str
+    grounds: str
+
+
+def answers(judged: Judged) -> list[Answer]:
+    found = []
+    for key, question in QUESTIONS.items():
+        verdict = judged["verdicts"][key]
+        sentences = [verdict and _grounds(key, judged["leads"]), judged["reasons"].get(key)]
+        found.append(Answer(question, verdict or UNTESTED, " ".join(filter(None, sentences))))
+    return found
+
+
+def cells(judged: Judged) -> list[str]:
+    """Under `HEADER`."""
+    row = []
+    for key, verdict in ((x, judged["verdicts"][x]) for x in QUESTIONS):
+        if verdict:
+            rival = strongest_rival(key, judged["leads"])
+            row += [verdict, format_lead(judged["leads"][rival]), rival]
+        else:
+            row += [UNTESTED, ABSENT, ABSENT]
+    return row[: len(HEADER)]  # `used` has but one rival
+
+
+def table(title: str, judged: Mapping[str, Judged]) -> Table:
+    return Table([title, *HEADER], [[name, *cells(x)] for name, x in judged.items()])
+
+
+def brief_table(title: str, judged: Mapping[str, Judged]) -> Table:
+    rows = [[k, *(answer.verdict for answer in answers(x))] for k, x in judged.items()]
+    return Table([title, *HEADER[::3]], rows)
+
+
+def _grounds(question: str, leads: Mapping[str, Any]) -> str:
+    rival = strongest_rival(question, leads)
+    lead = leads[rival]
+    own, other = (format_value("mass", lead["rival"] + x) for x in (lead["mean"], 0))
+    if question == "used":
+        return (
+            f"Blocking the evidence costs the answer {own} points of probability, and blocking as "
+            f"much else {other}: a lead of {format_lead(lead)}."
+        )
+    return (
+        f"It has {own}% of its weight there. The strongest rival, {RIVAL_NAMES[rival]}, has "
+        f"{other}%: a lead of {format_lead(lead)} points."
+    )
