@@ -59,10 +59,10 @@ def compare(maps: np.ndarray, masks: np.ndarray, patch: int) -> dict[str, object
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     cases = {
-        "3×3 maps and masks": (100_000, 3, 1),
-        "14×14 maps and masks": (20_000, GRID, 1),
-        "14×14 maps, 224×224 masks": (1000, GRID, PATCH),
-        "224×224 maps and masks": (200, GRID * PATCH, 1),
+        "3×3 maps and masks": (50_000, 3, 1),
+        "14×14 maps and masks": (4000, GRID, 1),
+        "14×14 maps, 224×224 masks": (100, GRID, PATCH),
+        "224×224 maps and masks": (40, GRID * PATCH, 1),
     }
     figures = {
         name: compare(*make_maps(count, side, random), patch)

@@ -77,7 +77,9 @@ def test_a_stored_workspace_opens_whole(version, tmp_path, page):
     assert len(experiments) == 6
     report_here(tmp_path, *experiments.values())
     page.goto(workspace.report.as_uri())
-    assert page.locator("#overview tbody th").all_inner_texts() == [*experiments]
+    assert page.locator("#overview table").first.locator("tbody th").all_inner_texts() == [
+        *experiments
+    ]
     for name, experiment in experiments.items():
         stored = Results(workspace.results(name)).runs
         assert len(sdc.load(name, workspace=tmp_path).test.label) > 0

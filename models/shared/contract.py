@@ -60,9 +60,15 @@ class AttentionModel(nn.Module, ABC, Generic[Inputs, Encoded]):
         unset = (weights.isnan() | ~own.valid).all(-1, keepdim=True)
         if not ((weights.isfinite() & (weights >= 0)) | unset).all():
             raise NoSuchEdit("attention: each weight must be finite and not negative.")
-        total = weights.sum(-1, keepdim=True)
+        total, wanted = weights.sum(-1, keepdim=True), own.attention.sum(-1, keepdim=True)
         if self.may_sum_under_one:  # the sum is then part of what is asked
-            total = total.clamp(min=1)
-        unset = unset | (total == 0)
-        left = own.attention if queries == 1 else torch.nan
-        return torch.where(unset, left, weights / total.masked_fill(unset, 1))
+            wanted = total.clamp(max=1)
+        else:
+            unset = unset | (total == 0)
+        scale = _unrounded(wanted) / _unrounded(total).masked_fill(total == 0, 1)
+        return torch.where(unset, own.attention if queries == 1 else torch.nan, weights * scale)
+
+
+def _unrounded(sums: Tensor) -> Tensor:
+    """So that weights which sum to 1 pass bit for bit."""
+    return sums.masked_fill((sums - 1).abs() < 1e-5, 1)

@@ -85,7 +85,7 @@ def _little_to_win(leads: Mapping[str, Estimate], rivals: tuple[str, ...]) -> st
     room = leads["ceiling"]["rival"] - chance
     if room < LEAST_LEAD:
         return _FLAT
-    for rival in (x for x in rivals if x in _CANNOT_TELL and decide([leads[x]]) != "yes"):
-        if leads[rival]["rival"] - chance >= NEAR_CEILING * room:
-            return _CANNOT_TELL[rival]
+    for rival, remedy in _CANNOT_TELL.items():  # a map that fails by place is not lost to salience
+        if rival in rivals and decide([leads[rival]]) != "yes":
+            return remedy if leads[rival]["rival"] - chance >= NEAR_CEILING * room else None
     return None

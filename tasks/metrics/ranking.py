@@ -27,8 +27,11 @@ def rank(order: np.ndarray, evidence: np.ndarray, valid: np.ndarray) -> Ranking:
     keys, ranked = keys.ravel()[cells], np.where(valid, evidence, 0).ravel()[cells]
     opens_tie = np.ones(keys.shape, bool)
     opens_tie[:, 1:] = keys[:, 1:] != keys[:, :-1]
-    firsts = np.flatnonzero(opens_tie)
-    sizes, totals = np.diff(firsts, append=keys.size), ranked.cumsum(-1, dtype=float).ravel()
-    above = firsts % segments
+    totals = ranked.cumsum(-1, dtype=float)
+    if opens_tie.all():  # the usual case, and quicker
+        above = np.broadcast_to(np.arange(segments), keys.shape)
+        return Ranking(ranked, above, above + 1, totals - ranked, totals)
+    firsts, totals = np.flatnonzero(opens_tie), totals.ravel()
+    sizes, above = np.diff(firsts, append=keys.size), firsts % segments
     by_tie = (above, above + sizes, totals[firsts - 1] * (above > 0), totals[firsts + sizes - 1])
     return Ranking(ranked, *(x.repeat(sizes).reshape(keys.shape) for x in by_tie))

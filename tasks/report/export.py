@@ -13,6 +13,8 @@ from .parts import Panel, Table
 
 Links = dict[str, str]  # a format's name -> its path from the page
 
+_QUALIFIERS = ("paper", "by", "over")  # titles that speak of a column to their left
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -57,7 +59,8 @@ def as_csv(table: Table) -> str:
     """A margin, or the ends that stand for one, get columns apart, so every cell is a number."""
     columns: list[list[str]] = []
     for index, (title, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
-        title = f"{table.header[index - 1]} (paper)" if title == "paper" else title
+        if title in _QUALIFIERS:
+            title = f"{[x for x in table.header[:index] if x not in _QUALIFIERS][-1]} ({title})"
         if index == 0:  # names, which may be a user's
             columns.append([title, *cells])
             continue

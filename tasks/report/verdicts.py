@@ -26,14 +26,10 @@ RIVAL_NAMES = {
 }
 UNTESTED = "not tested"
 NOTE = (
-    "A lead is in points, over the strongest rival. Yes needs every rival beaten significantly, "
-    "and by a point or more; no means that some lead is surely less."
+    "“By” is the lead over the strongest rival, in points. Yes needs every rival beaten "
+    "significantly, and by a point or more; no means that some lead is surely less."
 )
-HEADER = [
-    *("points at it", "lead", "over"),
-    *("learned to", "its lead", "its rival"),
-    *("used", "extra cost"),
-]
+HEADER = ["points at it", "by", "over", "learned to", "by", "over", "used", "by"]
 
 
 class Answer(NamedTuple):

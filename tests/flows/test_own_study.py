@@ -15,7 +15,9 @@ from support import command, edit
 
 def test_a_folder_in_studies_runs_and_its_edits_are_seen(workspace):
     own = shutil.copytree(PACKAGE / "examples/largest", workspace.root / "studies/largest")
-    assert "SM is right on" in command(workspace.root, "sdc", "run", "largest")
+    output = command(workspace.root, "sdc", "run", "largest")
+    assert "Does it point at the evidence?" in output
+    assert "not tested" not in output
     test = pd.read_parquet(workspace.results("largest") / "runs.parquet").query("split == 'test'")
     assert test.ft.min() > 0.7
     assert test.ft_chance.tolist() == [0.25, 0.25]

@@ -79,9 +79,10 @@ def test_the_terminal_shows_stages_then_the_table_and_no_chatter(first_run):
     assert stages_that_worked(output) == stages
     summary = json.loads((root / "results/tiny/summary.json").read_text())
     accuracy = summary["variants"]["ER-2"]["test"]["accuracy"]["mean"]
-    assert f"{100 * accuracy:.1f} ±" in next(
-        x for x in output.splitlines() if x.startswith("ER-2  ")
-    )
+    verdicts, scores = (x.split() for x in output.splitlines() if x.startswith("ER-2  "))
+    assert verdicts[1:] == [*summary["variants"]["ER-2"]["verdicts"].values()]
+    assert scores[2] == f"{100 * accuracy:.1f}"
+    assert output.index("Does it point at the evidence?") < output.index("Test set, in %")
     assert output.endswith(f"Report: {root}/report/index.html\n")
     assert not any(word in output for word in ("INFO", "Ray", "refect"))
     assert "Beginning flow run" in (root / ".sdc/run.log").read_text()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import conv2d, scaled_dot_product_attention
 from torch.testing import assert_close
 
-from sdc.models.capsules.agreement import Routing, SelfAttention, squash
+from sdc.models.capsules.agreement import Routing, SelfAttention, reweigh, squash
 from sdc.models.capsules.fourier import StridedConvolution
 from sdc.models.capsules.networks import Architecture, CapsuleNetwork, PlainNetwork, margin_loss
 
@@ -70,23 +70,42 @@ def test_routings_attention_and_its_override():
     votes = torch.einsum("jdci,ic->ijd", routing.weights, primary.view(10, 8))
     capsules, couplings = route_by_the_paper(votes, 3)
     by_place = couplings[capsules.norm(dim=-1).argmax()].view(5, 2).sum(1)
-    assert_close(routing(primary)[1][0], by_place / by_place.sum())
+    own = routing(primary)
+    assert_close(own.attention[0], by_place / by_place.sum())
     edit = torch.tensor([0.5, 0, 0.1, 0.4, 0])
-    expected, _ = route_by_the_paper(votes * 5 * edit.repeat_interleave(2)[:, None, None], 3)
-    assert_close(routing(primary, edit[None])[0][0], expected)
+    applied = couplings * (edit / own.attention[0]).repeat_interleave(2)
+    edited = routing.edit(own, edit[None])
+    assert_close(edited.capsules[0], squash(torch.einsum("ji,ijd->jd", applied, votes)))
+    assert_close(edited.attention[0], edit)
+    assert not torch.allclose(routing.edit(own, torch.full((1, 5), 0.2)).capsules, own.capsules)
 
 
-def test_each_head_attends_within_its_type_and_an_override_replaces_every_row():
+def test_each_head_attends_within_its_type():
     attention, primary = SelfAttention((3, 4), 3, 5).requires_grad_(False), torch.randn(2, 12, 3, 8)
     attention.maps.normal_(), attention.biases.normal_()
-    outputs, edited = (attention.attend(primary, x)[0] for x in (None, torch.eye(12)[[7, 7]]))
+    own = attention(primary)
     for kind in range(3):
         parts = [
             primary[:, :, kind] @ attention.maps[n, kind] + attention.biases[n, kind]
             for n in range(3)
         ]
-        assert_close(outputs[:, kind], scaled_dot_product_attention(*parts), atol=1e-4, rtol=1e-4)
-        assert_close(edited[:, kind], parts[2][:, [7] * 12])
+        expected = scaled_dot_product_attention(*parts)
+        assert_close((own.weights @ own.values)[:, kind], expected, atol=1e-4, rtol=1e-4)
+    assert_close(own.capsules, attention.capsules(primary), atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.1, 3, 10]))
+def test_reweighing_gives_each_place_its_share_and_keeps_each_rows_preferences(seed, sharpness):
+    torch.manual_seed(seed)
+    rows = (sharpness * torch.randn(2, 24, 8)).softmax(-1)
+    shares = torch.randn(2, 8).masked_fill(torch.arange(8) < 3, -torch.inf).softmax(-1)
+    edited = reweigh(rows, shares)
+    assert_close(edited.sum(-1), torch.ones(2, 24))
+    assert_close(edited.mean(1), shares, atol=2e-4, rtol=0)
+    factors = (edited / rows.clamp(min=1e-30))[..., 3:].log()  # a row's, plus a column's
+    centred = factors - factors[:, :1] - factors[..., :1] + factors[:, :1, :1]
+    assert centred[edited[..., 3:] > 1e-30].abs().max() < 1e-3
+    assert_close(reweigh(rows[:1], shares[:1]), edited[:1], atol=1e-4, rtol=0)
 
 
 def test_the_published_sizes():

@@ -2,9 +2,11 @@ import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sdc.models.change import losses
-from sdc.models.change.bottleneck import Bottleneck, OrdinaryBlock, gate
+from sdc.models.change.bottleneck import Bottleneck, OrdinaryBlock, gate, reweigh_heads
 from sdc.models.change.captioner import Architecture, ChangeCaptioner, Pairs
 from sdc.models.shared.search import sayable
 from sdc.models.shared.words import END, PAD
@@ -76,13 +78,30 @@ def test_the_baseline_is_an_ordinary_block_whose_map_is_that_of_cls():
 def test_overrides(variant):
     model, pairs = make(variant)
     own = model(pairs)
-    several_heads = variant in ("MHSA", "TAB-heads")
-    unchanged = own.attention * torch.nan if several_heads else own.attention
-    torch.testing.assert_close(model(pairs, unchanged).prediction, own.prediction)
+    for unchanged in (own.attention, own.attention * torch.nan):
+        torch.testing.assert_close(model(pairs, unchanged).prediction, own.prediction)
     edit = torch.eye(6)[[1, 4]].expand(2, 2, 6) / 2
     edited = model(pairs, edit)
-    assert torch.equal(edited.attention, edit)
+    torch.testing.assert_close(edited.attention, edit)
+    torch.testing.assert_close(model(pairs, 7 * edit).attention, 2 * edit)
     assert not torch.allclose(edited.prediction.logits, own.prediction.logits)
+
+
+def test_each_head_is_reweighed_by_new_over_own():
+    heads = torch.tensor([[0.3, 0.1, 0], [0.1, 0.1, 0]])[None, None]
+    edited = reweigh_heads(heads, torch.tensor([[[0.1, 0.3, 0.2]]]))
+    torch.testing.assert_close(edited[0, 0], torch.tensor([[0.15, 0.3, 0.2], [0.05, 0.3, 0.2]]))
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.1, 30]), st.sampled_from([0, 0.5, 0.9, 1]))
+def test_reweighed_heads_are_still_attention_and_their_mean_is_the_edit(seed, sharpness, total):
+    torch.manual_seed(seed)
+    heads = (sharpness * torch.randn(3, 2, 4, 7)).softmax(-1)[..., 1:]
+    asked = total * (3 * torch.randn(3, 2, 6)).softmax(-1)
+    edited = reweigh_heads(heads, asked)
+    torch.testing.assert_close(edited.mean(2), asked)
+    assert 0 <= edited.min() <= edited.sum(-1).max() <= 1.0001
+    torch.testing.assert_close(reweigh_heads(heads, heads.mean(2)), heads)
 
 
 def test_the_decoder_is_causal_and_generates_greedily():

@@ -108,12 +108,15 @@ def test_a_region_of_zero_weight_can_hold_anything(kind):
     assert_close(model(changed, weights), model(features, weights))
 
 
-def test_an_edit_of_attention_alone_rescales_each_places_share():
+def test_attention_alone_can_be_blocked_but_not_reweighed():
     model, features = pooling("Attention")
     maps, own = model.maps(model.encode(features[:1]))[0], model(features[:1]).attention[0, 0]
-    edit = torch.eye(12)[own.argmax()]
-    expected = (maps[own.argmax()] / own.max() + maps[own == 0].sum(0)) / 12
-    assert_close(model(features[:1], edit[None, None]).prediction[0], expected)
+    is_open = torch.arange(12) != own.argmax()
+    blocked = model(features[:1], (own * is_open)[None])
+    assert_close(blocked.prediction[0], maps[is_open].mean(0))
+    assert_close(blocked.attention[0], region_weights((maps * is_open[:, None])[None]))
+    with pytest.raises(ValueError, match="Places can be blocked, but not reweighed"):
+        model(features[:1], torch.ones(1, 12))
 
 
 def test_a_word_with_no_features_gives_no_nan():

@@ -1,17 +1,17 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
 
 from sdc.tasks.core.errors import InputError
-from sdc.tasks.metrics.intervals import estimate, summarise
-from sdc.tasks.metrics.interventions import overrides
+from sdc.tasks.metrics.interventions import blocks, overrides
 from sdc.tasks.metrics.measures import LOCALISATION, score_queries
 
+EXACT = ("ft", "mass", "cosine", "hit", "average_precision", "auroc")
 shares = st.sampled_from([0, 0.1, 0.25, 0.5, 1])
 queries = st.lists(st.tuples(shares, shares), min_size=1, max_size=5).filter(
     lambda pairs: any(evidence for _, evidence in pairs)
@@ -28,7 +28,9 @@ def test_an_example_worked_by_hand():
         {
             **{"ft": 0.5, "mass": 0.5, "cosine": 0.7071, "nnz": 2, "dist": 0.7071},
             **{"entropy": 1, "spread": 0.5, "ft_chance": 0.25, "mass_chance": 0.25},
-            "cosine_chance": 0.3536,
+            **{"cosine_chance": 0.3536, "ft_ceiling": 1, "hit": 0.5, "hit_chance": 0.25},
+            **{"average_precision": 0.5, "average_precision_chance": 0.375, "auroc": 5 / 6},
+            **{"auroc_chance": 0.5, "iou": 0.5, "iou_chance": 0.25},
         },
         abs=1e-4,
     )
@@ -43,7 +45,7 @@ def test_perfect_and_wrong_maps(attention, score):
 @pytest.mark.parametrize("level", [0, 1e-320, 0.3, 1e308])
 def test_flat_attention_scores_chance(level):
     scores = one([level] * 4, [1, 0.5, 0, 0])
-    for name in ("ft", "mass", "cosine"):
+    for name in (*EXACT, "iou"):
         assert scores[name] == pytest.approx(scores[f"{name}_chance"])
     assert (scores["ft"], scores["spread"]) == (0.375, 1)
 
@@ -53,15 +55,33 @@ def test_chance_is_the_mean_over_all_shuffles(pairs):
     attention, evidence = zip(*pairs, strict=True)
     shuffles = list(itertools.permutations(attention))
     scores = score_queries(shuffles, [evidence] * len(shuffles))
-    for name in ("ft", "mass", "cosine"):
-        assert scores[name].mean() == pytest.approx(scores[f"{name}_chance"][0])
+    for name in EXACT:
+        assert scores[name].mean() == pytest.approx(scores[f"{name}_chance"][0], nan_ok=True)
+    assert scores["iou"].mean() == pytest.approx(scores["iou_chance"][0], abs=0.005)
+
+
+@pytest.mark.parametrize("levels", [2, 5, 10**6])
+def test_the_ranking_measures_are_scikit_learns_over_pixels(levels):
+    random = np.random.default_rng(levels)
+    for _ in range(5):
+        grid, mask = 1.0 + random.integers(levels, size=(3, 4)), random.random((6, 12)) < 0.15
+        scores = one(grid.ravel(), mask.reshape(3, 2, 4, 3).mean((1, 3)).ravel())
+        truth, pixels = mask.ravel(), np.kron(grid, np.ones((2, 3))).ravel()
+        assert scores["average_precision"] == pytest.approx(average_precision_score(truth, pixels))
+        assert scores["auroc"] == pytest.approx(roc_auc_score(truth, pixels))
+        assert scores["iou"] == pytest.approx(jaccard_score(truth, pixels >= pixels.mean()))
+
+
+def test_a_perfect_pointer_hits_and_has_the_ceiling_for_its_ft():
+    scores = one([0, 1, 0], [0.2, 0.55, 0])
+    assert [scores[x] for x in ("hit", "hit_chance", "ft", "ft_ceiling")] == [1, 2 / 3, 0.55, 0.55]
 
 
 @given(queries)
 def test_padding_is_the_same_as_removing(pairs):
     attention, evidence = map(list, zip(*pairs, strict=True))
     padded = one([9, *attention, np.nan], [1, *evidence, -1], [0, *[1] * len(pairs), 0])
-    assert padded == pytest.approx(one(attention, evidence))
+    assert padded == pytest.approx(one(attention, evidence), nan_ok=True)
 
 
 def test_sparsity_against_direct_formulas():
@@ -111,16 +131,23 @@ def test_interventions():
     assert edited["accuracy_masked"][1] == pytest.approx([0, 0.5, 0.5, 0])
 
 
-def test_intervals_are_students_t():
-    # t(0.975, 2 degrees of freedom) = 4.302653, and the deviation is 0.1.
-    expected = {"mean": 0.8, "low": 0.8 - 0.248414, "high": 0.8 + 0.248414}
-    assert estimate(pd.Series([0.7, 0.8, 0.9])) == pytest.approx(expected, abs=1e-6)
-    assert estimate(pd.Series([0.7])) == {"mean": 0.7, "low": None, "high": None}
-    assert estimate(pd.Series([np.nan])) == {"mean": None, "low": None, "high": None}
+@given(queries, st.integers(0, 99))
+def test_as_many_segments_are_blocked_with_evidence_as_without(pairs, seed):
+    evidence = np.array([[*(share for _, share in pairs), 0]])
+    valid, attention = np.arange(evidence.size)[None] < len(pairs), np.ones_like(evidence)
+    maps, [testable] = blocks(attention, evidence, valid, np.random.default_rng(seed))
+    marked, others = (evidence[(x == 0) & valid] for x in maps.values())
+    count = min((evidence > 0).sum(), (evidence[valid] == 0).sum())
+    assert (sorted(marked), [*others]) == (
+        sorted(evidence[0])[evidence.size - count :],
+        [0] * count,
+    )
+    assert testable == (count > 0)
+    assert [x[valid].sum() for x in maps.values()] == pytest.approx([1, 1])
 
 
-def test_a_diverged_run_is_counted_and_left_out_of_the_mean():
-    statuses = {"seed": [0, 1, 2], "status": ["ok", "diverged", "ok"], "ft": [0.2, 0.9, 0.4]}
-    summary = summarise(pd.DataFrame({"variant": "A", "split": "test", **statuses}), ["ft"])["A"]
-    assert summary["runs"] == {"ok": 2, "diverged": 1, "failed": 0}
-    assert summary["test"]["ft"]["mean"] == pytest.approx(0.3)
+def test_the_other_segments_are_drawn_evenly_and_what_is_left_keeps_its_proportions():
+    attention, evidence = np.tile([[4.0, 3, 2, 1], [1, 0, 0, 0]], (3000, 1, 1)).transpose(1, 0, 2)
+    maps, _ = blocks(attention, evidence, attention > 0, np.random.default_rng(0))
+    assert maps["cost"][0] == pytest.approx([0, 1 / 2, 1 / 3, 1 / 6])
+    assert (maps["cost_random"] == 0).mean(0) == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3], abs=0.03)

@@ -16,7 +16,9 @@ ATTENTION, EVIDENCE = [0.5, 0.5, 0, 0], [1, 0, 0, 0]
 EXPECTED = {
     **{"n": 1, "excluded": 0, "ft": 0.5, "ft_chance": 0.25, "mass": 0.5, "mass_chance": 0.25},
     **{"cosine": 0.7071, "cosine_chance": 0.3536, "nnz": 2, "dist": 0.7071, "entropy": 1},
-    "spread": 0.5,
+    **{"spread": 0.5, "ft_ceiling": 1, "hit": 0.5, "hit_chance": 0.25, "iou": 0.5},
+    **{"average_precision": 0.5, "average_precision_chance": 0.375, "iou_chance": 0.25},
+    **{"auroc": 5 / 6, "auroc_chance": 0.5},
 }
 
 

@@ -1,56 +1,57 @@
-from types import SimpleNamespace
+from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
-from sdc.tasks.core.study import Study
-from sdc.tasks.metrics.intervals import summarise
-from sdc.tasks.report import overview
+from sdc.tasks.core.results import Results
+from sdc.tasks.metrics.judge import judge
+from sdc.tasks.report import overview, verdicts
+from sdc.tasks.report.tables import interval_note
+
+RIVALS = {"mass_chance": 0.25, "place_mass": 0.3, "salience_mass": 0.45, "untrained_mass": 0.2}
 
 
-def results(name, masses):
+def results(name, mass, changes=(), seeds=3, judged=True):
     """B is the better on validation, and A on the test set."""
-    rows = [
-        {"variant": variant, "seed": seed, "split": split, "status": "ok", "ft": mass, "mass": mass}
-        | {"accuracy": float((variant == "B") == (split == "validation")), "mass_chance": 0.25}
+    scores = {"mass": np.tile([mass - 0.01, mass + 0.01], 50), "ceiling_mass": 0.9, **RIVALS}
+    summary = {
+        variant: {"runs": {"ok": seeds}, **(judge(scores) if judged else {})}
+        | {
+            split: {"accuracy": {"mean": float((variant == "B") == (split == "validation"))}}
+            for split in ("validation", "test")
+        }
         for variant in "AB"
-        for seed, mass in enumerate(masses)
-        for split in ("validation", "test")
+    }
+    found = Results(Path(name), changes)
+    vars(found).update(summary=summary, cases={}, about={"study": "mosaic"})
+    return found
+
+
+def test_each_row_is_the_best_on_validation_with_its_verdicts_and_strongest_rivals():
+    found = [results("a", 0.6), results("b", 0.4), results("c", 0.6, ("its data has changed",))]
+    rows = overview.rows_of([*found, results("d", 0.6, judged=False)])
+    assert [" | ".join(row) for row in overview.verdicts_table(rows).rows] == [
+        "a | B | yes | 30.0 ± 0.2 | place | yes | 15.0 ± 0.2 | salience | not tested | –",
+        "b | B | yes | 10.0 ± 0.2 | place | no | -5.0 ± 0.2 | salience | not tested | –",
+        "c | B | out of date | – | – | – | – | – | – | –",
+        "d | B | out of date | – | – | – | – | – | – | –",
     ]
-    runs = pd.DataFrame(rows)
-    summary = summarise(runs, [*overview.METRICS])
-    return SimpleNamespace(
-        name=name,
-        cases={},
-        contenders=["A", "B"],
-        study=Study("mosaic"),
-        changes=(),
-        rescored=False,
-        runs=runs,
-        summary=summary,
-        label=str,
-        mean=lambda variant, metric, split: summary[variant][split][metric]["mean"],
+    assert overview.headline(rows) == (
+        "Of 2 current experiments, the attention is shown to point at the evidence in 2, and to "
+        "have learned to in 1. The answer is shown to depend on it in 0. 2 are out of date, with "
+        "no verdict."
     )
 
 
-def test_each_row_is_the_best_on_validation_and_a_verdict_needs_its_interval():
-    masses = {
-        "a": [0.5, 0.55, 0.6],
-        "b": [0.1, 0.6, 0.9],
-        "c": [0.1, 0.11, 0.12],
-        "d": [float("nan")] * 3,
-    }
-    answers = overview.answers([results(*x) for x in masses.items()])
-    assert [x.verdict for x in answers] == [
-        "above chance",
-        "unsettled",
-        "below chance",
-        "not scored",
-    ]
-    assert overview.table(answers).rows[0][:6] == [
-        "a",
-        "mosaic",
-        "B",
-        "0.0 ± 0.0",
-        "55.0 ± 12.4",
-        "55.0 ± 12.4",
-    ]
+def test_a_verdict_in_words_gives_its_grounds_or_why_there_is_none():
+    points, _, used = verdicts.answers(results("a", 0.6).summary["B"])
+    assert points.grounds == (
+        "It has 60.0% of its weight there. The strongest rival, the usual place, has 30.0%: a lead "
+        "of 30.0 ± 0.2 points."
+    )
+    assert (used.verdict, used.grounds[:16]) == ("not tested", "It takes a model")
+
+
+def test_intervals_say_what_they_count():
+    assert interval_note(results("a", 0.6)).endswith("over seeds and test examples")
+    assert "over test examples alone" in interval_note(results("a", 0.6, seeds=1))
+    assert interval_note(results("a", 0.6, judged=False)).endswith("over seeds alone")

@@ -16,11 +16,13 @@ from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.report.export import as_csv, as_latex
-from sdc.tasks.report.findings import verdict
+from sdc.tasks.report.findings import differences
 from sdc.tasks.report.look import in_percent
+from sdc.tasks.report.numbers import format_estimate
 from sdc.tasks.report.parts import Table
 from sdc.tasks.report.study import headline
 from sdc.tasks.report.tables import results_table
+from sdc.tasks.report.verdicts import QUESTIONS
 from sdc.tasks.studies.mosaic.figures import describe, published
 from support import make_experiment, report_here, score_here, train_here, write_files
 
@@ -41,7 +43,7 @@ def made_up(about=None, **variants):
     def entry(accuracy, ft):
         means = {"accuracy": accuracy, "ft": ft, "ft_chance": 1 / 9}
         test = {name: {"mean": x, "low": x - 0.02, "high": x + 0.02} for name, x in means.items()}
-        return {"runs": {"ok": 2, "diverged": 1, "failed": 0}, "test": test}
+        return {"runs": {"ok": 2, "diverged": 1, "failed": 0}, "test": test, "validation": test}
 
     summary = {name.replace("_", "-"): entry(*pair) for name, pair in variants.items()}
     vars(results).update(summary=summary, cases={}, conclusions={})
@@ -79,14 +81,19 @@ def test_the_page_in_a_browser(page_path, page):
         *points.locator("h3").all_inner_texts()
     }
     mean = Results(page_path.parent.parent / "results/points").mean("Oracle-1", "accuracy")
-    rows = points.locator("table").first.locator("tbody tr")
+    rows = points.get_by_role("region", name="On the test set").locator("tbody tr")
     assert rows.locator("th").all_inner_texts() == [
         "SM-0",
         "Oracle-1 (supervised)",
         "Bayes rule (ceiling)",
     ]
-    assert rows.nth(1).locator("td").nth(1).inner_text().startswith(f"{100 * mean:.1f} ± ")
-    assert "Oracle" not in points.locator(".finding").inner_text()
+    assert rows.nth(1).locator("td").nth(1).inner_text().startswith(f"{100 * mean:.1f} ")
+    answer = points.locator(".finding")
+    assert answer.locator("p").inner_text() == "SM-0:"
+    assert answer.locator("dt").all_inner_texts() == [*QUESTIONS.values()]
+    overview = page.locator("#overview tbody tr").first.locator("td").all_inner_texts()
+    assert overview[0] == "SM-0"
+    assert [x.lower()[:-1] for x in answer.locator("b").all_inner_texts()] == overview[1::3]
     assert "0 (+1 diverged)" in page.locator("#experiment-diverged").inner_text()
 
     images = page.locator("#experiment-images")
@@ -139,6 +146,12 @@ def test_a_table_as_numbers():
     lines = ["class,FT,FT ±,FT (paper)", "'-a,-1.5,0.2,", "[b],2.0,,<0.001", "-1,,,3"]
     assert as_csv(table).splitlines() == lines
     assert "\n-a & $-1.5 \\pm 0.2$ & {\\textendash} \\\\\n{[b]} & $2.0$ & " in as_latex(table)
+    table = Table(
+        ["map", "used", "by"], [["a", "yes", "1.0 ± 0.5"], ["b", "no", "9.0 [-2.0, 9.5]"]]
+    )
+    header = "map,used,used (by),used (by) ±,used (by) low,used (by) high"
+    assert as_csv(table).splitlines() == [header, "a,yes,1.0,0.5,,", "b,no,9.0,,-2.0,9.5"]
+    assert r"$9.0\;[-2.0, 9.5]$" in as_latex(table)
 
 
 def test_a_section_is_drawn_again_only_if_its_results_change(page_path, tmp_path):
@@ -155,31 +168,44 @@ def test_a_section_is_drawn_again_only_if_its_results_change(page_path, tmp_path
 @pytest.mark.parametrize(
     ("verdicts", "sentence"),
     [
-        (["higher", "higher"], "Against A, FT is higher for B and C."),
-        ([None, "lower"], "Against A, FT is lower for C. The other differences are unsettled."),
-        ([None, None], "Against A, these seeds settle no difference in FT."),
+        (["higher", "higher"], "Against A, FT is significantly higher for B and C."),
+        (
+            [None, "lower"],
+            "Against A, FT is significantly lower for C. No other difference is significant.",
+        ),
+        ([None, None], "Against A, no difference in FT is significant."),
     ],
 )
-def test_the_verdict_names_only_what_is_settled(verdicts, sentence):
+def test_the_verdict_names_only_what_is_significant(verdicts, sentence):
     results = made_up({"baseline": "A"}, A=(1, 0.5), B=(1, 0.9), C=(1, 0.1))
     found = {name: {"ft": {"p": 0.5, "verdict": x}} for name, x in zip("BC", verdicts, strict=True)}
     vars(results).update(differences=found)
-    assert verdict(results) == sentence
+    assert differences(results) == sentence
 
 
-def test_the_headline_leads_with_the_widest_gap():
+def test_the_headline_is_of_the_best_on_validation_and_then_of_the_widest_gap():
     assert headline(made_up(SM_0=(0.98, 0.725), SM_2=(0.998, 0.882))) == (
-        "SM-0 is right on 98.0% of test examples, but its attention peaks on the evidence in 72.5% "
-        "(chance is 11.1%). Across the 2 variants, accuracy runs from 98.0% to 99.8%, and FT from "
-        "72.5% to 88.2%."
+        "SM-2 is right on 99.8% of test examples, but its FT is 88.2% (chance is 11.1%). The gap "
+        "is widest for SM-0, with 98.0% and 72.5%."
     )
     assert "examples, and its" in headline(made_up(SM_0=(0.99, 0.98)))
 
 
-def test_the_headline_gives_no_range_between_figures_that_print_alike():
-    assert headline(made_up(SM_0=(0.7201, 0.643), SM_2=(0.7203, 0.626))).endswith(
-        "accuracy runs level at 72.0%, and FT from 62.6% to 64.3%."
-    )
+@pytest.mark.parametrize(
+    ("metric", "mean", "margin", "text"),
+    [
+        ("ft", 0.5, 0.1, "50.0 ± 10.0"),
+        ("ft", 0.589, 0.927, "58.9 [0.0, 100.0]"),  # as 0.1.0 stored it
+        ("ft", 0.99951, 0.00048, "100.0 ± 0.0"),
+        ("ft", 0.99946, 0.00153, "99.9 [99.8, 100.0]"),
+        ("ft", 0.9985, 0.00151, "99.9 [99.7, 100.0]"),
+        ("cider_d", 4.863, 1, "486.3 ± 100.0"),
+        ("entropy", 0.5, 1, "0.50 [0.00, 1.50]"),
+    ],
+)
+def test_no_interval_on_a_page_leaves_the_range(metric, mean, margin, text):
+    estimate = {"mean": mean, "low": mean - margin, "high": mean + margin}
+    assert format_estimate(metric, estimate) == text
 
 
 def test_published_figures_stand_only_beside_the_same_protocol():
@@ -199,7 +225,7 @@ def test_published_figures_stand_only_beside_the_same_protocol():
         ("train", "lr", [0.01], False),
         ("train", "epochs", 100, False),
         ("train", "focus_bias", True, False),
-        ("train", "classifier_bias", True, True),
+        ("train", "classifier_bias", False, False),
         ("data", "segments", 5, False),
         ("info", "deviation", 0.5, False),
     ]:

@@ -132,8 +132,8 @@ def test_ft_by_class_comes_from_that_class_alone(scored):
     maps = pd.read_parquet(results.folder / "attention.parquet").query("variant == 'SM-0'")
     hits = np.stack(maps.attention).argmax(1) == np.stack(maps.evidence).argmax(1)
     expected = maps.assign(hit=hits).groupby(["seed", "label"]).hit.mean()
-    found = results.detail("classes").query("variant == 'SM-0'").set_index(["seed", "label"])
-    assert found.ft.to_dict() == pytest.approx(expected.to_dict())
+    found = results.detail("classes").query("variant == 'SM-0'").groupby(["seed", "label"])
+    assert found.ft.mean().to_dict() == pytest.approx(expected.to_dict())
 
 
 @pytest.mark.parametrize(

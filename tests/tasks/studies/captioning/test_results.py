@@ -101,8 +101,7 @@ def test_flat_attention_is_chance_and_beats_no_baseline_that_is_flat(results):
         flat[["mass", "other_mass", "top20_mass"]].T, [flat.ft] * 3, atol=1e-6
     )
     assert (flat.accuracy == flat.accuracy_uniform).all()
-    leads = results.conclusions["leads"]["flat"]["Uniform"]
-    assert [lead["verdict"] for lead in leads.values()] == [None] * 3
+    assert results.summary["Uniform"]["verdicts"]["points"] == "no"
 
 
 def test_a_loaded_model_gives_the_scores_on_the_references(trained, results):
@@ -118,7 +117,9 @@ def test_a_loaded_model_gives_the_scores_on_the_references(trained, results):
 def test_the_report_shows_each_word(trained, results, page):
     report_here(trained.root, *load_params(trained).experiments.values())
     page.goto(trained.report.as_uri())
-    assert f"{results.mean('SM', 'mass'):.1%} of its attention" in page.inner_text(".finding")
+    assert f"{results.mean(results.chosen, 'mass'):.1%} of its weight" in page.inner_text(
+        ".finding"
+    )
     page.get_by_label("Variant").select_option("Sharp-closed")
     strip = page.locator(".strip:visible").first
     captions = results.detail("captions").set_index(["variant", "seed", "id"]).caption

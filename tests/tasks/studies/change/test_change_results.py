@@ -92,9 +92,11 @@ def test_sdc_score_agrees(trained):
 def test_the_report(trained, page):
     report_here(trained.root, *load_params(trained).experiments.values())
     page.goto(trained.report.as_uri())
-    expect(page.locator(".finding")).to_contain_text(
-        "100.0% of the changes, and 0.0% with its maps"
-    )
+    expect(page.locator(".finding p")).to_have_text("MHSA:")  # TAB saw the evidence
+    tab = page.get_by_role("region", name="verdicts").locator("tbody tr").first
+    assert tab.locator("td").all_inner_texts()[0] == "yes"
+    zeroing = page.get_by_role("region", name="Zeroing the maps").locator("tbody tr").first
+    assert zeroing.locator("td").all_inner_texts()[1:3] == ["100.0 ± 0.0", "0.0 ± 0.0"]
     titles = {"Pointing", "Zeroing the maps", "By changes", "By size", "Where it looks"}
     assert titles < {*page.locator("h3").all_inner_texts()}
 

@@ -31,8 +31,8 @@ def test_the_six_poolings_and_their_report(tmp_path):
     assert (test.flat_mass == 0.25).all()
     assert (test.centre_mass == 1).all()
     assert test.within["NetVLAD"].tolist() == pytest.approx(test.within_flat["NetVLAD"].tolist())
-    beak = results.detail("parts").query("part == 'beak'").set_index(["variant", "seed"])
-    assert beak.mass.tolist() == pytest.approx(test.mass.tolist())  # its cell is the box
+    beak = results.detail("parts").query("part == 'beak'").groupby(["variant", "seed"], sort=False)
+    assert beak.mass.mean().tolist() == pytest.approx(test.mass.tolist())  # its cell is the box
     assert {*results.detail("parts").part} == {"beak", "tail"}
     for text in ("What attention adds", "Similarity of the residuals", "Attention by part", "85.5"):
         assert text in page

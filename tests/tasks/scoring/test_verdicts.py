@@ -1,0 +1,168 @@
+"""What must hold of the judge, of edits and of `sdc.score` in each of the six studies."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import sdc
+from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.metrics.measures import LOCALISATION
+from sdc.tasks.params.load import load_params
+from sdc.tasks.stored.trained import TrainedRuns
+from sdc.tasks.studies import BUILT_IN
+from sdc.tasks.training.learner import Learner
+from support import CPU, from_preset, score_here, train_here
+
+PARAMS = """\
+sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}}
+experiments:
+  mosaic:
+    study: mosaic
+    data: {path: data/digits, train: 50, validation: 50, test: 100}
+    train: {variants: [SM-0, HA-1], seeds: [0, 1], epochs: 1}
+    score: {}
+  captioning:
+    study: captioning
+    data: {path: data/shapes, backbone: null, image_size: 24, train: 160, validation: 8, test: 40}
+    train: {variants: [SM], epochs: 6, lr: 0.03, embedding_width: 16, state_width: 16, stem_width: 8}
+    score: {beam: 1, max_words: 8}
+  change:
+    study: change
+    data: {path: data/shape-pairs, format: drawn, image_size: 24, train: 16, validation: 4, test: 20}
+    train: {variants: [TAB, TAB-heads, MHSA], epochs: 1, width: 8, heads: 2}
+    score: {}
+  pooling:
+    study: pooling
+    data: {path: data/marked-shapes, format: cub, image_size: 32, train: 16, validation: 8, test: 40}
+    train: {variants: [Attention, Att-NetVLAD], epochs: 2, vlad_words: 2, stem_width: 4}
+    score: {}
+  vqa:
+    study: vqa
+    data: {path: data/shape-questions, format: drawn, parser: null, train: 200, validation: 40, test: 300}
+    train: {variants: [GCN-aligned], epochs: 1, width: 16, layers: 1}
+    score: {}
+  capsules:
+    study: capsules
+    data: {path: data/digits, image_size: 16, canvas: 36, fragments: 1, train: 40, validation: 20, test: 100}
+    train: {variants: [CapsNet, AA-Caps], epochs: 1, channels: 8, types: 2}
+    score: {}
+"""  # noqa: E501
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    workspace = create_workspace(tmp_path_factory.mktemp("verdicts"))
+    (workspace.root / "params.yaml").write_text(PARAMS)
+    return workspace
+
+
+@pytest.fixture(scope="module", params=BUILT_IN)
+def trained(lab, request):
+    experiment = load_params(lab).experiments[request.param]
+    train_here(lab.root, experiment)
+    return lab.root, experiment
+
+
+def each_model(trained):
+    root, experiment = trained
+    for variant in experiment.train.variants:
+        yield variant, *sdc.load(experiment.name, variant, workspace=root)
+
+
+def logits(output):
+    return getattr(output.prediction, "logits", output.prediction)
+
+
+def test_a_model_at_its_starting_weights_has_not_learned(trained, monkeypatch):
+    def at_its_start(runs, record, task):
+        return Learner(record.as_run(runs.experiment.train, None), task, CPU).model.eval()
+
+    monkeypatch.setattr(TrainedRuns, "open_model", at_its_start)
+    monkeypatch.setattr("sdc.tasks.stages.score.MAX_THREADS", 1)  # for the generator's sake
+    results = score_here(*trained)
+    for entry in results.summary.values():
+        assert entry["verdicts"]["learned"] == "no"
+        assert entry["leads"]["untrained"]["mean"] == pytest.approx(0, abs=1e-6)
+    if results.name == "capsules":  # which is why chance is too low a bar
+        assert results.summary["AA-Caps"]["leads"]["chance"]["low"] > 0
+
+
+@torch.no_grad()
+def test_its_own_map_changes_nothing_and_an_edit_is_what_it_applies(trained):
+    for variant, model, test in each_model(trained):
+        own = model(test.inputs)
+        assert_close(logits(model(test.inputs, own.attention)), logits(own), atol=1e-4, rtol=1e-4)
+        torch.manual_seed(0)
+        lots = torch.rand(own.attention.shape).masked_fill(~own.valid, 0)
+        asked = own.attention * (lots > lots.amax(-1, True) / 2) if model.only_blocks else lots
+        asked = torch.where(asked.any(-1, True), asked, own.attention)
+        edited = model(test.inputs, 50 * asked / asked.amax(-1, True).clamp(min=1e-30))
+        expected = torch.nn.functional.normalize(asked, p=1, dim=-1)
+        assert_close(edited.attention, expected, atol=2e-4, rtol=0)
+        assert not torch.equal(logits(edited), logits(own)), variant
+
+
+@torch.no_grad()
+def test_the_notebook_gives_the_score_stages_figures(trained):
+    results = score_here(*trained)
+    runs = results.runs.query("split == 'test' and seed == 0").set_index("variant")
+    prefix = "reference_" * (results.name == "captioning")
+    for variant, model, test in each_model(trained):
+        scores = sdc.score(model(test.inputs), test)
+        stored = [runs.at[variant, prefix + name] for name in LOCALISATION]
+        assert [scores[name] for name in LOCALISATION] == pytest.approx(stored, abs=1e-3)
+        assert scores["accuracy"] == pytest.approx(runs.at[variant, "accuracy"])
+        edits = runs.loc[variant, ["accuracy_oracle", "accuracy_uniform", "accuracy_masked"]]
+        assert (edits.isna() == (variant == "Attention")).all()
+        assert (variant in results.about["only_blocks"]) == (variant == "Attention")
+        assert results.summary[variant]["verdicts"]["used"] is not None
+        if not model.only_blocks:
+            told = sdc.score(model(test.inputs, attention=test.evidence), test)
+            shares = test.evidence[test.evidence.any(-1)]
+            best = (shares.square().sum(-1) / shares.sum(-1)).mean().item()
+            assert told["mass"] == pytest.approx(best, abs=1e-3)
+            if results.name in ("mosaic", "pooling", "capsules"):  # each example has evidence
+                assert told["accuracy"] == pytest.approx(edits["accuracy_oracle"])
+
+
+def test_the_constant_answer_is_the_best_one(trained):
+    results = score_here(*trained)
+    variant, model, test = next(each_model(trained))
+    constant = results.mean(variant, "accuracy_constant")
+    if results.name == "change":  # half of the pairs have none
+        assert constant == 0.5
+    elif results.name == "captioning":
+        output, best = model(test.inputs), 0
+        for word in range(3, output.prediction.shape[-1]):
+            always = torch.zeros_like(output.prediction).index_fill(-1, torch.tensor(word), 1)
+            best = max(best, sdc.score(output._replace(prediction=always), test)["accuracy"])
+        assert constant == pytest.approx(best)
+    else:
+        assert constant == pytest.approx(np.bincount(test.label).max() / len(test.label))
+
+
+def test_examples_that_share_a_picture_or_scene_are_one_group(trained):
+    queries = score_here(*trained).detail("queries")
+    shared = trained[1].name in ("mosaic", "change", "vqa")
+    assert (queries["group"].nunique() < queries["id"].nunique()) == shared
+
+
+@pytest.mark.parametrize("trained", ["vqa"], indirect=True)
+def test_an_override_or_an_output_that_does_not_fit_is_refused(trained):
+    _, model, test = next(each_model(trained))
+    with pytest.raises(ValueError, match=r"attention: is \[2, 1, \d+\], not \[batch, queries"):
+        model(test.inputs, test.evidence[:2])
+    with pytest.raises(ValueError, match="finite and not negative"):
+        model(test.inputs, -test.evidence)
+    with pytest.raises(InputError, match=r"Give the output for all of `test\.inputs`"):
+        sdc.score(model(test.inputs.take(torch.arange(2))), test)
+
+
+def test_on_digits_softmax_has_three_times_yes_and_flat_attention_does_not_point(tmp_path):
+    experiment = from_preset("digits", variants=["SM-0", "Uniform-0"])
+    train_here(tmp_path, experiment)
+    summary = score_here(tmp_path, experiment).summary
+    assert summary["SM-0"]["verdicts"] == {"points": "yes", "learned": "yes", "used": "yes"}
+    assert summary["Uniform-0"]["verdicts"]["points"] == "no"
