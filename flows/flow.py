@@ -20,7 +20,7 @@ from ..tasks.report.tables import interval_note, overview_table
 from ..tasks.stored.origin import Origins
 from .checks import check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
-from .plan import plan_rescore, plan_run, restore_runs
+from .plan import plan_stages, restore_runs
 from .server import SERVED_VARIABLE, log_to_file
 from .terminal import Terminal, duration
 
@@ -58,7 +58,7 @@ def full(
         pull = check_storage(here, params.compute, push, pull) and pull
         if rescore:
             restore_runs(Dvc(here, Terminal()), names or [*params.experiments], pull)
-        plan = (plan_rescore if rescore else plan_run)(Origins(here, params), names)
+        plan = plan_stages(Origins(here, params), names, rescore)
         for note in filter(None, [*plan.notes, plan.warning]):
             logger.warning(note)
         for done, stage in enumerate([FINGERPRINT, *plan.stages]):

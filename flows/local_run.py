@@ -16,7 +16,7 @@ from ..tasks.stored.outputs import protect
 from ..tasks.stored.upgrade import upgrade_pipeline
 from .checks import RunsFailed, check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
-from .plan import Plan, plan_rescore, plan_run, restore_runs
+from .plan import Plan, plan_stages, restore_runs
 from .preview import show_costs, show_stages
 from .server import log_to_file, prefect_server
 from .terminal import Terminal
@@ -54,7 +54,7 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
             pull = check_storage(workspace, params.compute, False, options.pull) and options.pull
             restore_runs(dvc, names or [*params.experiments], pull)
         origins = Origins(workspace, params)
-        plan = (plan_rescore if options.rescore else plan_run)(origins, names)
+        plan = plan_stages(origins, names, options.rescore)
         for note in filter(None, [*plan.notes, plan.warning]):
             terminal.say(note)
         if plan.warning:
@@ -81,7 +81,7 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
 def _preview(workspace: Workspace, names: list[str], options: Options, terminal: Terminal) -> None:
     params = prepare_params(workspace, names, options.overrides, options.data, save=False)
     origins = Origins(workspace, params)
-    plan = (plan_rescore if options.rescore else plan_run)(origins, names)
+    plan = plan_stages(origins, names, options.rescore)
     if not options.rescore:
         show_costs(workspace, params, plan.names, terminal)
     if options.dry_run:

@@ -18,16 +18,16 @@ class Plan(NamedTuple):
     warning: str | None = None  # that an upgrade is about to retrain
 
 
-def plan_run(origins: Origins, asked: Sequence[str]) -> Plan:
+def plan_stages(origins: Origins, asked: Sequence[str], rescore: bool) -> Plan:
     params = origins.params
     names = [*(asked or params.experiments)]
     notes = [] if asked else [f"Left out {name}: {x}" for name, x in params.broken.items()]
-    return Plan(names, params.stages(names), notes, upgrade_warning(origins, names))
+    plan = Plan(names, params.stages(names), notes, upgrade_warning(origins, names))
+    return _only_rescore(origins, plan) if rescore else plan
 
 
-def plan_rescore(origins: Origins, asked: Sequence[str]) -> Plan:
+def _only_rescore(origins: Origins, plan: Plan) -> Plan:
     """Only for experiments whose runs still answer to their settings."""
-    plan = plan_run(origins, asked)
     causes = {}
     for name in plan.names:
         if not origins.workspace.runs(name).exists():
@@ -44,5 +44,5 @@ def restore_runs(dvc: Dvc, names: Sequence[str], pull: bool) -> None:
     """Bring back the shards and runs that dvc.lock lists and the workspace lacks."""
     stages = (Stage(kind, name) for name in names for kind in ("shard", "train"))
     if lacking := [str(stage) for stage in stages if not dvc.workspace.output(stage).exists()]:
-        with suppress(DvcError):  # `plan_rescore` names what is still missing
+        with suppress(DvcError):  # `plan_stages` names what is still missing
             dvc.call("pull" if pull else "checkout", "--allow-missing", *lacking)

@@ -1,5 +1,6 @@
 """Stored files are written whole or not at all, and carry the version of their format."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -79,6 +80,11 @@ def load_json(content: bytes | str, place: object) -> dict[str, Any]:
         raise InputError(f"{place}: damaged JSON ({error}).") from error
     check_version(document.pop("version", None) if isinstance(document, dict) else None, place)
     return document
+
+
+def hash_file(path: Path, algorithm: str = "sha256") -> bytes:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, algorithm).digest()
 
 
 def read_json(path: Path) -> dict[str, Any]:

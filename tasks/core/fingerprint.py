@@ -14,6 +14,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import NamedTuple
 
+from .files import hash_file
 from .settings import PLUGINS
 from .study import STUDIES_PACKAGE, own_studies_folder
 from .syntax import Syntax, read_syntax
@@ -138,8 +139,7 @@ class Code:
     def _digest(self, module: Module) -> str:
         digest = hashlib.sha256(f"{module.name} {self.syntax(module).digest}".encode())
         for file in self._named_files(module):
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            digest.update(hash_file(file))
         return digest.hexdigest()
 
     def _named_files(self, module: Module) -> Iterator[Path]:

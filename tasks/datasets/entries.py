@@ -4,7 +4,6 @@ Zip archives are read in place. Tar archives allow no quick random access, so th
 once, into the run store.
 """
 
-import hashlib
 import re
 import shutil
 import tarfile
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import InputError
-from ..core.files import whole_folder
+from ..core.files import hash_file, whole_folder
 from .collect import MAX_DEPTH, blame
 from .walk import is_visible, walk
 
@@ -132,8 +131,7 @@ def _lies_unpacked(archive: Path) -> bool:
 
 
 def _unpack(archive: Path, cache: Path) -> Path:
-    with archive.open("rb") as stream:
-        folder = cache / hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+    folder = cache / hash_file(archive).hex()[:24]
     if folder.exists():
         return folder
     with whole_folder(folder) as partial, blame(archive), tarfile.open(archive, "r|*") as tar:

@@ -61,7 +61,7 @@ def judge(scores: pd.DataFrame | Mapping[str, ArrayLike]) -> dict[str, Any]:
         lacking = [x for x in ("chance", *rivals) if x not in leads]
         verdicts[question] = None if lacking else decide([leads[x] for x in rivals])
         if lacking:
-            reasons[question] = _UNTESTED[lacking[0]]
+            reasons[question] = _UNTESTED[lacking[0]] if len(table) else "No query was scored."
         elif verdicts[question] != "yes" and (reason := _little_to_win(leads, rivals)):
             reasons[question] = reason
     return {"verdicts": verdicts, "leads": leads, "reasons": reasons}

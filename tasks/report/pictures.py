@@ -2,6 +2,8 @@
 
 import io
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,6 +27,15 @@ BESIDE_BASELINES = {
     "ft": "FT",
     "centre_ft": "centre prior's FT",
 }
+
+
+def source_of_features(data: Mapping[str, Any]) -> str:
+    """From an experiment's `data` settings, to follow "seen through"."""
+    if not data["backbone"]:
+        return "convolutions trained with the model"
+    weights = {"hub": "pretrained weights", "random": "random weights"}.get(data["weights"])
+    state = "fine-tuned" if data.get("fine_tune") else "frozen"
+    return f"a {state} {data['backbone']} with {weights or data['weights']}"
 
 
 def has_evidence(results: Results) -> bool:

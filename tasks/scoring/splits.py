@@ -99,7 +99,7 @@ def _score_batch(
     output = model.decode(encoded)
     judged = task.judge(batch, output)
     attention, evidence, valid = map(_array, (output.attention, judged.evidence, output.valid))
-    real = valid.any(-1)  # [batch, queries]
+    real = np.asarray(valid.any(-1))  # [batch, queries]
     asked = real if judged.asked is None else _array(judged.asked)
     loss = _array(judged.loss).astype(float)
     if not (np.isfinite(attention).all() and np.isfinite(loss[real]).all()):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib
 
-from ..core.files import whole_folder
+from ..core.files import hash_file, whole_folder
 from ..core.results import Results
 from ..core.study import BrokenStudy
 from ..core.version import __version__
@@ -48,8 +48,7 @@ def _draw_once(results: Results, origins: Origins) -> Path:
     code = origins.code.fingerprint(__name__, f"{results.study.package}.figures")
     digest = hashlib.sha256(f"{matplotlib.__version__} {code} {results.notice}".encode())
     for path in filter(Path.is_file, sorted(results.folder.rglob("*"))):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(hash_file(path))
     cache = origins.workspace.private / "report" / results.name
     drawn = cache / digest.hexdigest()[:24]
     if not drawn.exists():

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.files import dump_json, read_json, stamp, write_whole
+from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
 from ..core.results import DETAILS, Results
 from ..core.settings import INPUTS, Experiment, SettingError
@@ -166,9 +166,7 @@ class Origins:
                 return known.removeprefix(stamps)
         digest = hashlib.sha256()
         for file in files:
-            with file.open("rb") as stream:
-                digest.update(bytes(file.relative_to(path)))
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            digest.update(bytes(file.relative_to(path)) + hash_file(file))
         with suppress(OSError):  # a workspace may be read-only
             write_whole(memo, (stamps + digest.hexdigest()).encode())
         return digest.hexdigest()

@@ -3,7 +3,6 @@
 A file is ours if this workspace saw it written, or if dvc.lock lists it, as after a pull.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from typing import NamedTuple
 
 from ..core.display import Display
 from ..core.errors import InputError
-from ..core.files import stamp, whole_folder, write_whole
+from ..core.files import hash_file, stamp, whole_folder, write_whole
 from ..core.settings import INPUTS
 from ..core.workspace import Stage, Workspace
 from .lock import Lock
@@ -118,8 +117,7 @@ def _look(file: Path, before: Seen | None = None) -> Seen:
     now = stamp(file)
     if before and before.stamp == now:
         return before
-    with file.open("rb") as stream:
-        return Seen(file.stat().st_size, now, hashlib.file_digest(stream, "md5").hexdigest())
+    return Seen(file.stat().st_size, now, hash_file(file, "md5").hex())
 
 
 def _recall(workspace: Workspace, stage: Stage) -> dict[Path, Seen]:

@@ -1,6 +1,5 @@
 """Fetch one file over HTTP, with retries, resuming and a checksum."""
 
-import hashlib
 from http import HTTPStatus
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from ...core.display import Display
 from ...core.errors import InputError, SdcError
+from ...core.files import hash_file
 from . import RemoteFile
 
 ATTEMPTS = 4
@@ -79,8 +79,7 @@ def _receive(url: str, file: RemoteFile, partial: Path, display: Display) -> Non
 
 def _checksum(path: Path, file: RemoteFile) -> str:
     algorithm = file.checksum.partition(":")[0]
-    with path.open("rb") as stream:
-        return f"{algorithm}:{hashlib.file_digest(stream, algorithm).hexdigest()}"
+    return f"{algorithm}:{hash_file(path, algorithm).hex()}"
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -19,6 +19,7 @@ from ...report.findings import constant, listing
 from ...report.look import ATTENTION, EVIDENCE, WIDE
 from ...report.numbers import title_of
 from ...report.parts import Exhibit, Panel, Table
+from ...report.pictures import source_of_features
 from ...report.study import Figures
 from ...report.tables import constant_row, estimates_by_variant, titled_table
 from .settings import Info
@@ -95,9 +96,7 @@ def headline(results: Results[Info]) -> str:
 def describe(results: Results[Info]) -> list[str]:
     about = results.about
     info, data, examples = results.info, about["data"], about["examples"]
-    source = "convolutions trained with the model"
-    if data["backbone"]:
-        source = f"a frozen {data['backbone']} (weights: {data['weights']})"
+    source = source_of_features(data)
     return [
         "Accuracy is the share of captions that name the right kinds of change, “none” included. "
         "FT, mass and cosine are over the two maps of each pair whose change has a box.",

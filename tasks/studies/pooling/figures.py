@@ -14,6 +14,7 @@ from ...report.pictures import (
     baseline_exhibits,
     has_evidence,
     maps_over_pictures,
+    source_of_features,
 )
 from ...report.study import Figures
 from ...report.tables import (
@@ -67,10 +68,7 @@ def headline(results: Results[Info]) -> str:
 def describe(results: Results[Info]) -> list[str]:
     about = results.about
     info, data, examples = results.info, about["data"], about["examples"]
-    source = "convolutions trained with the model"
-    if data["backbone"]:
-        state = "fine-tuned" if data["fine_tune"] else "frozen"
-        source = f"a {state} {data['backbone']} (weights: {data['weights']})"
+    source = source_of_features(data)
     return [
         f"There are {len(info.classes)} classes, with {examples['train']:,} training and "
         f"{examples['test']:,} test pictures, seen as {info.grid[0]}×{info.grid[1]} cells "

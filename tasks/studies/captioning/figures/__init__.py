@@ -6,6 +6,7 @@ from typing import Any
 from ....core.results import Results
 from ....core.settings import method_of
 from ....report.parts import Published
+from ....report.pictures import source_of_features
 from ....report.study import Figures
 from ..settings import CLOSED, Info
 from .plots import panels
@@ -56,10 +57,7 @@ def _measure(about: dict[str, Any]) -> str:
 
 def _data(results: Results[Info]) -> str:
     info, data, examples = results.info, results.about["data"], results.about["examples"]
-    source = "convolutions trained with the model"
-    if data["backbone"]:
-        weights = {"hub": "pretrained weights", "random": "random weights"}.get(data["weights"])
-        source = f"a frozen {data['backbone']} with {weights or data['weights']}"
+    source = source_of_features(data)
     text = (
         f"There are {examples['train']:,} training and {examples['test']:,} test images, of the "
         f"{info.source_images:,} that this data has. Each is stretched to {data['image_size']} "
