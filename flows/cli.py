@@ -126,7 +126,38 @@ def run(
 
 @app.command()
 def score(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Parquet, JSON Lines, NPZ or CSV.")],
+    file: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="MAPS...",
+            help="With --masks: .npy, .npz, .safetensors, or a folder of arrays or grey pictures. "
+            "Without: a table with its own evidence, as Parquet, JSON Lines, NPZ or CSV.",
+        ),
+    ],
+    masks: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="An array, a folder of PNGs, or COCO, VOC or YOLO boxes."
+        ),
+    ] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The pictures, for salience and overlays.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a page, tables and figures there.")
+    ] = None,
+    names: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The examples, one on a line, in a bare array's order."),
+    ] = None,
+    sign: Annotated[
+        str | None, typer.Option(metavar="positive|absolute", help="For signed attributions.")
+    ] = None,
+    axes: Annotated[str | None, typer.Option(help='Of the maps, such as "n c h w".')] = None,
+    objects: Annotated[
+        list[int] | None,
+        typer.Option("--object", metavar="VALUE", help="The masks' evidence. It may be repeated."),
+    ] = None,
     by: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Also score each group of rows. It may be repeated."),
@@ -134,9 +165,13 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score attention that any other code produced, against its evidence."""
-    from .score_file import score_file
+    from ..tasks.datasets.maps.axes import parse_axes
+    from ..tasks.datasets.maps.examples import Reading
+    from .score_file import score_files
 
-    score_file(file, by or [], as_json)
+    parsed = None if axes is None else parse_axes(axes)
+    reading = Reading(images=images, names=names, axes=parsed, sign=sign, objects=objects or ())
+    score_files(file, masks, reading, report, by or [], as_json)
 
 
 @app.command()

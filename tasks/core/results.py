@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import IO, Any, Generic, TypeVar, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -67,7 +67,9 @@ def out_of_date(name: str, changes: Sequence[str]) -> str:
     return f"{name} is out of date: {'; '.join(changes)}. `sdc run {name}` brings it up to date."
 
 
-def write_table(path: Path, frame: pd.DataFrame, schema: pa.Schema | None = None) -> None:
+def write_table(
+    path: Path | IO[bytes], frame: pd.DataFrame, schema: pa.Schema | None = None
+) -> None:
     """NaN, an undefined score, is stored as null, as is a column that only the schema has."""
     if schema and frame.empty:
         table = schema.empty_table()

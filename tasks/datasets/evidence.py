@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from .maps.rows import as_array
+from .maps.rows import ROUNDING, as_array
+
+LEAST_SIDE = 8  # on a smaller picture, a box of one pixel may be meant
 
 
 def evidence_from_mask(mask: Any, grid_hw: tuple[int, int]) -> np.ndarray:
@@ -16,9 +18,22 @@ def evidence_from_mask(mask: Any, grid_hw: tuple[int, int]) -> np.ndarray:
     pixels = as_array(mask, "mask")
     if pixels.ndim != 2 or not pixels.size:
         raise InputError(f"mask: must have the shape [height, width], not {[*pixels.shape]}.")
-    if not 0 <= pixels.min() <= pixels.max() <= 1:
-        raise InputError("mask: must lie from 0 to 1. For a picture of a mask, give `mask > 0`.")
+    if not -ROUNDING <= pixels.min() <= pixels.max() <= 1 + ROUNDING:
+        raise InputError(
+            f"mask: must lie from 0 to 1, and has the values {name_values(np.unique(pixels))}. "
+            "Which is the object? Give `mask == value`."
+        )
+    if pixels.shape == grid_hw:
+        return pixels.astype(float).clip(0, 1).ravel()
     return _cover(pixels, *(np.arange(side + 1) for side in pixels.shape), grid_hw=grid_hw)
+
+
+def name_values(values: np.ndarray) -> str:
+    return (
+        ", ".join(f"{x:g}" for x in values)
+        if len(values) <= 12
+        else f"{values[0]:g} to {values[-1]:g}"
+    )
 
 
 def evidence_from_boxes(
@@ -35,11 +50,17 @@ def evidence_from_boxes(
     if (bad := ~np.isfinite(boxes).all(1) | (boxes[:, 2:] < 0).any(1)).any():
         cause = "must be finite, with a width and a height of 0 or more"
         raise InputError(f"boxes_xywh[{bad.argmax()}]: {boxes[bad.argmax()].tolist()} {cause}.")
-    if len(size_hw) != 2 or not all(0 < side < np.inf for side in size_hw):
+    size = as_array(size_hw, "size_hw")
+    if size.shape != (2,) or not all(0 < side < np.inf for side in size):
         raise InputError(f"size_hw: must be a height and a width above 0, not {size_hw}.")
+    if boxes[:, 2:].any() and boxes.max() <= 1 and size.min() > LEAST_SIDE:
+        raise InputError(
+            "boxes_xywh: these seem to be shares of the picture, and would cover under a pixel. "
+            "Give pixels, or `size_hw=(1, 1)`."
+        )
     # Cut the picture along every edge of a box. Each piece is then wholly in or wholly out.
     edges, spans = [], []
-    for axis, side in zip((1, 0), size_hw, strict=True):
+    for axis, side in zip((1, 0), size, strict=True):
         ends = np.column_stack([boxes[:, axis], boxes[:, axis] + boxes[:, axis + 2]]).clip(0, side)
         edges.append(np.unique([0, side, *ends.ravel()]))
         spans.append(np.searchsorted(edges[-1], ends))

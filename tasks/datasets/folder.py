@@ -1,6 +1,7 @@
 """A user's images, in a folder for each class, with or without folders for the splits."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,17 @@ SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
+}
+
+_SPLIT = re.compile(rf"(?<![a-z])(?:{'|'.join(SPLITS)})(?![a-z])")
+_DETECTION = "a set for detection or segmentation"
+NO_CLASSES = {  # folders that show what a set really is
+    **dict.fromkeys(
+        ("jpegimages", "segmentationclass", "segmentationobject"), "Pascal VOC's layout"
+    ),
+    **dict.fromkeys(("leftimg8bit", "gtfine"), "Cityscapes' layout"),
+    **dict.fromkeys(("annotations", "labels", "segmentations", "trimaps"), _DETECTION),
+    **dict.fromkeys(("images", "imgs", "ground_truth"), f"{_DETECTION}, or one labelled by a list"),
 }
 
 Classes = dict[str, list[Path]]
@@ -96,12 +108,24 @@ def _find_splits(root: Path, pictures: list[Path]) -> dict[str, Classes]:
     if not groups:
         raise InputError(f"{root}: expected a folder of images for each class, and found none.")
     nested = {name: _by_subfolder(root / name, members) for name, members in groups.items()}
+    for name in (x for x in groups if x.lower() in NO_CLASSES):
+        raise _not_a_class(root / name)
+    named = _split_names(groups)
     # A class may be called train, too. A split has classes inside.
-    if not any(name.lower() in SPLITS and classes for name, classes in nested.items()):
+    if not any(nested[name] for name in named):
+        if len({*named.values()}) > 1:
+            raise InputError(
+                f"{root}: {' and '.join(named)} are splits, and there are no class folders. Put a "
+                "folder for each class in each."
+            )
         return {"train": _named(groups)}
     splits = {}
     for name, classes in nested.items():
-        split = SPLITS.get(name.lower())
+        split = named.get(name)
+        if [*classes] == [name]:  # as an archive unpacks
+            classes = _by_subfolder(root / name / name, groups[name])
+        for inner in (x for x in classes if x.lower() in NO_CLASSES):
+            raise _not_a_class(root / name / inner)
         if not split or split in splits or not classes:
             raise InputError(
                 f"{root / name}: beside the folders of splits there can be only one each of train, "
@@ -111,6 +135,24 @@ def _find_splits(root: Path, pictures: list[Path]) -> dict[str, Classes]:
     if "train" not in splits:
         raise InputError(f"{root}: has {' and '.join(nested)}, but no train folder.")
     return splits
+
+
+def _split_names(names: Collection[str]) -> dict[str, str]:
+    """Such as `train`, or `train2017` if another differs from it by that word alone."""
+    found = {name: match[0] for name in names if (match := _SPLIT.search(name.lower()))}
+    rests = [name.lower().replace(word, "") for name, word in found.items()]
+    return {
+        name: SPLITS[word]
+        for (name, word), rest in zip(found.items(), rests, strict=True)
+        if not rest or rests.count(rest) > 1
+    }
+
+
+def _not_a_class(folder: Path) -> InputError:
+    return InputError(
+        f"{folder}: is no class, but part of {NO_CLASSES[folder.name.lower()]}. Give a folder that "
+        "has a folder of pictures for each class, or set data.format."
+    )
 
 
 def _named(groups: Classes) -> Classes:

@@ -2,12 +2,14 @@
 
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources.abc import Traversable
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ..core.errors import InputError
 
@@ -22,6 +24,41 @@ Window = Callable[
     [int, int], tuple[int, int, int, int]
 ]  # width, height -> left, top, right, bottom
 _TOO_LARGE = f"has more pixels than the limit of {MAX_PIXELS:,}."
+
+
+class Shape(NamedTuple):
+    size_wh: tuple[int, int]  # upright
+    turned: bool  # whether it is stored on its side
+
+
+def read_shape(path: Traversable) -> Shape | None:
+    """From the header alone. None if it cannot be read, an error only once it is needed."""
+    with suppress(InputError), open_picture(path) as image:
+        # Pillow would decode a whole PNG to look for a tag after its pixels.
+        tagged = image.format != "PNG" or "exif" in image.info
+        turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        swap = turned and image.format != "TIFF"  # whose size is upright already
+        return Shape((image.height, image.width) if swap else image.size, turned)
+    return None
+
+
+@contextmanager
+def open_picture(path: Traversable) -> Iterator[Image.Image]:
+    """Whatever goes wrong in decoding it is an error that names the file."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
+            # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
+            with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise InputError(f"{path}: {_TOO_LARGE}")
+                yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: {_TOO_LARGE}") from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{path}: damaged, or not one of {', '.join(FORMATS)}.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: cannot be read as an image ({error}).") from error
 
 
 def read_picture(
@@ -41,29 +78,17 @@ def read_with_size(
     window: Window | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """Also its own width and height, upright. `window` cuts it before it is stretched."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
-            # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
-            with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise InputError(f"{path}: {_TOO_LARGE}")
-                sides = sorted(image.size)
-                if not window:  # a JPEG then decodes at a smaller scale
-                    image.draft(None, (4 * size, 4 * size))
-                upright = ImageOps.exif_transpose(image)
-                if annotated_wh:
-                    upright = _as_annotated((upright, image), annotated_wh, path)
+    with open_picture(path) as image:
+        sides = sorted(image.size)
+        if not window:  # a JPEG then decodes at a smaller scale
+            image.draft(None, (4 * size, 4 * size))
+        upright = ImageOps.exif_transpose(image)
+        if annotated_wh:
+            upright = _as_annotated((upright, image), annotated_wh, path)
         shown = upright.crop(window(*upright.size)) if window else upright
         pixels = np.asarray(_as_rgb(shown, path).resize((size, size), Image.Resampling.BICUBIC))
-        width, height = sides if upright.width < upright.height else sides[::-1]
-        return pixels, (width, height)
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: {_TOO_LARGE}") from error
-    except Image.UnidentifiedImageError as error:
-        raise InputError(f"{path}: damaged, or not one of {', '.join(FORMATS)}.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: cannot be read as an image ({error}).") from error
+    width, height = sides if upright.width < upright.height else sides[::-1]
+    return pixels, (width, height)
 
 
 def _as_annotated(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ..core.errors import InputError
 from .images import Labelled, describe_split, split_images
@@ -42,12 +43,20 @@ def divide_by_class(
     splits = split_images(images, settings.validation_share, settings.test_share, random)
     splits["test"] = np.union1d(splits["test"], np.flatnonzero(images.is_test))
     notes = [*images.notes, *describe_split(images, splits)]
-    if untrained := sorted({*images.labels} - {*images.labels[splits["train"]]}):
+    shuffled = {split: random.permutation(own) for split, own in splits.items()}
+    cut = {k: _stratified(x, images.labels[x], getattr(settings, k)) for k, x in shuffled.items()}
+    if untrained := sorted({*images.labels} - {*images.labels[cut["train"]]}):
         names = ", ".join(images.classes[label] for label in untrained[:5])
         notes.append(f"{len(untrained)} class(es) have no image left to train on: {names}.")
-    return _cut_short(
-        {k: random.permutation(x).tolist() for k, x in splits.items()}, settings
-    ), notes
+    return _cut_short({split: own.tolist() for split, own in cut.items()}, settings), notes
+
+
+def _stratified(indices: np.ndarray, labels: np.ndarray, most: int | None) -> np.ndarray:
+    """At most so many, in their order: one of each class, and then each in proportion."""
+    members = pd.Series(labels).groupby(labels)
+    rank = members.cumcount().to_numpy()
+    due = np.where(rank > 0, (rank + 0.5) / members.transform("size"), 0)
+    return indices[np.sort(np.argsort(due, kind="stable")[:most])]
 
 
 def _cut_short(splits: dict[str, list[T]], settings: SplitSettings) -> dict[str, list[T]]:

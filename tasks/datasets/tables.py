@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..core.errors import InputError
@@ -19,20 +19,32 @@ class TextTable(NamedTuple):
 
 
 def open_table(
-    lines: Iterable[str], place: object, is_header: Callable[[list[str]], bool], wanted: str
+    lines: Iterable[str],
+    place: object,
+    is_header: Callable[[list[str]], bool],
+    wanted: str,
+    separators: str = SEPARATORS,
 ) -> TextTable:
     """The first line that `is_header` also shows the separator. `wanted` describes that line."""
     lines = iter(lines)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
-        for separator in SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if is_header(header := [cell.strip() for cell in cells]):
-                rows = _rows(lines, place, header, number, separator)
+        for separator in separators:
+            if is_header(header := _cells(line.removeprefix("#"), separator)):  # numpy's mark
+                first = next(lines, "")
+                quoted = line.startswith('"') and first.startswith('"')
+                if quoted and len(_cells(first, separator)) == len(header) + 1:
+                    header = ["", *header]  # R gives its row names no title
+                rows = _rows(chain([first], lines), place, header, number, separator)
                 return TextTable(header, number, separator, rows)
     raise InputError(
         f"{place}: no line is a header with {wanted}, between commas, semicolons or tabs. "
         f"It must be among the first {HEADER_WITHIN}."
     )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
 def _rows(
@@ -42,7 +54,9 @@ def _rows(
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
-            if any(cells) and cells[: len(header)] != header:  # joined files repeat the header
+            is_comment = cells[0].startswith("#") and (separator == " " or not any(cells[1:]))
+            # Joined files repeat the header.
+            if any(cells) and not is_comment and cells[: len(header)] != header:
                 yield header_line + reader.line_num, cells
     except csv.Error as error:
         line = header_line + reader.line_num

@@ -28,8 +28,9 @@ def score_captions(
 ) -> dict[str, np.ndarray]:
     """Give a whole split: CIDEr weighs each phrase by how few images' references have it."""
     truth, guess = _as_text(said, references)
-    others = [metric().compute_score(truth, guess)[1] for metric in (Rouge, Cider)]
-    return dict(zip(CAPTION_METRICS, (*_bleu(truth, guess), *others), strict=True))
+    rouge, cider = (metric().compute_score(truth, guess)[1] for metric in (Rouge, Cider))
+    cider = cider if len(truth) > 1 else cider * np.nan  # every phrase would weigh nothing
+    return dict(zip(CAPTION_METRICS, (*_bleu(truth, guess), rouge, cider), strict=True))
 
 
 def _bleu(truth: Texts, guess: Texts) -> np.ndarray:

@@ -50,9 +50,13 @@ def compare(
     return comparisons
 
 
-def significance(family: Mapping[str, Measurement]) -> dict[str, Estimate]:
-    """Each difference's mean and interval, with Holm's p and a verdict."""
-    adjusted, found = holm(np.array([x.p_value() for x in family.values()])).tolist(), {}
+def significance(family: Mapping[str, Measurement], least_seeds: int = 2) -> dict[str, Estimate]:
+    """Each difference's mean and interval, with Holm's p and a verdict.
+
+    One seed says nothing of how a method varies, but is all that there is of one set of maps.
+    """
+    plain = [x.p_value() if len(x.seeds) >= least_seeds else math.nan for x in family.values()]
+    adjusted, found = holm(np.array(plain)).tolist(), {}
     for (name, difference), p in zip(family.items(), adjusted, strict=True):
         estimate, verdict = difference.estimate(), None
         if p < ALPHA:  # Holm's p is never below the plain one, so 0 is outside

@@ -14,10 +14,11 @@ LONGEST_GRAM, LENGTH_DEVIATION = 4, 6.0  # as in CIDEr-D
 COMMON_WORDS, MOST_EDITS = 60, 30
 
 
-def score_constant_caption(references: Sequence[Sequence[Words]]) -> dict[str, float | str]:
+def score_constant_caption(references: Sequence[Sequence[Words]]) -> dict[str, float | str | None]:
     caption = best_constant_caption(references)
     scores = score_captions([caption] * len(references), references)
-    return {"caption": " ".join(caption)} | {name: float(x.mean()) for name, x in scores.items()}
+    means = {name: None if np.isnan(x).any() else float(x.mean()) for name, x in scores.items()}
+    return {"caption": " ".join(caption), **means}
 
 
 def best_constant_caption(references: Sequence[Sequence[Words]]) -> Words:

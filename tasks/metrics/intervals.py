@@ -83,13 +83,10 @@ class Measurement:
         return within({"mean": mean, "low": mean - margin, "high": mean + margin}, self.range)
 
     def p_value(self) -> float:
-        """The level at which the interval just reaches zero.
-
-        NaN for one seed, which says nothing of how a method varies.
-        """
+        """The level at which the interval just reaches zero."""
         from scipy.optimize import brentq  # slow to import
 
-        if len(self.seeds) < 2:
+        if not self._errors:
             return math.nan
         size = abs(self.means.mean())
         if size == 0 or size >= self._margin(SMALLEST_P):

@@ -30,7 +30,7 @@ _UNTESTED = {
     "chance": "No test query has any evidence.",
     "place": "There are no other examples to say where evidence usually lies.",
     "salience": "No salience is given to compare with.",
-    "untrained": "There is no untrained model to compare with.",
+    "untrained": "It takes the model, to compare with its untrained self.",
     "random": "It takes a model, and queries that have segments both with and without evidence.",
 }
 _CANNOT_TELL = {
@@ -61,7 +61,8 @@ def judge(scores: pd.DataFrame | Mapping[str, ArrayLike]) -> dict[str, Any]:
         lacking = [x for x in ("chance", *rivals) if x not in leads]
         verdicts[question] = None if lacking else decide([leads[x] for x in rivals])
         if lacking:
-            reasons[question] = _UNTESTED[lacking[0]] if len(table) else "No query was scored."
+            cause = "untrained" if "untrained" in lacking and "chance" in leads else lacking[0]
+            reasons[question] = _UNTESTED[cause] if len(table) else "No query was scored."
         elif verdicts[question] != "yes" and (reason := _little_to_win(leads, rivals)):
             reasons[question] = reason
     return {"verdicts": verdicts, "leads": leads, "reasons": reasons}

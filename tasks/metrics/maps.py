@@ -1,71 +1,41 @@
-"""`sdc.score`: check maps where they enter, score each row, and average."""
+"""Maps as flat rows: check them where they enter, score each row, and average."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
-from ..datasets.maps.rows import Maps, Ragged, as_array, as_ragged, rows_by_length
+from ..datasets.maps.columns import ANSWERS
+from ..datasets.maps.rows import ROUNDING, SIGNED, Maps, Ragged, rows_by_length
 from .measures import LOCALISATION, SPARSITY, score_queries
 
 Summary = dict[str, Any]
+Fault = Callable[[int, str], InputError]  # of a row, for a cause
 
-ANSWERS = ("label", "prediction")
-
-
-def score(attention: Any, evidence: Any, valid: Any = None) -> Summary:
-    """How well the attention matches the evidence: `n`, `excluded`, and each metric's mean.
-
-    Each argument is [queries, segments], or a list of rows of any lengths. [segments] and
-    [queries, 1, segments] do as well. `valid` is False on padding, whose values are never read.
-
-    Or give a model's `Output`, and the test examples from `sdc.load`. That adds `accuracy`.
-    """
-    if hasattr(attention, "valid"):
-        return _score_output(attention, evidence, valid)
-    maps = Maps(
-        attention=as_ragged(attention, "attention"),
-        evidence=as_ragged(evidence, "evidence"),
-        valid=None if valid is None else as_ragged(valid, "valid"),
-    )
-    return summarise(score_rows(maps))
+_MANY_NUMBERS = re.compile(r"(array|tensor|c)?[\[(]+\s*(-?[\d.]|True|False|np\.).*[\])]", re.DOTALL)
 
 
-def _score_output(output: Any, test: Any, valid: Any) -> Summary:
-    """As the score stage does: every query that the study asks, without its padding."""
-    attention, real = as_array(output.attention, "attention"), as_array(output.valid, "valid")
-    evidence = as_array(getattr(test, "evidence", test), "evidence")
-    real = real if valid is None else real & (as_array(valid, "valid") != 0)
-    if evidence.shape != attention.shape:
-        shapes = f"the attention is {[*attention.shape]}, and the evidence {[*evidence.shape]}"
-        raise InputError(f"{shapes}. Give the output for all of `test.inputs`.")
-    asked, task = real.any(-1), {}
-    if hasattr(test, "judge"):
-        judged = test.judge(output)
-        asked = asked if judged.asked is None else as_array(judged.asked, "asked")
-        mean = pd.Series(as_array(judged.correct, "correct")[asked], dtype=float).mean()
-        task = {"accuracy": None if np.isnan(mean) else float(mean)}
-    return score(attention[asked], evidence[asked], real[asked]) | task
-
-
-def score_rows(maps: Maps) -> pd.DataFrame:
-    """Every metric for each row that is not all padding, under the row's number."""
+def real_rows(maps: Maps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows' lengths without padding, and their attention and evidence end to end."""
     _check_lengths(maps)
     real = _real_segments(maps)
     _check_values(maps, real)
-    lengths, attention, evidence = (
-        maps.attention.lengths,
-        maps.attention.values,
-        maps.evidence.values,
-    )
+    (attention, lengths), evidence = maps.attention, maps.evidence.values
     if real is not None:
         lengths = np.add.reduceat(real, lengths.cumsum() - lengths, dtype=int)
         attention, evidence = attention[real], evidence[real]
     if not lengths.any():
         raise maps.fault(0, "this row and every other is all padding")
+    return lengths, attention, evidence
+
+
+def score_rows(maps: Maps) -> pd.DataFrame:
+    """Every metric for each row that is not all padding, under the row's number."""
+    lengths, attention, evidence = real_rows(maps)
     starts, parts = lengths.cumsum() - lengths, []
     for rows in rows_by_length(lengths):
         if length := int(lengths[rows[0]]):
@@ -73,10 +43,11 @@ def score_rows(maps: Maps) -> pd.DataFrame:
                 slice(None) if len(rows) == len(lengths) else starts[rows, None] + np.arange(length)
             )
             arrays = (values[cells].reshape(-1, length) for values in (attention, evidence))
-            parts.append(pd.DataFrame(score_queries(*arrays), index=rows))
+            weights, shares = arrays
+            parts.append(pd.DataFrame(score_queries(weights, shares.clip(0, 1)), index=rows))
     scores = pd.concat(parts).sort_index()
-    if all(any(x is not None for x in maps.columns.get(name, ())) for name in ANSWERS):
-        scores["accuracy"] = _correct(maps)
+    if (answers := correct(maps.columns, maps.fault)) is not None:
+        scores["accuracy"] = answers
     return scores
 
 
@@ -129,13 +100,16 @@ def _real_segments(maps: Maps) -> np.ndarray | None:
 
 
 def _check_values(maps: Maps, real: np.ndarray | None) -> None:
-    for name, ragged, most, rule in (
-        ("attention", maps.attention, np.finfo(float).max, "finite and not negative"),
-        ("evidence", maps.evidence, 1, "from 0 to 1"),
+    for name, ragged, least, most, rule in (
+        ("attention", maps.attention, 0, np.finfo(float).max, "finite and not negative"),
+        ("evidence", maps.evidence, -ROUNDING, 1 + ROUNDING, "from 0 to 1"),
     ):
-        if not 0 <= float(ragged.values.min()) <= float(ragged.values.max()) <= most:
-            sound = (ragged.values >= 0) & (ragged.values <= np.float64(most))
-            _require(maps, name, ragged, sound if real is None else sound | ~real, rule)
+        if not least <= float(ragged.values.min()) <= float(ragged.values.max()) <= most:
+            sound = (ragged.values >= least) & (ragged.values <= np.float64(most))
+            sound = sound if real is None else sound | ~real
+            if name == "attention" and ragged.values[sound.argmin()] < 0:
+                rule = f"{rule}. {SIGNED}"
+            _require(maps, name, ragged, sound, rule)
 
 
 def _require(maps: Maps, name: str, ragged: Ragged, sound: np.ndarray, rule: str) -> None:
@@ -146,20 +120,29 @@ def _require(maps: Maps, name: str, ragged: Ragged, sound: np.ndarray, rule: str
         raise maps.fault(row, f"{cell} is {ragged.values[index]!s}, and must be {rule}")
 
 
-def _correct(maps: Maps) -> pd.Series:
+def correct(columns: Mapping[str, list[Any]], fault: Fault) -> pd.Series | None:
     """Refuses where two spellings of one answer would silently count as a miss."""
-    labels, predictions = (_answers(maps, name) for name in ANSWERS)
+    if not all(any(x is not None for x in columns.get(name, ())) for name in ANSWERS):
+        return None
+    labels, predictions = (_answers(columns[name], name, fault) for name in ANSWERS)
     in_both = set(labels) & set(predictions)
     if not in_both and isinstance(labels[0], str) != isinstance(predictions[0], str):
         cause = f"the label {labels[0]!r} and the prediction {predictions[0]!r} are not of one kind"
-        raise maps.fault(0, f"{cause}. Give both as names, or both as numbers")
+        raise fault(0, f"{cause}. Give both as names, or both as numbers")
+    known = {*labels}
+    for row, x in enumerate(predictions):
+        if isinstance(x, float) and not x.is_integer() and x not in known:
+            raise fault(row, f"the prediction {x} is no class. Give the class, not its score")
+    if not in_both and len(labels) >= 10:
+        cause = f"no prediction, such as {predictions[0]!r}, is ever a label, such as {labels[0]!r}"
+        raise fault(0, f"{cause}. Name the classes alike in both")
     pairs = list(zip(labels, predictions, strict=True))
     for label, prediction in dict.fromkeys(pairs):
         is_doubtful = label != prediction and not {label, prediction} <= in_both
         if is_doubtful and _loosely(label) == _loosely(prediction):
             cause = f"{label!r} and {prediction!r} differ only in letter case or form"
             row = pairs.index((label, prediction))
-            raise maps.fault(row, f"{cause}. Spell them alike, or number the classes")
+            raise fault(row, f"{cause}. Spell them alike, or number the classes")
     return pd.Series([float(label == prediction) for label, prediction in pairs])
 
 
@@ -167,12 +150,14 @@ def _loosely(answer: Any) -> str:
     return unicodedata.normalize("NFKC", str(answer)).casefold().rstrip(".")
 
 
-def _answers(maps: Maps, name: str) -> list[Any]:
+def _answers(values: list[Any], name: str, fault: Fault) -> list[Any]:
     """3, 3.0 and "3" are one answer."""
     answers = []
-    for row, value in enumerate(maps.columns[name]):
+    for row, value in enumerate(values):
         if value is None:
-            raise maps.fault(row, f"the {name} is missing")
+            raise fault(row, f"the {name} is missing")
+        if isinstance(value, str) and _MANY_NUMBERS.fullmatch(value):
+            raise fault(row, f"the {name} is {value:.40}. Give one class, as argmax does")
         try:
             number = float(value)
             answers.append(number if abs(number) < 2**53 else value)  # no NaN, and no rounding

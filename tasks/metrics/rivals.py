@@ -6,6 +6,7 @@ Arrays are [queries, segments]. `valid` is False on padding.
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from .measures import normalise
 from .ranking import rank
@@ -50,3 +51,12 @@ class UsualEvidence:
 
     def _widened(self, width: int) -> np.ndarray:
         return np.pad(self._sums, ((0, 0), (0, max(0, width - self._sums.shape[1]))))
+
+
+def with_best_salience(scores: pd.DataFrame) -> pd.DataFrame:
+    """Of the columns `salience<n>_mass`, the one that does best is the rival."""
+    candidates = scores.filter(regex=r"^salience\d+_mass$")
+    if candidates.columns.empty:
+        return scores
+    best = candidates[candidates.sum().idxmax()]
+    return scores.drop(columns=candidates.columns).assign(salience_mass=best)

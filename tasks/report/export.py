@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from pylatexenc.latexencode import unicode_to_latex
 
@@ -50,7 +51,10 @@ class Folder:
         }
 
     def _add(self, title: str, suffix: str, content: bytes) -> str:
-        path = f"{self.path}{re.sub(r'[^a-z0-9]+', '-', title.lower())}.{suffix}"
+        stem = self.path + re.sub(r"[^a-z0-9]+", "-", title.lower())[:80]
+        # Titles that hold a user's names may differ only in what a file's name leaves out.
+        paths = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
+        path = next(x for x in paths if x not in self.files)
         self.files[path] = content
         return path
 

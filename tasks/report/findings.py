@@ -31,6 +31,17 @@ def constant(results: Results) -> str:
     return "" if math.isnan(share) else f" (the best constant answer on {share:.1%})"
 
 
+def caption_quality(results: Results) -> str:
+    own = results.mean(results.chosen, "cider_d")
+    if math.isnan(own):
+        return (
+            "CIDEr-D is absent: it weighs phrases by how few test images have them, so needs two."
+        )
+    floor = results.conclusions.get("constant", {}).get("cider_d")
+    beside = "" if floor is None else f", and the best constant caption {100 * floor:.1f}"
+    return f"{results.label(results.chosen)} has a CIDEr-D of {100 * own:.1f}{beside}."
+
+
 def differences(results: Results) -> str:
     """Which contenders differ significantly from the baseline in FT."""
     found = {

@@ -32,6 +32,10 @@ TITLES = {
     "bertscore": "BERTScore",
     "unmatched_rate": "unmatched",
 }
+OTHER_MEASURES = (
+    *("ft_ceiling", "hit", "hit_chance", "average_precision", "average_precision_chance"),
+    *("auroc", "iou", "iou_chance"),
+)
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
 YARDSTICKS = ("_chance", "_constant", "_ceiling")  # shown without an interval
 NOT_SIGNIFICANT = "not significant"

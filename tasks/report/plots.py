@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from ..core.results import Detail, Results
 from ..metrics.intervals import Estimate
 from ..metrics.judge import decide
-from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style
+from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style, shorten
 from .numbers import TITLES
 from .parts import Panel
 from .tables import compared_metrics
@@ -92,8 +92,8 @@ def paired_differences(results: Results) -> Panel:
     )
 
 
-def leads_over_rivals(results: Results) -> Panel:
-    leads = {results.label(x): results.summary[x]["leads"] for x in results.scored_variants}
+def leads_over_rivals(leads: Mapping[str, Mapping[str, Estimate]]) -> Panel:
+    """Of each variant or map, by its label."""
     columns = {
         f"over {title}": [
             (own.get(rival), rival in own and decide([own[rival]]) == "yes")
@@ -124,7 +124,7 @@ def forest(
             axes.plot(mean, row, "o", color=INK, markerfacecolor=INK if filled else "white")
         axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
         axes.set(title=title, xlabel=unit)
-    cells[0].set_yticks(range(len(names)), names)
+    cells[0].set_yticks(range(len(names)), [shorten(name, 40) for name in names])
     cells[0].set_ylim(len(names) - 0.5, -0.5)
     return figure
 

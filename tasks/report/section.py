@@ -9,16 +9,11 @@ from ..metrics.judge import LEADS, RIVALS
 from . import gallery, overview, plots, strips, tables, verdicts
 from .export import Folder
 from .findings import differences, listing, subject
-from .numbers import ABSENT, format_lead
+from .numbers import ABSENT, OTHER_MEASURES, format_lead
 from .parts import Exhibit, Panel, Table
 from .plots import sweep_curves
 from .study import figures_of, headline
 from .tables import MAIN_METRICS, interval_note, results_table, titled_table
-
-OTHER_MEASURES = (
-    *("ft_ceiling", "hit", "hit_chance", "average_precision", "average_precision_chance"),
-    *("auroc", "iou", "iou_chance"),
-)
 
 
 def build_section(results: Results, folder: Folder) -> dict[str, Any]:
@@ -35,11 +30,11 @@ def build_section(results: Results, folder: Folder) -> dict[str, Any]:
     return section | {
         "verdicts": rows
         and {
-            "table": _table("verdicts", overview.verdicts_table(rows), folder),
+            "table": place_table("verdicts", overview.verdicts_table(rows), folder),
             "note": overview.note(rows),
         },
-        "overview": _table("test", tables.overview_table(results, MAIN_METRICS), folder),
-        "curves": _panel(sweep_curves(results), folder),
+        "overview": place_table("test", tables.overview_table(results, MAIN_METRICS), folder),
+        "curves": place_panel(sweep_curves(results), folder),
         "cases": [build_section(case, folder / case.name) for case in results.cases.values()],
     }
 
@@ -50,9 +45,9 @@ def build_overview(found: Sequence[Results], folder: Folder) -> dict[str, Any] |
     return {
         "headline": overview.headline(rows),
         "note": overview.note(rows),
-        "table": _table("overview", overview.verdicts_table(rows), folder),
-        "scores": _table("scores", overview.scores_table(rows), folder),
-        "panel": _panel(overview.figure(rows), folder),
+        "table": place_table("overview", overview.verdicts_table(rows), folder),
+        "scores": place_table("scores", overview.scores_table(rows), folder),
+        "panel": place_panel(overview.figure(rows), folder),
     }
 
 
@@ -78,10 +73,11 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         if any(x.get("leads") for x in results.summary.values()):
             contents["measures"] = results_table(results, "test", OTHER_MEASURES)
             exhibits = [*_rival_exhibits(results), *exhibits]
-            panels.insert(0, plots.leads_over_rivals(results))
+            leads = {results.label(x): results.summary[x]["leads"] for x in results.scored_variants}
+            panels.insert(0, plots.leads_over_rivals(leads))
         if results.differences:
             contents["differences"] = tables.differences_table(results)
-            paired = _panel(plots.paired_differences(results), folder)
+            paired = place_panel(plots.paired_differences(results), folder)
     return {
         "cases": [],
         "answers": answers,
@@ -94,15 +90,19 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "paragraphs": figures.describe(results),
         "published": published,
         "tests": {
-            title: _table(split, results_table(results, split, MAIN_METRICS, published), folder)
+            title: place_table(
+                split, results_table(results, split, MAIN_METRICS, published), folder
+            )
             for split, title in figures.test_splits.items()
             if split in results.about["examples"]
         },
-        "tables": {name: _table(name, table, folder) for name, table in contents.items()},
-        "exhibits": [vars(x) | _table(x.title, x.table, folder) for x in exhibits],
+        "tables": {name: place_table(name, table, folder) for name, table in contents.items()},
+        "exhibits": [vars(x) | place_table(x.title, x.table, folder) for x in exhibits],
         "paired": paired,
         # The narrow ones come first, so that they pair up.
-        "panels": [_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")],
+        "panels": [
+            place_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")
+        ],
         "gallery": _gallery(results, folder) if results.has(Detail.GALLERY) else None,
         "strips": _strips(results, folder) if results.has(Detail.STRIPS) else None,
         "about": results.about,
@@ -161,11 +161,11 @@ def _strips(results: Results, folder: Folder) -> dict[str, Any]:
     }
 
 
-def _table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
+def place_table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
     return {**table._asdict(), "links": folder.add_table(name, table)}
 
 
-def _panel(panel: Panel, folder: Folder) -> dict[str, Any]:
+def place_panel(panel: Panel, folder: Folder) -> dict[str, Any]:
     links = folder.add_figure(panel)
     shown = {"title": panel.title, "caption": panel.caption, "layout": panel.layout}
     return {**shown, "svg": folder.files[links["SVG"]], "links": links}

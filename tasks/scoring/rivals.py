@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -88,11 +87,3 @@ class Rivals:
             edited = probability(torch.from_numpy(weights).to(output.attention))
             scores[name] = np.where(testable, (own - edited).cpu().numpy(), np.nan)[asked]
         return scores
-
-
-def with_best_salience(scores: pd.DataFrame) -> pd.DataFrame:
-    candidates = scores.filter(regex=r"^salience\d+_mass$")
-    if candidates.columns.empty:
-        return scores
-    best = candidates[candidates.sum().idxmax()]
-    return scores.drop(columns=candidates.columns).assign(salience_mass=best)

@@ -11,10 +11,10 @@ from ...models.shared.contract import AttentionModel, Output
 from ..datasets.shards import TRAINING_SPLITS, Columns, Shards, count_rows
 from ..metrics.interventions import COSTS, INTERVENTIONS, overrides
 from ..metrics.measures import LOCALISATION, SPARSITY, score_queries
-from ..metrics.rivals import RIVAL_METRICS
+from ..metrics.rivals import RIVAL_METRICS, with_best_salience
 from ..training.feed import in_order
 from ..training.task import Task
-from .rivals import Rivals, with_best_salience
+from .rivals import Rivals
 
 SHARED_METRICS = (
     *("accuracy", "accuracy_constant", "loss", *LOCALISATION, *SPARSITY, *INTERVENTIONS),

@@ -1,29 +1,20 @@
 """Join a split's captions, objects and image files into pictures, and count what is unusable."""
 
 import hashlib
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from sys import intern
-from typing import Any, NamedTuple
 
 from ...core.errors import InputError
+from ..boxes import Faults
 from ..entries import UNSPLIT, Entry, Files
 from ..split import held_out_first
 from ..text import Words, tokenise
 from .document import Document, Image, read_document
+from .objects import Thing, read_objects
 
 MAX_WORDS_PER_PICTURE = 1000
-OVERHANG, MOST_OVERHANGING = 0.05, 0.2  # of a picture's side, and of a file's boxes
-
-Faults = Counter[str]  # a description -> how often it was met
-
-
-class Thing(NamedTuple):
-    category: str
-    box_xywh: tuple[float, float, float, float]  # in shares of the picture, and within it
-    segmentation: Any
 
 
 @dataclass(slots=True)
@@ -81,20 +72,22 @@ def _join(
     captioned: Document, boxed: Document, files: Files, split: str, faults: Faults
 ) -> list[Picture]:
     images = _images(captioned, boxed)
-    captions, things = _captions(captioned, images, faults), _things(boxed, images, faults)
-    pictures = []
+    captions, entries = _captions(captioned, images, faults), {}
     for key, image in images.items():
         if not captions[key]:
             faults["image(s) with no caption, left out"] += 1
-            continue
-        if sum(map(len, captions[key])) > MAX_WORDS_PER_PICTURE:
+        elif sum(map(len, captions[key])) > MAX_WORDS_PER_PICTURE:
             limit = f"the limit of {MAX_WORDS_PER_PICTURE:,} words"
             raise InputError(f"{captioned.place}: the captions of image {key} are over {limit}.")
-        if not things[key]:
-            faults["image(s) with no objects, kept"] += 1
-        entry = files.picture(image.file_name, split, f"{captioned.place}, image {key}")
-        size_wh = image.width, image.height
-        pictures.append(Picture(key, entry, size_wh, captions[key], things[key]))
+        else:
+            entries[key] = files.picture(image.file_name, split, f"{captioned.place}, image {key}")
+    sizes, things = read_objects(boxed, images, {k: x.file for k, x in entries.items()}, faults)
+    pictures = [
+        Picture(key, entry, sizes[key], captions[key], things[key])
+        for key, entry in entries.items()
+        if key in sizes
+    ]
+    faults["image(s) with no objects, kept"] += sum(not x.things for x in pictures)
     return pictures
 
 
@@ -123,47 +116,6 @@ def _captions(
         else:
             faults["empty caption(s), left out"] += 1
     return captions
-
-
-def _things(document: Document, images: dict[str, Image], faults: Faults) -> dict[str, list[Thing]]:
-    names = {category.id: category.name for category in document.categories}
-    if len(names) < len({(x.id, x.name) for x in document.categories}):
-        raise InputError(f"{document.place}: categories: two of them have one id.")
-    things, overhanging, largest = defaultdict(list), 0, 0.0
-    for index, annotation in enumerate(document.annotations):
-        if annotation.bbox is None and annotation.category_id is None:
-            continue
-        place, image = f"{document.place}: annotations[{index}]", images.get(annotation.image_id)
-        if annotation.bbox is None or annotation.category_id not in names:
-            cause = f"category_id {annotation.category_id} is not among the categories"
-            raise InputError(f"{place}: {cause if annotation.bbox else 'bbox is missing'}.")
-        if image is None:
-            faults["object(s) of unknown images, left out"] += 1
-            continue
-        x, y, width, height = annotation.bbox
-        left, right = x / image.width, (x + width) / image.width
-        top, bottom = y / image.height, (y + height) / image.height
-        overhanging += max(right, bottom) > 1 + OVERHANG
-        box = (
-            max(left, 0),
-            max(top, 0),
-            min(right, 1) - max(left, 0),
-            min(bottom, 1) - max(top, 0),
-        )
-        if min(box[2:]) > 0 and all(map(math.isfinite, annotation.bbox)):
-            things[image.id].append(
-                Thing(names[annotation.category_id], box, annotation.segmentation)
-            )
-            largest = max(largest, *annotation.bbox)
-        else:
-            faults["degenerate box(es), left out"] += 1
-    rule = "A bbox is x, y, width and height in pixels"
-    if 0 < largest <= 1:
-        raise InputError(f"{document.place}: its boxes are shares of the picture. {rule}.")
-    if overhanging > max(2, MOST_OVERHANGING * sum(map(len, things.values()))):
-        cause = f"{overhanging:,} boxes reach well past their pictures"
-        raise InputError(f"{document.place}: {cause}. {rule}, not two corners.")
-    return things
 
 
 def without_repeats(corpus: Corpus) -> dict[str, list[Picture]]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from ..boxes import Faults
 from ..picture import MAX_PIXELS
-from .annotations import Faults
 
 
 def read_mask(segmentation: Any, size_wh: tuple[int, int], faults: Faults) -> np.ndarray | None:

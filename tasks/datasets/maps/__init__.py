@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,33 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...core.errors import InputError
-from .columns import find_columns, find_numbered, find_scalars, numbered, plain, scalar
-from .rows import AMBIGUOUS, MAP_COLUMNS, MAX_VALUES, TOO_MANY, Maps, Ragged, as_array, as_ragged
+from .columns import ANSWERS, find_arrays, find_columns, find_scalars, plain, scalar
+from .rows import (
+    AMBIGUOUS,
+    LONG_FORM,
+    MAP_COLUMNS,
+    MAX_VALUES,
+    TOO_MANY,
+    Maps,
+    Ragged,
+    as_array,
+    as_ragged,
+    is_square,
+)
 from .spreadsheet import read_csv
 
 MAX_BYTES = 2**31  # of a file, and of what it unpacks to
 
 
 def read_maps(path: Path, by: Sequence[str] = ()) -> Maps:
-    """`by` names the columns to keep, beside any label and prediction."""
+    """`by` names the columns to keep, beside any id, label and prediction."""
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder, not a' if path.is_dir() else 'no such'} file.")
     if path.suffix.lower() not in READERS:
         raise InputError(f"{path}: its name must end in one of {', '.join(READERS)}.")
     _check_size(path, path.stat().st_size)
     try:
-        return READERS[path.suffix.lower()](path, by)
+        return _with_padding(READERS[path.suffix.lower()](path, by), path)
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
     except (
@@ -45,6 +57,19 @@ def read_maps(path: Path, by: Sequence[str] = ()) -> Maps:
         raise InputError(f"{path}: damaged or unreadable ({error}).") from error
 
 
+def _with_padding(maps: Maps, path: Path) -> Maps:
+    """A segment whose attention and evidence are both missing is padding."""
+    (attention, lengths), (evidence, others) = maps.attention, maps.evidence
+    if lengths.max() == 1:
+        raise InputError(f"{path}: {LONG_FORM}.")
+    if not all(np.array_equal(lengths, x) for x in (others, (maps.valid or maps.evidence).lengths)):
+        return maps  # the scorer names the row
+    if not (missing := np.isnan(attention) & np.isnan(evidence)).any():
+        return maps
+    valid = np.where(missing, 0, maps.valid.values if maps.valid else 1)
+    return replace(maps, valid=Ragged(valid, lengths))
+
+
 def _read_parquet(path: Path, by: Sequence[str]) -> Maps:
     file = pq.ParquetFile(path)
     names, metadata = file.schema_arrow.names, file.metadata
@@ -54,10 +79,7 @@ def _read_parquet(path: Path, by: Sequence[str]) -> Maps:
         for column in range(metadata.num_columns)
     ]
     scalars = find_scalars(names, by, path)
-    if "attention" not in map(plain, names) and any(map(numbered, names)):
-        arrays = {k: [names[x] for x in at] for k, at in find_numbered(names, path).items()}
-    else:
-        arrays = {k: [x] for k, x in find_columns(names, MAP_COLUMNS, ["valid"], path).items()}
+    arrays = {k: [names[x] for x in np.ravel(at)] for k, at in find_arrays(names, path).items()}
     for own in arrays.values():
         if sum(x.num_values for x in chunks if x.path_in_schema.split(".")[0] in own) > MAX_VALUES:
             raise InputError(f"{path}: {TOO_MANY}")
@@ -105,18 +127,20 @@ def _read_npz(path: Path, by: Sequence[str]) -> Maps:
             "rows of different lengths, pad them and add `valid`, or use JSON Lines."
         ) from error
     ragged = {name: as_ragged(values, f"{path}: {name}") for name, values in arrays.items()}
-    return _assemble(path, ragged, columns, lambda row: f"{path}, row {row} (from 0)")
+    maps = _assemble(path, ragged, columns, lambda row: f"{path}, row {row} (from 0)")
+    return replace(maps, square=is_square(arrays["attention"]) and not (columns or maps.valid))
 
 
 def _read_json_lines(path: Path, by: Sequence[str]) -> Maps:
     arrays = {name: (array("d"), array("q")) for name in (*MAP_COLUMNS, "valid")}
-    columns: dict[str, list[Any]] = {name: [] for name in (*by, "label", "prediction")}
+    columns: dict[str, list[Any]] = {name: [] for name in (*by, *ANSWERS, "id")}
     lines, seen = array("q"), {}
 
     @lru_cache(64)
-    def spellings(keys: tuple[str, ...]) -> dict[str, str]:
+    def layout(keys: tuple[str, ...]) -> tuple[dict[str, list[int] | int], dict[str, str]]:
         seen.update(dict.fromkeys(keys))
-        return find_columns(keys, MAP_COLUMNS, ["valid", *columns], f"{path}, line {lines[-1]}")
+        place = f"{path}, line {lines[-1]}"
+        return find_arrays(keys, place), find_columns(keys, (), [*columns], place)
 
     with path.open(encoding="utf-8-sig") as file:
         for line, text in enumerate(file, start=1):
@@ -124,7 +148,10 @@ def _read_json_lines(path: Path, by: Sequence[str]) -> Maps:
                 continue
             lines.append(line)
             found = _parse_object(text, f"{path}, line {line}")
-            row = {name: found[own] for name, own in spellings(tuple(found)).items()}
+            (positions, scalars), given = layout(tuple(found)), [*found.values()]
+            row = {name: found[own] for name, own in scalars.items()}
+            for name, at in positions.items():
+                row[name] = [given[x] for x in at] if isinstance(at, list) else given[at]
             for name, (values, lengths) in arrays.items():
                 # A row without `valid` has no padding.
                 cells = row[name] if name in row else [1] * arrays["attention"][1][-1]
@@ -152,6 +179,8 @@ def _parse_object(text: str, place: str) -> dict[str, Any]:
 
 
 def _json_numbers(cells: Any, place: str) -> array:
+    if type(cells) is float:
+        raise InputError(f"{place} {LONG_FORM}.")
     if not isinstance(cells, list):
         raise InputError(f"{place} must be a list of numbers, not {json.dumps(cells):.40}.")
     for index, cell in enumerate(cells):

@@ -10,7 +10,8 @@ from ...core.errors import InputError, unknown
 from .rows import MAP_COLUMNS
 
 ARRAYS = (*MAP_COLUMNS, "valid")
-_NUMBERED = re.compile(rf"({'|'.join(ARRAYS)})_?(\d{{1,9}})")
+ANSWERS = ("label", "prediction")
+_NUMBERED = re.compile(rf"({'|'.join((*ARRAYS, *ANSWERS))})[_.\[]?(\d{{1,9}})\]?")
 
 
 def plain(name: str) -> str:
@@ -38,7 +39,12 @@ def find_scalars(names: Iterable[str], by: Sequence[str], place: object) -> dict
     for name in by:
         if plain(name) in ARRAYS:
             raise InputError(f"--by {name}: needs a column with one value for each row.")
-    return find_columns(names, by, ("label", "prediction"), place)
+    names = list(names)
+    found = find_columns(names, by, (*ANSWERS, "id"), place)
+    for name, parsed in ((name, numbered(name)) for name in names):
+        if parsed and parsed[0] in ANSWERS and parsed[0] not in found:
+            raise InputError(f"{place}: {name}: give one column `{parsed[0]}`, with the class.")
+    return found
 
 
 def numbered(name: str) -> tuple[str, int] | None:
@@ -47,20 +53,25 @@ def numbered(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
-def find_numbered(names: Sequence[str], place: object) -> dict[str, list[int]]:
-    """For each array that is spread over columns, their positions in the order of the segments."""
-    positions: dict[str, dict[int, int]] = {name: {} for name in MAP_COLUMNS}
-    for position, name in enumerate(names):
-        if parsed := numbered(name):
-            array, number = parsed
-            if positions.setdefault(array, {}).setdefault(number, position) != position:
-                raise InputError(f"{place}: has the column {array}_{number} twice.")
-    numbers = {number for columns in positions.values() for number in columns}
-    segments = range(min(1, *numbers), max(numbers) + 1)
-    for array, columns in positions.items():
+def find_arrays(names: Sequence[str], place: object) -> dict[str, list[int] | int]:
+    """Each array's place among the columns: one of lists, or one for each segment, in order."""
+    spread: dict[str, dict[int, int]] = {}
+    for position, (array, number) in ((n, numbered(x) or ("", 0)) for n, x in enumerate(names)):
+        if (
+            array in ARRAYS
+            and spread.setdefault(array, {}).setdefault(number, position) != position
+        ):
+            raise InputError(f"{place}: has the column {array}_{number} twice.")
+    whole = find_columns(names, [x for x in MAP_COLUMNS if x not in spread], ARRAYS, place)
+    for array in whole.keys() & spread.keys():
+        raise InputError(f"{place}: has both {array} and numbered columns of it. Keep one kind.")
+    numbers = {number for columns in spread.values() for number in columns}
+    segments = range(min(1, *numbers), max(numbers) + 1) if numbers else ()
+    for array, columns in spread.items():
         if (missing := next((x for x in segments if x not in columns), None)) is not None:
             raise InputError(f"{place}: the column {array}_{missing} is missing.")
-    return {array: [columns[x] for x in segments] for array, columns in positions.items()}
+    found = {array: [columns[x] for x in segments] for array, columns in spread.items()}
+    return found | {array: names.index(name) for array, name in whole.items()}
 
 
 def scalar(value: Any) -> Any:

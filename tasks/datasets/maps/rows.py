@@ -10,10 +10,16 @@ from ...core.errors import InputError
 
 MAX_VALUES = 100_000_000  # of attention in a file
 TOO_MANY = f"holds more than the limit of {MAX_VALUES:,} weights. Score it in parts."
+ROUNDING = 1e-4  # by so much, resizing a mask may carry it past 0 or 1
 MAP_COLUMNS = ("attention", "evidence")
 AMBIGUOUS = (
-    "could be maps on a grid or several queries. Flatten each map to a row, or give each query a "
-    "row of its own"
+    "could be maps on a grid or several queries. Flatten each map to a row, give each query a "
+    'row of its own, or name the axes, as in `axes="n h w"` or --axes'
+)
+SIGNED = "For signed attributions, give `--sign positive` or `--sign absolute`; in Python, `sign=`"
+LONG_FORM = (
+    "has one number in a row, as a table with a row for each token does. Gather each example's "
+    "into lists, as in pandas with `table.groupby('id').agg(list)`"
 )
 
 
@@ -28,6 +34,7 @@ class Maps:
     evidence: Ragged
     valid: Ragged | None = None  # 0 on padding
     columns: dict[str, list[Any]] = field(default_factory=dict)  # others, with a value for each row
+    square: bool = False  # a bare square array, which may as well be one map on a grid
     # For messages: a row, and a segment of one of the three arrays.
     name_row: Callable[[int], str] = lambda row: f"row {row}"
     name_cell: Callable[[str, int], str] = lambda array, segment: f"{array}[{segment}]"
@@ -53,6 +60,11 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name}: must hold numbers alone, not {array.dtype.name} values.")
     return array
+
+
+def is_square(values: Any) -> bool:
+    shape = getattr(values, "shape", ())
+    return len(shape) == 2 and shape[0] == shape[1] > 1
 
 
 def as_ragged(values: Any, name: str) -> Ragged:

@@ -1,5 +1,7 @@
-"""CSV, with the columns attention_0, attention_1, ... and evidence_0, evidence_1, ..."""
+"""CSV, with a column for each segment, as in attention_0, or with a list in each cell."""
 
+import csv
+import math
 import re
 from array import array
 from collections.abc import Sequence
@@ -8,40 +10,47 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
-from ..tables import open_table
-from .columns import find_numbered, find_scalars, numbered, scalar
-from .rows import MAX_VALUES, TOO_MANY, Maps, Ragged
+from ..tables import SEPARATORS, open_table
+from .columns import find_arrays, find_scalars, numbered, plain, scalar
+from .rows import AMBIGUOUS, MAP_COLUMNS, MAX_VALUES, TOO_MANY, Maps, Ragged
 
 _HEADER = "attention_0, attention_1, ... and evidence_0, evidence_1, ..."
-_WORDS = {"true": 1.0, "false": 0.0}
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("na", "<na>", "none", "null"), math.nan)
+# As Python, numpy, torch and R print a list.
+_LIST = re.compile(r"(?:(?:array|tensor)\()?\[(.*)\](?:,[^\]]*)?\)?|c?\((.*)\)", re.DOTALL)
+_TYPED = re.compile(r"np\.\w+\((.*?)\)|np\.(True|False)_")
+MAX_CELL = 2**24  # characters
 _TOTALS = {"total", "totals", "sum", "mean", "average", "avg"}
 _THOUSANDS = re.compile(r"\d{1,3}([\s.,']\d{3})+([.,]\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more
 
 
 def read_csv(path: Path, by: Sequence[str]) -> Maps:
+    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     with path.open(encoding="utf-8-sig", newline="") as file:
-        header, header_line, separator, rows = open_table(file, path, _is_header, _HEADER)
+        header, header_line, separator, rows = open_table(
+            file, path, _is_header, _HEADER, f"{SEPARATORS} "
+        )
         named = max(position for position, name in enumerate(header) if name) + 1
         place = f"{path}, line {header_line}"
-        positions = find_numbered(header, place)
+        positions = find_arrays(header, place)
         scalars = {k: header.index(x) for k, x in find_scalars(header, by, place).items()}
         arrays = {name: (array("d"), array("q")) for name in positions}
         columns: dict[str, list[object]] = {name: [] for name in scalars}
         lines, numbers, last_cells = array("q"), _Numbers(separator), []
         for line, cells in rows:
             if any(cells[named:]):
-                cause = "has more cells than the header has names. Is a decimal comma unquoted?"
+                cause = (
+                    "has more cells than the header has names. Is a decimal comma unquoted, or do "
+                    "row names lack a title?"
+                )
                 raise InputError(f"{path}, line {line}: {cause}")
             lines.append(line)
             last_cells = cells
             for name, (values, lengths) in arrays.items():
-                texts = [cells[position] for position in positions[name]]
-                while texts and not texts[-1]:  # a shorter row
-                    texts.pop()
-                for text, position in zip(texts, positions[name], strict=False):
-                    values.append(numbers.parse(text, (path, line, header[position])))
-                lengths.append(len(texts))
+                own = _read_array(cells, positions[name], numbers, (path, line), header)
+                values.extend(own)
+                lengths.append(len(own))
             for name, position in scalars.items():
                 columns[name].append(scalar(cells[position]))
             if len(arrays["attention"][0]) > MAX_VALUES:
@@ -58,12 +67,38 @@ def read_csv(path: Path, by: Sequence[str]) -> Maps:
         valid=ragged.get("valid"),
         columns=columns,
         name_row=lambda row: f"{path}, line {lines[row]}",
-        name_cell=lambda name, segment: header[positions[name][segment]],
+        name_cell=lambda name, segment: (
+            header[at[segment]] if isinstance(at := positions[name], list) else f"{name}[{segment}]"
+        ),
     )
 
 
+def _read_array(
+    cells: list[str],
+    positions: list[int] | int,
+    numbers: "_Numbers",
+    row: tuple[Path, int],
+    header: list[str],
+) -> list[float]:
+    if isinstance(positions, list):
+        texts = [cells[position] for position in positions]
+        while texts and not texts[-1]:  # a shorter row
+            texts.pop()
+        return [numbers.parse(x, (*row, header[n])) for x, n in zip(texts, positions, strict=False)]
+    text, cell = cells[positions], (*row, header[positions])
+    if not (match := _LIST.fullmatch(text)):
+        return [numbers.parse(text, cell)] if text else []
+    inside = _TYPED.sub(r"\1\2", match[1] or match[2] or "")
+    if "[" in inside:
+        raise _fault(cell, f"is a list of lists, which {AMBIGUOUS}")
+    if "..." in inside:
+        raise _fault(cell, "was cut short with '...' when it was written. Save it with `tolist()`")
+    in_list = _Numbers(",")
+    return [in_list.parse(x, cell) for x in inside.replace(",", " ").split()]
+
+
 def _is_header(cells: list[str]) -> bool:
-    return sum(bool(numbered(cell)) for cell in cells) > 1
+    return sum(bool(numbered(cell)) or plain(cell) in MAP_COLUMNS for cell in cells) > 1
 
 
 def _is_a_total(cells: list[str], attention: Ragged) -> bool:

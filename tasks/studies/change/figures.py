@@ -15,7 +15,7 @@ from PIL import Image
 
 from ...core.results import Detail, Results
 from ...datasets.text import TOKENISER
-from ...report.findings import constant, listing
+from ...report.findings import caption_quality, constant, listing
 from ...report.look import ATTENTION, EVIDENCE, WIDE
 from ...report.numbers import title_of
 from ...report.parts import Exhibit, Panel, Table
@@ -63,19 +63,14 @@ FULL_WEIGHT = 0.5
 
 def headline(results: Results[Info]) -> str:
     chosen, others = results.chosen, [x for x in results.scored_variants if x != results.chosen]
-    mean = {
-        x: results.mean(chosen, x)
-        for x in ("accuracy", "pg_plus", "found", "found_zeroed", "cider_d")
-    }
+    mean = {x: results.mean(chosen, x) for x in ("accuracy", "pg_plus", "found", "found_zeroed")}
     name = results.label(chosen)
     sentences = [
         f"{name} is right about the kind of change on {mean['accuracy']:.1%} of test pairs"
         f"{constant(results)}."
     ]
     if math.isnan(mean["accuracy"]):
-        floor = results.conclusions.get("constant", {}).get("cider_d")
-        beside = "" if floor is None else f", and the best constant caption {100 * floor:.1f}"
-        sentences = [f"{name} has a CIDEr-D of {100 * mean['cider_d']:.1f}{beside}."]
+        sentences = [caption_quality(results)]
     if not results.info.boxed_pairs["test"]:
         sentences.append("No test pair has a box, so localisation is not scored.")
     elif not math.isnan(mean["pg_plus"]):

@@ -17,8 +17,8 @@ pooling-shapes:
     score: {examples: 1000}
 
 birds:
-  about: CUB's birds over a frozen ResNet-18
-  cost: 10 min on 2 cores for 20 classes
+  about: Twenty of CUB's classes of bird, over a frozen ResNet-18
+  cost: 10 min on 2 cores
   source: cub
   experiment:
     study: pooling
@@ -28,6 +28,14 @@ birds:
       crop: none
       backbone: resnet18.a1_in1k
       image_size: 320
+      classes: [
+        004.Groove_billed_Ani, 009.Brewer_Blackbird, 010.Red_winged_Blackbird, 011.Rusty_Blackbird,
+        012.Yellow_headed_Blackbird, 013.Bobolink, 014.Indigo_Bunting, 015.Lazuli_Bunting,
+        016.Painted_Bunting, 019.Gray_Catbird, 020.Yellow_breasted_Chat, 021.Eastern_Towhee,
+        023.Brandt_Cormorant, 026.Bronzed_Cowbird, 028.Brown_Creeper, 029.American_Crow,
+        030.Fish_Crow, 031.Black_billed_Cuckoo, 033.Yellow_billed_Cuckoo,
+        034.Gray_crowned_Rosy_Finch
+      ]
       train: 1000  # at most this many pictures
       validation: 200
       test: 1000

@@ -10,7 +10,9 @@ from ...core.settings import (
     NonNegative,
     Positive,
     SettingError,
+    Several,
     Switch,
+    Text,
     TrainSettings,
     Width,
     method_of,
@@ -27,6 +29,7 @@ Words = Annotated[int, Limits(ge=2, le=16384)]
 @dataclass(frozen=True, kw_only=True)
 class Data(PictureSettings):
     format: Literal["folder", "cub", "cars", "aircraft", "indoor"] = "folder"
+    classes: Several[Text] | None = None  # the only ones to use
     crop: Literal["none", "box"] = "none"
     flip: Switch = True  # keep a mirrored copy of each training picture's features
     fine_tune: Switch = False  # keep the pixels and the backbone's weights as well

@@ -40,10 +40,19 @@ def test_boxes_equal_their_painted_mask(size, grid, boxes):
     assert sdc.evidence_from_boxes(boxes, size, grid) == pytest.approx(expected)
 
 
+def test_a_resized_mask_may_pass_one_by_rounding():
+    mask = np.float32([[1.0000002, 0], [0, 0]])
+    assert sdc.evidence_from_mask(mask, (1, 1)) == pytest.approx([0.25])
+    assert sdc.score([1, 0, 0, 0], mask.ravel())["mass"] == 1
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sdc.evidence_from_mask([[0, 255]], (1, 1)), "give `mask > 0`"),
+        (lambda: sdc.evidence_from_mask([[0, 255]], (1, 1)), "values 0, 255. Which is the object"),
+        (lambda: sdc.evidence_from_mask([[1, 2, 3]], (1, 1)), "values 1, 2, 3. Which is"),
+        (lambda: sdc.evidence_from_boxes([0.2, 0.2, 0.5, 0.5], (224, 224), (7, 7)), "shares of"),
+        (lambda: sdc.evidence_from_boxes([0, 0, 9, 9], 224, (7, 7)), "size_hw: must be a height"),
         (lambda: sdc.evidence_from_mask(np.ones((2, 2, 3)), (1, 1)), r"not \[2, 2, 3\]"),
         (lambda: sdc.evidence_from_mask([[1]], 14), "grid_hw: must be whole numbers"),
         (lambda: sdc.evidence_from_boxes([[0, 0, 1, 1], [0, 0, -1, 1]], (2, 2), (1, 1)), r"\[1\]"),

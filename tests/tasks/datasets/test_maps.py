@@ -1,13 +1,17 @@
+import io
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sdc.flows.score_file import score_file
+import sdc
+from sdc.flows.score_file import score_files
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import maps as files
 from sdc.tasks.datasets.maps import spreadsheet
+from sdc.tasks.datasets.maps.axes import parse_axes
+from sdc.tasks.datasets.maps.examples import Reading
 from support import command
 
 HEADER = (
@@ -28,10 +32,10 @@ JSONL = ROWS.to_json(orient="records", lines=True)
 
 @pytest.fixture
 def score(tmp_path, capsys):
-    def score(name, content=None, by=("model",)):
+    def score(name, content=None, by=("model",), **reading):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        score_file(tmp_path / name, by, as_json=True)
+        score_files([tmp_path / name], None, Reading(**reading), None, by, in_json=True)
         return json.loads(capsys.readouterr().out)
 
     return score
@@ -89,6 +93,102 @@ def test_the_other_formats(score, tmp_path):
     others = {name: ROWS[name].tolist() for name in ("model", "label", "prediction")}
     np.savez(tmp_path / "maps.npz", valid=np.isfinite(arrays["attention"]), **arrays, **others)
     assert_right(score("maps.npz"))
+
+
+PLAIN = pd.DataFrame(
+    {"attention": [[0.7, 0.2, 0.1], [0.4, 0.6]], "evidence": [[1.0, 0.0, 0.0], [0.0, 1.0]]}
+)
+WIDE = pd.concat([pd.DataFrame([*PLAIN[x]]).add_prefix(f"{x}_") for x in PLAIN], axis=1)
+R_NAMES = [f'"{array}.{n}"' for array in PLAIN for n in (1, 2, 3)]
+R_ROWS = [
+    ['"1"', *["0.7", "0.2", "0.1", "TRUE", "FALSE", "FALSE"]],
+    ['"2"', "0.4", "0.6", "NA", "0", "1", "NA"],
+]
+
+
+def savetxt(delimiter):
+    header = delimiter.join(WIDE.columns)
+    np.savetxt(stream := io.StringIO(), WIDE, delimiter=delimiter, header=header, footer="run 3")
+    return stream.getvalue()
+
+
+def by_r(separator, corner=()):
+    return "\n".join(map(separator.join, [[*corner, *R_NAMES], *R_ROWS]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("lists.csv", PLAIN.to_csv()),
+        ("arrays.csv", PLAIN.map(np.array).to_csv(sep=";")),
+        ("scalars.csv", PLAIN.map(lambda x: [*np.float32(x)]).to_csv()),
+        ("tensors.csv", PLAIN.map(lambda x: f"tensor({x}, device='cuda:0')").to_csv()),
+        ("vectors.csv", PLAIN.map(lambda x: f"c{tuple(x)}").to_csv()),
+        ("wide.csv", WIDE.to_csv(na_rep="NaN")),
+        ("wide.jsonl", WIDE.to_json(orient="records", lines=True)),
+        ("wide.parquet", WIDE.fillna(9).assign(valid=[[1, 1, 1], [1, 1, 0]]).to_parquet()),
+        ("valid.csv", WIDE.fillna(9).assign(Valid=[[True] * 3, [True, True, False]]).to_csv()),
+        ("nulls.jsonl", PLAIN.map(lambda x: [*x, None]).to_json(orient="records", lines=True)),
+        ("savetxt.csv", savetxt(",")),
+        ("savetxt.txt", savetxt(" ")),
+        ("write.csv", by_r(",", ['""'])),
+        ("write.tsv", by_r("\t")),
+        ("write.txt", by_r(" ")),
+    ],
+    ids=lambda x: x if isinstance(x, str) and len(x) < 20 else "",
+)
+def test_tables_as_pandas_numpy_and_r_write_them(score, name, content):
+    found = score(name, content, by=())
+    assert [found[x] for x in ("n", "ft", "mass", "ft_chance")] == pytest.approx(
+        [2, 1, 0.65, 5 / 12]
+    )
+
+
+LONG = PLAIN.explode([*PLAIN]).astype(float).reset_index(names="id")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.parquet", LONG.to_parquet(), "a row for each token"),
+        ("a.csv", LONG.to_csv(), "a row for each token"),
+        ("a.jsonl", LONG.to_json(orient="records", lines=True), "a row for each token"),
+        ("a.csv", WIDE.assign(label=[0, 1], prediction=[0.1, 0.9]).to_csv(), "0.1 is no class"),
+        ("a.csv", WIDE.assign(label=[0, 1], prediction_0=[1, 0]).to_csv(), "one column `pred"),
+        ("a.csv", WIDE.assign(label="tensor(1)", prediction="tensor([1])").to_csv(), "one class"),
+        (
+            "a.jsonl",
+            PLAIN.assign(label=[[1, 0]] * 2, prediction=[[1.0, 0.0]] * 2).to_json(
+                orient="records", lines=True
+            ),
+            r"line 1: the label is \[1, 0\]. Give one class",
+        ),
+        (
+            "a.csv",
+            pd.concat([WIDE] * 5).assign(label="cat", prediction="LABEL_0").to_csv(),
+            "no prediction, such as 'LABEL_0', is ever a label",
+        ),
+        ("a.csv", WIDE.assign(valid=[True, False]).to_csv(), "attention has 3 .*valid has 1"),
+        ("a.csv", WIDE.assign(attention=1).to_csv(), "both attention and numbered columns"),
+        ("a.csv", PLAIN.map(lambda x: np.ones(2000)).to_csv(), "line 2: attention: was cut short"),
+        ("a.csv", (-WIDE).to_csv(), "--sign positive"),
+    ],
+    ids=lambda x: x if isinstance(x, str) and len(x) < 30 else "",
+)
+def test_what_could_be_misread_is_refused(score, name, content, message):
+    with pytest.raises(InputError, match=message):
+        score(name, content, by=())
+
+
+def test_a_square_array_needs_its_axes(score, tmp_path):
+    cam, mask = np.array([[0.1, 0.2], [0.1, 0.6]]), np.array([[1, 0], [0, 1]])
+    np.savez(tmp_path / "a.npz", attention=cam, evidence=mask)
+    for call in (lambda: score("a.npz", by=()), lambda: sdc.score(cam, mask)):
+        with pytest.raises(InputError, match='`axes="h w"` or `axes="n s"`'):
+            call()
+    for axes, ft in (("h w", 1), ("n s", 0.5)):
+        assert score("a.npz", by=(), axes=parse_axes(axes))["ft"] == ft
+        assert sdc.score(cam, mask, axes=axes)["ft"] == ft
 
 
 def test_empty_labels_give_no_accuracy_and_a_model_may_be_called_mean(score):

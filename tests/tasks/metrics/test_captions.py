@@ -67,7 +67,11 @@ def test_the_spread_of_bleu_is_the_bootstraps():
     assert error == pytest.approx(np.std(resampled), rel=0.25)
 
 
-@given(corpora, captions)
+def test_one_image_has_no_cider():
+    assert np.isnan(score_captions([tuple("ab")], [[tuple("ab")]])["cider_d"]).all()
+
+
+@given(corpora.filter(lambda x: len(x) > 1), captions)
 def test_the_quick_cider_of_a_constant_is_pycocoevalcaps(references, caption):
     expected = score_captions([caption] * len(references), references)["cider_d"].mean()
     assert ConstantCider(references)(caption) == pytest.approx(expected)

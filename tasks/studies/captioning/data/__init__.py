@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from joblib import cpu_count
 
+from ....core.errors import InputError
 from ....core.settings import SettingError
 from ....datasets.coco.annotations import Picture, read_corpus, without_repeats
 from ....datasets.entries import Files
@@ -32,6 +33,14 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     splits, links = divide(without_repeats(corpus), settings), link_words(corpus.categories, table)
     features = Features(settings, job)
     maker = RowMaker(splits, corpus, links, features.grid, settings.min_count)
+    if not any(map(maker.names_a_thing, splits["train"])):
+        raise InputError(
+            f"{job.path}: no word can be scored, since no training caption names a category that "
+            f"its picture holds ({', '.join(corpus.categories[:5])}). Link the captions' words to "
+            "the categories with a table in data.words."
+        )
+    if not any(picture.things for picture in splits["test"]):
+        raise InputError(f"{job.path}: no word can be scored, since no test picture has a box.")
     centre = np.zeros(features.grid).ravel()  # the evidence of every training word, summed
 
     def read(picture: Picture) -> np.ndarray:

@@ -67,6 +67,10 @@ class RowMaker:
             "size_wh": np.array(picture.size_wh),
         }
 
+    def names_a_thing(self, picture: Picture) -> bool:
+        held = self._held(picture)
+        return any(x in held for caption in picture.captions for x in self.phrases.link(caption))
+
     def _held(self, picture: Picture) -> dict[int, list[int]]:
         """Each concept in the picture, with the places of its objects."""
         present = {thing.category for thing in picture.things}

@@ -5,6 +5,7 @@ from typing import Any
 
 from ....core.results import Results
 from ....core.settings import method_of
+from ....report.findings import caption_quality
 from ....report.parts import Published
 from ....report.pictures import source_of_features
 from ....report.study import Figures
@@ -17,12 +18,8 @@ PAPER = {"cosine": 0.539}
 
 
 def headline(results: Results[Info]) -> str:
-    variant, constant = results.chosen, results.conclusions["constant"]["cider_d"]
-    sentence = (
-        f"{variant}'s captions have a CIDEr-D of {100 * results.mean(variant, 'cider_d'):.1f}, and "
-        f"the best constant caption {100 * constant:.1f}."
-    )
-    if math.isnan(results.mean(variant, "mass")):
+    sentence = caption_quality(results)
+    if math.isnan(results.mean(results.chosen, "mass")):
         return f"{sentence} No word could be scored: none names a category that its picture holds."
     return f"{sentence} Its attention is scored where it names an object."
 

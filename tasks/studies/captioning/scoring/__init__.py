@@ -16,8 +16,9 @@ from ....metrics.captions import CAPTION_METRICS, score_captions
 from ....metrics.constant_caption import score_constant_caption
 from ....metrics.interventions import COSTS
 from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
+from ....metrics.rivals import with_best_salience
 from ....scoring.parts import RunScores, Tables, TrainedModel
-from ....scoring.rivals import OF_PICTURES, with_best_salience
+from ....scoring.rivals import OF_PICTURES
 from ....scoring.splits import SHARED_METRICS, join, of_every_split, score_split, summarise_queries
 from ....scoring.study import Scoring
 from ....training.feed import in_order

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .....models.shared.words import PAD
-from ....datasets.coco.annotations import Faults
+from ....datasets.boxes import Faults
 from ....datasets.evidence import evidence_from_boxes
 from ....datasets.features import Features, shrink
 from ....datasets.shard_writer import ShardJob, pad

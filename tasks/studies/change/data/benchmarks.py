@@ -4,31 +4,28 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import BeforeValidator
+from typing import Any, Literal
 
 from ....core.errors import InputError
-from ....datasets.coco.annotations import Faults
+from ....datasets.boxes import Box, Faults, MaybeBox, as_shares
 from ....datasets.documents import Id, check_tree, read_tree
 from ....datasets.entries import Files
 from ....datasets.split import divide
 from ....datasets.text import tokenise
 from ..settings import Data
 from .kinds import NONE
-from .pair import Box, Pair, Scene, Splits, read_captions, view_files
+from .pair import Pair, Scene, Splits, read_captions, view_files
 
 SPLITS = {"train": "train", "val": "validation", "test": "test"}
 CLEVR_BOXES = "change_captions_with_bbox.json"
 
-_MaybeBox = Annotated[Box | None, BeforeValidator(lambda box: box or None)]
 _ClevrKind = Literal["color", "material", "add", "drop", "move"]
 
 
 @dataclass(frozen=True)
 class _ClevrBoxes:
-    bbox_before: _MaybeBox
-    bbox_after: _MaybeBox
+    bbox_before: MaybeBox
+    bbox_after: MaybeBox
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,7 @@ def read_clevr_change(path: Path, settings: Data, faults: Faults) -> Splits:
     )
 
     def keep(number: int, box: Box, size_wh: tuple[int, int]) -> bool:
-        ends = zip(box[:2], box[2:], size_wh, strict=True)
-        inside = all(min(start + length, side) > max(start, 0) for start, length, side in ends)
+        inside = bool(as_shares(box, size_wh))
         if not inside:
             faults[f"box of scene {number} lies outside its picture, left out"] += 1
         return inside

@@ -10,13 +10,14 @@ from pydantic import BeforeValidator, ConfigDict, with_config
 from scipy.cluster.hierarchy import DisjointSet
 
 from ....core.errors import InputError
-from ....datasets.coco.annotations import OVERHANG, Faults
+from ....datasets.boxes import EMPTY, Box, Faults, MaybeBox, as_shares, check_convention
 from ....datasets.documents import check_tree, read_tree
 from ....datasets.entries import UNSPLIT, Files
+from ....datasets.picture import read_shape
 from ....datasets.split import divide
 from ..settings import Data
 from .kinds import NONE
-from .pair import Box, Pair, Splits, read_captions, view_files
+from .pair import Pair, Splits, read_captions, view_files
 
 PAIRS_FILE = "pairs.json"
 _SPELLINGS = {"color": "colour", "val": "validation", "valid": "validation"}
@@ -41,11 +42,11 @@ class Listed:
     split: Annotated[Literal["train", "validation", "test"], _Spelled] | None = None
     kinds: Annotated[tuple[Kind, ...], _Lone] | None = None
     objects: Annotated[tuple[str, ...], _Lone] = ()
-    boxes_before: list[Box] | None = None
-    boxes_after: list[Box] | None = None
+    boxes_before: list[MaybeBox] | None = None
+    boxes_after: list[MaybeBox] | None = None
 
 
-def read_own(path: Path, settings: Data, _: Faults) -> Splits:
+def read_own(path: Path, settings: Data, faults: Faults) -> Splits:
     files = Files(path)
     file = files.only(PAIRS_FILE).file
     listed: list[Listed] = check_tree(read_tree(file), list[Listed], file)
@@ -53,6 +54,7 @@ def read_own(path: Path, settings: Data, _: Faults) -> Splits:
         raise InputError(f"{file}: lists no pair.")
     any_boxes = any(x.boxes_before or x.boxes_after for x in listed)
     pairs, together, firsts = [], DisjointSet(range(len(listed))), {}
+    drawn: list[tuple[Box, tuple[int, int]]] = []  # each with its picture's size
     for index, item in enumerate(listed):
         place = f"{file}: [{index}]"
         if (item.split is None) != (listed[0].split is None):
@@ -66,14 +68,22 @@ def read_own(path: Path, settings: Data, _: Faults) -> Splits:
             if listed[first].split != item.split:
                 raise InputError(f"{place}: {entry.name} is also in [{first}], of another split.")
         boxes = _boxes(item, place) if any_boxes else None
+        for entry, own in zip(entries, boxes or (), strict=False):
+            if own and (shape := read_shape(entry.file)):
+                drawn += [(box, shape.size_wh) for box in own]
         pair = Pair(
             id=str(index),
             captions=read_captions(item.captions, place),
-            view=partial(view_files, entries, boxes, partial(_check_box, place)),
+            view=partial(view_files, entries, boxes, lambda box, size: bool(as_shares(box, size))),
             kinds=item.kinds or None,
             objects=item.objects,
         )
         pairs.append(pair)
+    check_convention([box for box, _ in drawn], [size for _, size in drawn], file)
+    faults[EMPTY] += sum(not as_shares(*x) for x in drawn)
+    faults[EMPTY] += sum(
+        [*(x.boxes_before or ()), *(x.boxes_after or ())].count(None) for x in listed
+    )
     given = defaultdict(list)
     for scene in sorted(map(sorted, together.subsets())):
         given[listed[scene[0]].split or UNSPLIT].append([pairs[index] for index in scene])
@@ -83,19 +93,7 @@ def read_own(path: Path, settings: Data, _: Faults) -> Splits:
 
 
 def _boxes(item: Listed, place: str) -> list[list[Box]] | None:
-    boxes = [item.boxes_before or [], item.boxes_after or []]
+    boxes = [[box for box in own or () if box] for own in (item.boxes_before, item.boxes_after)]
     if item.kinds and "none" in item.kinds and (any(boxes) or item.kinds != NONE):
         raise InputError(f"{place}: has the kind none, and also a change.")
     return boxes if any(boxes) or item.kinds == NONE else None
-
-
-def _check_box(place: str, box: Box, size_wh: tuple[int, int]) -> bool:
-    rule = "A box is x, y, width and height in pixels."
-    for start, length, side in zip(box[:2], box[2:], size_wh, strict=True):
-        slack, within = OVERHANG * side, min(start + length, side) - max(start, 0)
-        if not (within > 0 and start >= -slack and start + length <= side + slack):
-            cause = "is empty or outside its picture, which is {}×{}".format(*size_wh)
-            raise InputError(f"{place}: the box {[*box]} {cause}. {rule}")
-    if max(box) <= 1:
-        raise InputError(f"{place}: the box {[*box]} is in shares of the picture. {rule}")
-    return True

@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ....datasets.coco.annotations import Faults, Picture, Thing, read_corpus, without_repeats
+from ....datasets.boxes import Faults
+from ....datasets.coco.annotations import Picture, read_corpus, without_repeats
+from ....datasets.coco.objects import Thing
 from ....datasets.entries import Files
 from ....datasets.picture import read_picture
 from ....datasets.split import divide

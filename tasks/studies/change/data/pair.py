@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.errors import InputError
+from ....datasets.boxes import Box
 from ....datasets.entries import Entry
 from ....datasets.picture import read_with_size
 from ....datasets.text import Words, tokenise
@@ -14,8 +15,6 @@ from ....datasets.text import Words, tokenise
 Boxes = Sequence[np.ndarray]  # for each picture, [boxes, 4] as x, y, width and height in shares
 NO_BOXES = (np.zeros((0, 4)),) * 2
 MAX_WORDS, MAX_CAPTIONS = 100, 50
-
-Box = tuple[float, float, float, float]
 
 
 class View(NamedTuple):

@@ -14,8 +14,8 @@ from .....models.shared.contract import Output
 from ....datasets.shards import TRAINING_SPLITS, Columns
 from ....datasets.text import Words, spell
 from ....metrics.interventions import overrides
+from ....metrics.rivals import with_best_salience
 from ....scoring.parts import TrainedModel
-from ....scoring.rivals import with_best_salience
 from ....scoring.splits import NotFinite, constant_answer, join
 from ....training.feed import in_order
 from ....training.task import Batch

@@ -27,7 +27,7 @@ from ....datasets.shards import IMAGE_ID, Columns
 from ....datasets.split import divide_by_class
 from ..settings import BACKBONE, Data, Info
 from .layouts import read_aircraft, read_cars, read_cub, read_indoor
-from .photos import Photos, read_own, view
+from .photos import BOXES, Photos, of_classes, read_own, view, with_sound_boxes
 
 CHUNK = 16  # pictures at a time
 LAYOUTS = {"cub": read_cub, "cars": read_cars, "aircraft": read_aircraft, "indoor": read_indoor}
@@ -35,8 +35,11 @@ LAYOUTS = {"cub": read_cub, "cars": read_cars, "aircraft": read_aircraft, "indoo
 
 def write_shards(settings: Data, job: ShardJob) -> Info:
     photos = _read(settings, job)
-    splits, notes = divide_by_class(photos, settings)
-    features, faults = Features(settings, job), Counter()
+    photos = of_classes(photos, settings.classes) if settings.classes else photos
+    (splits, notes), faults = divide_by_class(photos, settings), Counter()
+    place = job.path / BOXES if settings.format == "folder" else job.path
+    photos = with_sound_boxes(photos, [x for own in splits.values() for x in own], place, faults)
+    features = Features(settings, job)
     read = partial(view, photos, size=settings.image_size, crop=settings.crop == "box")
     centre = np.zeros(features.grid).ravel()
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.errors import InputError
+from ....datasets.boxes import Box, from_corners
 from ....datasets.entries import Entry, Files
 from ....datasets.matlab import read_variable
 from .lists import Keyed, number, read_lines
-from .photos import Box, Photos
+from .photos import Photos
 
 AIRCRAFT_BANNER = 20
 CARS_TEST_LABELS = "cars_test_annos_withlabels.mat"
@@ -73,7 +74,7 @@ def read_cars(files: Files) -> Photos:
                 cause = "needs a box, a file name and a class that cars_meta.mat has"
                 raise InputError(f"{place}: {cause}.") from error
             entry = _picture(files, f"cars_{split}/{name}", place)
-            rows.append(_Row(entry, label, split == "test", _from_corners(*corners)))
+            rows.append(_Row(entry, label, split == "test", from_corners(*corners)))
     return _photos("Stanford Cars", rows, files)
 
 
@@ -83,7 +84,7 @@ def read_aircraft(files: Files) -> Photos:
         labels = Keyed(files.only(f"images_variant_{split}.txt").file, str, str)
         for key, label in labels.items():
             entry = _picture(files, f"{key}.jpg", labels.file)
-            rows.append(_Row(entry, label, split == "test", _from_corners(*corners[key])))
+            rows.append(_Row(entry, label, split == "test", from_corners(*corners[key])))
     return _photos("FGVC-Aircraft", rows, files, banner=AIRCRAFT_BANNER)
 
 
@@ -105,11 +106,6 @@ def _picture(files: Files, name: str, place: object) -> Entry:
     if not "/".join(entry.parts).endswith(name):
         raise InputError(f"{place}: the image {name} is nowhere in {files.path}.")
     return entry
-
-
-def _from_corners(left: float, top: float, right: float, bottom: float) -> Box:
-    """These count pixels from 1, and include both ends."""
-    return left - 1, top - 1, right - left + 1, bottom - top + 1
 
 
 def _photos(name: str, rows: Sequence[_Row], files: Files, **others: Any) -> Photos:

@@ -3,23 +3,21 @@
 import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
-from ....core.errors import InputError, near_miss
-from ....datasets.documents import check_tree, read_tree
+from ....core.errors import InputError, near_miss, unknown
+from ....core.settings import SettingError
+from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention, listed_boxes
+from ....datasets.documents import read_tree
 from ....datasets.folder import Listing, list_folder
-from ....datasets.picture import read_with_size
+from ....datasets.picture import read_shape, read_with_size
 
-Box = tuple[float, float, float, float]  # x, y, width and height, in pixels
 BOXES = "boxes.json"
-
-Pixels = Annotated[float, Field(allow_inf_nan=False)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +35,39 @@ class View(NamedTuple):
     boxes_xywh: np.ndarray  # [0 or 1, 4]
     parts_xy: np.ndarray  # [parts, 2]
     clipped: bool
+
+
+def with_sound_boxes(photos: Photos, used: Sequence[int], place: object, faults: Faults) -> Photos:
+    """Check the boxes of these pictures as a set, and leave out those that cover nothing."""
+    boxed = [
+        (index, box, shape.size_wh)
+        for index in used
+        if (box := photos.boxes[index]) and (shape := read_shape(photos.files[index]))
+    ]
+    check_convention([box for _, box, _ in boxed], [size for *_, size in boxed], place)
+    empty = {index for index, box, size in boxed if not as_shares(box, size)}
+    faults[EMPTY] += len(empty)
+    return replace(photos, boxes=[None if n in empty else x for n, x in enumerate(photos.boxes)])
+
+
+def of_classes(photos: Photos, names: Sequence[str]) -> Photos:
+    if not {*names} & {*photos.classes}:  # a preset's, on other data
+        return replace(
+            photos, notes=(*photos.notes, "It has none of data.classes, so all are used.")
+        )
+    for name in (x for x in names if x not in photos.classes):
+        raise SettingError(("classes",), unknown("class", name, photos.classes))
+    chosen = [label for label, name in enumerate(photos.classes) if name in names]
+    kept = np.flatnonzero(np.isin(photos.labels, chosen)).tolist()
+    arrays = {x: getattr(photos, x) for x in ("is_test", "is_validation", "parts_xy")}
+    return replace(
+        photos,
+        classes=tuple(photos.classes[label] for label in chosen),
+        labels=np.searchsorted(chosen, photos.labels[kept]),
+        files=[photos.files[index] for index in kept],
+        boxes=[photos.boxes[index] for index in kept],
+        **{name: x[kept] for name, x in arrays.items() if x is not None},
+    )
 
 
 def view(photos: Photos, index: int, size: int, crop: bool) -> View:
@@ -73,14 +104,16 @@ def read_own(root: Path) -> Photos:
     given = [x for x in root.glob("*") if x.name.lower() == BOXES]
     listing = list_folder(root, also_read=given)
     names = [_plain(Path(str(file)).relative_to(root).as_posix()) for file in listing.files]
-    boxes = {}
+    boxes, notes = {}, listing.notes
     for file in given:
-        tree = check_tree(read_tree(file), dict[str, tuple[Pixels, Pixels, Pixels, Pixels]], file)
-        boxes = {_plain(name): box for name, box in tree.items()}
-        for name in sorted(boxes.keys() - names):
-            hint = near_miss(name, names) or "Give each image's path from that file's folder."
-            raise InputError(f"{file}: no class has the image {name!r}. {hint}")
-    return Photos(**vars(listing), boxes=[boxes.get(name) for name in names])
+        boxes = {_plain(name): box for name, box in listed_boxes(read_tree(file), file).items()}
+        strays = sorted(boxes.keys() - names)
+        if len(strays) > max(1, FEW * len(boxes)) or len(strays) == len(boxes) > 0:
+            hint = near_miss(strays[0], names) or "Give each image's path from that file's folder."
+            raise InputError(f"{file}: no class has the image {strays[0]!r}. {hint}")
+        if strays:
+            notes += (f"Left out {len(strays):,} box(es) of no class's image: {strays[0]}.",)
+    return Photos(**vars(replace(listing, notes=notes)), boxes=[boxes.get(name) for name in names])
 
 
 def _plain(name: str) -> str:

@@ -1,0 +1,172 @@
+"""Boxes in COCO's, Pascal VOC's or YOLO's format, or listed by picture -> evidence."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ...core.errors import InputError
+from ...core.files import read_limited
+from ..boxes import (
+    EMPTY,
+    MANY,
+    Box,
+    Faults,
+    around_turned,
+    as_shares,
+    check_convention,
+    from_corners,
+    listed_boxes,
+    overhanging,
+)
+from ..coco.document import as_document, slim
+from ..coco.objects import read_objects
+from ..documents import read_tree
+from ..evidence import evidence_from_boxes
+from ..picture import read_shape
+from ..walk import walk
+from .masks import Evidence, Marked
+from .matching import files_by_name
+
+MAX_BYTES = 2**20  # of one picture's file
+_NO_BOXES = (
+    "classes",
+    "labels",
+    "readme",
+    "license",
+    "train",
+    "val",
+    "test",
+)  # beside YOLO's files
+
+
+class Drawn(NamedTuple):
+    boxes: list[Box]
+    size_wh: Sequence[float]
+
+
+def open_boxes(path: Path, pictures: Mapping[str, Path]) -> Evidence | None:
+    """None if the path is of masks."""
+    faults: Faults = Counter()
+    if path.suffix.lower() == ".json" and path.is_file():
+        kind, drawn = _read_json(path, pictures, faults)
+    else:
+        found = [*walk(path, strict=True)] if path.is_dir() else []
+        voc = [x for x in found if x.suffix.lower() == ".xml"]
+        yolo = [x for x in found if x.suffix.lower() == ".txt" and x.stem.lower() not in _NO_BOXES]
+        masks = [x for x in {*found} - {*pictures.values()} if x.suffix.lower() in (".png", ".npy")]
+        if 2 * len(voc or yolo) <= len(masks):
+            return None
+        if masks:
+            raise InputError(f"{path}: holds both boxes and PNGs. Give a folder of one kind.")
+        files, read = (voc, _read_voc) if voc else (yolo, _read_yolo)
+        drawn = {x.relative_to(path).as_posix(): read(x) for x in files}
+        kind = "Pascal VOC's" if voc else "YOLO's"
+        if voc:
+            _check(drawn, path, "A VOC box is two corners, in pixels.")
+        else:
+            _check_yolo(drawn, path)
+    shares = [[as_shares(box, x.size_wh) for box in x.boxes] for x in drawn.values()]
+    faults[EMPTY] += sum(own.count(None) for own in shares)
+    sizes = [None if x.size_wh == (1, 1) else x.size_wh[::-1] for x in drawn.values()]
+
+    def read_one(index: int) -> Marked:
+        boxes = [box for box in shares[index] if box]
+        return Marked(sizes[index], partial(evidence_from_boxes, boxes, (1, 1)))
+
+    notes = [f"The evidence is the union of each picture's boxes, in {kind} format."]
+    notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
+    return Evidence(str(path), len(drawn), read_one, [*drawn], notes)
+
+
+def _read_json(
+    file: Path, pictures: Mapping[str, Path], faults: Faults
+) -> tuple[str, dict[str, Drawn]]:
+    tree = read_tree(file, slim)
+    if isinstance(tree, dict) and "annotations" in tree:
+        document = as_document(tree, file)
+        images = {x.id: x for x in document.images}
+        if len({x.file_name for x in images.values()}) < len(document.images):
+            raise InputError(f"{file}: images: two of them have one id, or one file_name.")
+        found = files_by_name([x.file_name for x in images.values()], pictures)
+        files = {key: found[x.file_name] for key, x in images.items() if x.file_name in found}
+        sizes, things = read_objects(document, images, files, faults)
+        drawn = {}
+        for key, image in images.items():
+            size = sizes.get(key, (1, 1))
+            boxes = [tuple(np.multiply(x.box_xywh, size * 2).tolist()) for x in things.get(key, ())]
+            drawn[image.file_name] = Drawn(boxes, size)
+        return "COCO's", drawn
+    listed = listed_boxes(tree, file)
+    found, drawn = files_by_name([*listed], pictures), {}
+    for name, box in listed.items():
+        if not (shape := name in found and read_shape(found[name])):
+            raise InputError(f"{file}: its boxes need the size of {name}. Give it among --images.")
+        drawn[name] = Drawn([box] if box else [], shape.size_wh)
+        faults[EMPTY] += not box
+    _check(drawn, file)
+    return "our own", drawn
+
+
+def _check(drawn: Mapping[str, Drawn], place: Path, *rule: str) -> None:
+    sizes = [x.size_wh for x in drawn.values() for _ in x.boxes]
+    check_convention([box for x in drawn.values() for box in x.boxes], sizes, place, *rule)
+
+
+def _read_voc(file: Path) -> Drawn:
+    def number(node: ElementTree.Element, name: str) -> float:
+        try:
+            if math.isfinite(value := float(node.findtext(name, ""))):
+                return value
+        except ValueError:
+            pass
+        raise InputError(f"{file}: <{name}> is {node.findtext(name) or 'missing'}, and no number.")
+
+    try:
+        root = ElementTree.fromstring(read_limited(file, MAX_BYTES))
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError(f"{file}: damaged XML ({error}).") from error
+    boxes, size = [], (number(root, "size/width"), number(root, "size/height"))
+    if min(size) <= 0:
+        raise InputError(f"{file}: <size> must be the picture's width and height, not {size}.")
+    for thing in root.findall("object"):
+        corners = [number(thing, f"bndbox/{x}") for x in ("xmin", "ymin", "xmax", "ymax")]
+        if max(corners) <= 1 and any(x % 1 for x in corners):
+            raise InputError(f"{file}: its boxes are shares of the picture. VOC's are in pixels.")
+        turn = thing.find("attributes/attribute[name='rotation']")
+        boxes.append(
+            around_turned(from_corners(*corners), 0 if turn is None else number(turn, "value"))
+        )
+    return Drawn(boxes, size)
+
+
+def _read_yolo(file: Path) -> Drawn:
+    boxes = []
+    for place, line in enumerate(read_limited(file, MAX_BYTES).splitlines(), start=1):
+        if not (fields := line.split()):
+            continue
+        try:
+            x, y, width, height = map(float, fields[1:5] if len(fields) == 6 else fields[1:])
+        except ValueError as error:
+            raise InputError(
+                f"{file}, line {place}: expected a class, and a box's centre, width and height; "
+                f"found {line.decode(errors='replace')!r:.80}. Polygons are not read."
+            ) from error
+        boxes.append((x - width / 2, y - height / 2, width, height))
+    return Drawn(boxes, (1, 1))
+
+
+def _check_yolo(drawn: Mapping[str, Drawn], place: Path) -> None:
+    boxes = np.reshape([box for x in drawn.values() for box in x.boxes], (-1, 4))
+    outside = int(overhanging(boxes, np.ones((len(boxes), 2))).sum())
+    if outside > MANY * len(boxes):
+        likely = "pixels" if boxes.max() > 2 else "corners"
+        raise InputError(
+            f"{place}: {outside:,} of {len(boxes):,} boxes reach well past their pictures, and "
+            f"seem to be in {likely}. A YOLO box is a centre, a width and a height, as shares."
+        )

@@ -1,0 +1,184 @@
+"""A user's maps, evidence and pictures, matched example by example and read on demand."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import InputError
+from ..picture import SUFFIXES, read_picture, read_shape
+from ..walk import walk
+from .arrays import MAX_EXAMPLES, Arrays, open_arrays
+from .axes import SIGNS, Axes, arrange, check_sign, read_grey, with_sign
+from .box_files import open_boxes
+from .columns import plain
+from .masks import Evidence, Marked, from_masks, read_mask, spread_over
+from .matching import match, read_names
+
+PICTURE_SIDE = 224
+_EVIDENCE_KEYS = ("evidence", "masks", "mask")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What the user says of the files."""
+
+    images: str | Path | None = None
+    names: str | Path | Sequence[str] | None = None
+    axes: Axes | None = None
+    sign: str | None = None
+    objects: Sequence[int] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    names: Sequence[str]
+    maps: Mapping[str, Callable[[int], np.ndarray]]  # each gives [layers, heads, height, width]
+    evidence: Callable[[int], Marked]
+    groups: np.ndarray  # examples that share one were not sampled apart
+    picture: Callable[[int, Marked], np.ndarray] | None = None  # stretched to a square
+    columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
+    notes: Sequence[str] = ()  # how they were read
+
+
+def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: ExitStack) -> Examples:
+    """Each source is a path, or else arrays in memory."""
+    batched, pictures = not reading.axes or "n" in reading.axes, _pictures(reading.images)
+    sets = _open_maps(maps, stack, batched)
+    evidence = _open_evidence(masks, pictures, reading, stack, batched)
+    listed = [*sets.values(), evidence]
+    if pictures:
+        listed.append(Arrays(str(reading.images), len(pictures), np.array, [*pictures]))
+    for own in (x for x in listed if not 0 < x.count <= MAX_EXAMPLES):
+        raise InputError(
+            f"{own.place}: has {own.count:,} examples; the limit is 1 to {MAX_EXAMPLES:,}."
+        )
+    names, places, note = match(listed, _listed_names(reading.names))
+    files = [*pictures.values()]
+
+    def read_map(arrays: Arrays, place: Sequence[int], example: int) -> np.ndarray:
+        where = f"{arrays.place}, example {names[example]}"
+        weights = with_sign(arrange(arrays.read(place[example]), reading.axes, where), reading.sign)
+        check_sign(weights, where)
+        return weights
+
+    first = next(iter(sets.values()))
+    examples = Examples(
+        names=names,
+        maps={
+            k: partial(read_map, x, at) for (k, x), at in zip(sets.items(), places, strict=False)
+        },
+        evidence=lambda example: evidence.read(places[len(sets)][example]),
+        groups=np.arange(len(names)),
+        picture=(lambda n, marked: _as_marked(files[places[-1][n]], marked)) if files else None,
+        columns={
+            name: [values[x] for x in places[0]]
+            for name, values in first.columns.items()
+            if len(values) == first.count
+        },
+        notes=[
+            note,
+            *evidence.notes,
+            "Each map is taken to cover its whole picture.",
+            *([SIGNS[reading.sign]] if reading.sign else []),
+        ],
+    )
+    _check_orientation(examples, evidence.place)
+    return examples
+
+
+def name_sources(sources: Sequence[Any]) -> list[str]:
+    """Each file's stem, or if two share one, the paths."""
+    paths = [Path(x) if isinstance(x, str | os.PathLike) else Path("map") for x in sources]
+    names = [x.resolve().name if x.is_dir() else x.stem for x in paths]
+    names = names if len({*names}) == len(names) else [*map(str, paths)]
+    if len({*names}) < len(names):
+        raise InputError(f"{max(names, key=names.count)}: is given twice.")
+    return names
+
+
+def _open_maps(sources: Sequence[Any], stack: ExitStack, batched: bool) -> dict[str, Arrays]:
+    sets = {}
+    for name, source in zip(name_sources(sources), sources, strict=True):
+        found = open_arrays(source, "maps", stack, batched, read_grey)
+        found = {key: x for key, x in found.items() if plain(key) not in _EVIDENCE_KEYS}
+        if not found or "valid" in map(plain, found):
+            raise InputError(
+                f"{source}: must hold maps, and no `valid`; give those their own sizes."
+            )
+        for key, arrays in found.items():
+            several = len(found) > 1 or isinstance(source, Mapping)
+            sets[(key if len(sources) == 1 else f"{name}: {key}") if several else name] = arrays
+    return sets
+
+
+def _open_evidence(
+    source: Any, pictures: Mapping[str, Path], reading: Reading, stack: ExitStack, batched: bool
+) -> Evidence:
+    if isinstance(source, str | os.PathLike) and (boxes := open_boxes(Path(source), pictures)):
+        if reading.objects:
+            raise InputError(f"{source}: has boxes, and --object picks among a mask's values.")
+        return boxes
+    found = open_arrays(source, "masks", stack, batched, read_mask)
+    masks = [x for key, x in found.items() if len(found) == 1 or plain(key) in _EVIDENCE_KEYS]
+    if len(masks) != 1:
+        raise InputError(f"{source}: of its arrays {', '.join(found)}, one must be named evidence.")
+    if not masks[0].count:
+        raise InputError(f"{masks[0].place}: has no examples.")
+    return from_masks(masks[0], reading.objects)
+
+
+def _pictures(folder: str | Path | None) -> dict[str, Path]:
+    if folder is None:
+        return {}
+    root = Path(folder)
+    files = [x for x in walk(root, strict=True) if x.suffix.lower() in SUFFIXES]
+    if not (root.is_dir() and files):
+        raise InputError(f"{root}: should be a folder of pictures.")
+    return {x.relative_to(root).as_posix(): x for x in files}
+
+
+def _listed_names(names: str | Path | Sequence[str] | None) -> Arrays | None:
+    if names is None:
+        return None
+    is_file = isinstance(names, str | os.PathLike)
+    found = read_names(Path(names)) if isinstance(names, str | os.PathLike) else [*map(str, names)]
+    place = str(names) if is_file else "names"
+    if not found:
+        raise InputError(f"{place}: lists no name.")
+    return Arrays(place, len(found), np.array, found)
+
+
+def _as_marked(file: Path, marked: Marked) -> np.ndarray:
+    """Upright, unless its mask is of the picture as it is stored."""
+    shape, size = read_shape(file), marked.size_hw
+    if shape and shape.turned and size and _is_crosswise(shape.size_wh[::-1], size):
+        return read_picture(file, PICTURE_SIDE, (shape.size_wh[1], shape.size_wh[0]))
+    return read_picture(file, PICTURE_SIDE)
+
+
+def _is_crosswise(first_hw: Sequence[float], second_hw: Sequence[float]) -> bool:
+    ratios = sorted(height / width for height, width in (first_hw, second_hw))
+    return ratios[0] < 0.95 and ratios[1] > 1.05
+
+
+def _check_orientation(examples: Examples, place: str) -> None:
+    sample = spread_over(len(examples.names), 9)
+    sizes = [examples.evidence(example).size_hw for example in sample]
+    for name, read in examples.maps.items():
+        grids = [read(example).shape[-2:] for example in sample]
+        pairs = [(grid, size) for grid, size in zip(grids, sizes, strict=True) if size]
+        if pairs and all(_is_crosswise(*pair) for pair in pairs):
+            shapes = "{:g}×{:g} maps for {:g}×{:g} pictures".format(*pairs[0][0], *pairs[0][1])
+            raise InputError(
+                f'{name}: has {shapes} in {place}. If it is transposed, give --axes "n w h".'
+            )
+        for grid, size in pairs:
+            if 1 in (grid[0], size[0]) and tuple(grid) != tuple(size):
+                shapes = f"a map is {[*grid]}, and its evidence in {place} is {[*size]}"
+                raise InputError(f"{name}: {shapes}. Give both a height and a width, or both flat.")

@@ -1,0 +1,175 @@
+"""The report on maps that other code made, from the same parts as a study's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..datasets.maps.examples import Examples
+from ..metrics.judge import LEADS
+from ..metrics.map_sets import Judged
+from . import verdicts
+from .export import Folder
+from .look import EVIDENCE, HALF, INK, WIDE, in_percent, shorten
+from .numbers import (
+    ABSENT,
+    OTHER_MEASURES,
+    format_difference,
+    format_estimate,
+    format_value,
+    title_of,
+)
+from .parts import Exhibit, Panel, Table
+from .plots import leads_over_rivals
+from .section import place_panel, place_table
+
+SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
+INTERVALS = "95% intervals over examples alone"
+MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
+BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
+
+
+def label(name: str, entry: Mapping[str, Any]) -> str:
+    return f"{name} ({entry['layer']}.{entry['head']})" if "head" in entry else name
+
+
+def scores_table(summary: Mapping[str, Any], titles: Mapping[str, str]) -> Table:
+    rows = [
+        [
+            label(name, entry),
+            str(entry["n"] - entry["excluded"]),
+            *(format_estimate(x, entry[x]) if x in entry else ABSENT for x in titles),
+        ]
+        for name, entry in summary["maps"].items()
+    ]
+    return Table(["map", "examples", *titles.values()], rows)
+
+
+def titles_of(metrics: Sequence[str]) -> dict[str, str]:
+    return {x: "chance" if x == "mass_chance" else title_of(x) for x in metrics}
+
+
+def rivals_table(summary: Mapping[str, Any]) -> Table:
+    rivals = {LEADS[x][1]: x for x in ("chance", "place", "salience", "ceiling")}
+    return scores_table(summary, {"mass": "its mass", **rivals})
+
+
+def differences_table(summary: Mapping[str, Any]) -> Table:
+    rows = [
+        [x["map"], x["less"], title_of(x["metric"]), *format_difference(x)]
+        for x in summary["differences"]
+    ]
+    return Table(["map", "less", "in", "points", "p", "it is"], rows)
+
+
+def build_section(examples: Examples, judged: Judged, folder: Folder) -> dict[str, Any]:
+    """The values for maps.html."""
+    summary = judged.summary
+    entries = {label(name, entry): entry for name, entry in summary["maps"].items()}
+    panels = [*(_heads_figure(str(k), x) for k, x in _by_set(judged.heads))]
+    if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
+        panels.append(leads_over_rivals(scored))
+    panels += filter(None, (_overlays(examples, judged, name) for name in judged.maps))
+    return {
+        "answers": [
+            {"subject": f"{name}:", "answers": verdicts.answers(x)} for name, x in entries.items()
+        ],
+        "notes": summary["notes"],
+        "exhibits": [
+            vars(x) | place_table(x.title, x.table, folder) for x in _exhibits(judged, entries)
+        ],
+        "panels": [place_panel(x, folder) for x in panels],
+    }
+
+
+def _exhibits(judged: Judged, entries: Mapping[str, Any]) -> list[Exhibit]:
+    summary, units = judged.summary, f"In %, with {INTERVALS}."
+    rivals = (
+        "Mass in %, with each map's own weights in each rival's order. Place is the mean evidence "
+        "of other examples. Salience needs the pictures, and is the best of brightness, contrast "
+        "and distance from the mean colour."
+    )
+    others = scores_table(summary, titles_of(OTHER_MEASURES))
+    found = [
+        Exhibit(title="Scores", note=units, table=scores_table(summary, titles_of(MAIN))),
+        Exhibit(title="Beside its rivals", note=rivals, table=rivals_table(summary)),
+        Exhibit(title="Other measures", note=f"{units} The chance of AUROC is 50.", table=others),
+    ]
+    if summary["differences"]:
+        note = (
+            "On the same examples, with Holm's p over the pairs. Mass also rewards a sharper map; "
+            "FT and AP judge the order alone."
+        )
+        found.insert(
+            1, Exhibit(title="Paired differences", note=note, table=differences_table(summary))
+        )
+    table = verdicts.table("map", entries)
+    found.append(Exhibit(title="Verdicts", note=verdicts.NOTE, table=table, folded=True))
+    for name, heads in _by_set(judged.heads):
+        columns = ["choosing_mass", *BY_HEAD]
+        rows = [
+            [f"layer {x['layer']}, head {x['head']}", *(format_value(k, x[k]) for k in columns)]
+            for x in heads.sort_values("choosing_mass", ascending=False).to_dict("records")
+        ]
+        table = Table(["head", "mass when choosing", *titles_of(BY_HEAD).values()], rows)
+        note = (
+            "In %, counting from 0. The best head is chosen by the evidence, on a random half of "
+            "the examples. Every other column is of the other half."
+        )
+        found.append(Exhibit(title=f"Heads of {name}", note=note, table=table, folded=True))
+    return found
+
+
+def _by_set(heads: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
+    return [*heads.groupby("map", sort=False)] if len(heads) else []
+
+
+def _heads_figure(name: str, heads: pd.DataFrame) -> Panel:
+    figure = Figure((HALF, 3.9))
+    axes, masses = figure.subplots(), heads.pivot(index="layer", columns="head", values="mass")
+    cells = axes.imshow(masses.to_numpy(), cmap="cividis", aspect="auto", origin="lower")
+    axes.set(xlabel="head", ylabel="layer")
+    axes.locator_params(integer=True, min_n_ticks=1)
+    in_percent(figure.colorbar(cells, label="mass").ax, "y")
+    chance = format_value("mass", heads["mass_chance"].mean())
+    caption = f"On the half of the examples that did not choose the best. Chance is {chance}%."
+    return Panel(title=f"Mass by head, of {name}", caption=caption, figure=figure)
+
+
+def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
+    scores = judged.scores.loc[judged.scores["map"] == name].dropna(subset="mass")
+    order = (scores["mass_chance"] - scores["mass"]).argsort(kind="stable").to_numpy()
+    if not len(order):
+        return None
+    half = min(SHOWN, (len(order) + 1) // 2)
+    ends = {"best": order[:half], "worst": order[half:][::-1][:SHOWN]}
+    figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.35)))
+    for row, (end, picks) in zip(figure.subplots(2, SHOWN), ends.items(), strict=True):
+        row[0].set_ylabel(end)
+        for axes in row:
+            axes.set(xticks=[], yticks=[], frame_on=False)
+        for axes, example in zip(row, scores.iloc[picks].to_dict("records"), strict=False):
+            marked, weights = (
+                examples.evidence(example["id"]),
+                judged.maps[name].read(example["id"]),
+            )
+            whole = {"extent": (0, 1, 1, 0), "interpolation": "nearest"}
+            if examples.picture:
+                axes.imshow(examples.picture(example["id"], marked).mean(-1), cmap="gray", **whole)
+            opacity = 0.65 if examples.picture else 1
+            axes.imshow(weights, cmap="inferno", vmin=0, alpha=opacity, **whole)
+            inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
+            centres = (np.arange(SIDE + 2) - 0.5) / SIDE
+            if inside.any():
+                axes.contour(centres, centres, inside, [inside.max() / 2], colors=EVIDENCE)
+            axes.set(xlim=(0, 1), ylim=(1, 0))
+            figures = f"mass {example['mass']:.0%}, chance {example['mass_chance']:.0%}"
+            title = shorten(example["name"].rpartition("/")[2])
+            axes.set_xlabel(f"{title}\n{figures}", size=7, color=INK)
+    caption = (
+        "The examples whose mass most exceeds chance, and least. They are the extremes, not a fair "
+        "sample. Brighter is more weight, and blue outlines the evidence."
+    )
+    return Panel(title=f"Best and worst of {name}", caption=caption, figure=figure, layout="wide")
