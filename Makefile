@@ -31,4 +31,4 @@ bench: install
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
 
 bench-pipeline: install
-	for name in overhead growth scaling streaming caption_memory question_memory; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in overhead growth scaling streaming caption_memory question_memory many_maps; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -1,4 +1,4 @@
-"""Our FT and mass against Quantus's pointing game and relevance mass. `pip install quantus`."""
+"""Our hit, mass and AUROC against Quantus's measures of the same. `pip install quantus`."""
 
 import numpy as np
 import quantus
@@ -7,13 +7,17 @@ from common import publish, seconds, spread
 import sdc
 
 ROUNDS, GRID, PATCH = 5, 14, 16
-SETTINGS = {"normalise": False, "disable_warnings": True}  # its fastest; both metrics ignore scale
+SETTINGS = {"normalise": False, "disable_warnings": True}  # its fastest; these metrics ignore scale
 
 
 def with_quantus(maps: np.ndarray, masks: np.ndarray) -> dict[str, float]:
     """Both are [maps, height, width]."""
     arrays = {"a_batch": maps[:, None], "s_batch": masks[:, None], "x_batch": maps[:, None]}
-    metrics = {"ft": quantus.PointingGame, "mass": quantus.RelevanceMassAccuracy}
+    metrics = {
+        "hit": quantus.PointingGame,
+        "mass": quantus.RelevanceMassAccuracy,
+        "auroc": quantus.AUC,
+    }
     labels = np.zeros(len(maps), dtype=int)
     return {
         name: float(np.mean(kind(**SETTINGS)(None, y_batch=labels, channel_first=True, **arrays)))
@@ -59,9 +63,9 @@ def compare(maps: np.ndarray, masks: np.ndarray, patch: int) -> dict[str, object
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     cases = {
-        "3×3 maps and masks": (50_000, 3, 1),
-        "14×14 maps and masks": (4000, GRID, 1),
-        "14×14 maps, 224×224 masks": (100, GRID, PATCH),
+        "3×3 maps and masks": (3000, 3, 1),
+        "14×14 maps and masks": (2000, GRID, 1),
+        "14×14 maps, 224×224 masks": (40, GRID, PATCH),
         "224×224 maps and masks": (40, GRID * PATCH, 1),
     }
     figures = {

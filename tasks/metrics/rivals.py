@@ -22,14 +22,12 @@ def rival_masses(
     Segments that tie share their weights, so a flat order has the mass of chance.
     """
     weights = np.sort(normalise(attention, valid))[:, ::-1]
-    scored = np.where(valid, evidence, 0).any(-1)
-    masses = {}
-    for name, order in {**orders, "ceiling": evidence}.items():
-        ranking = rank(np.nan_to_num(order), evidence, valid)
-        masses[f"{name}_mass"] = np.where(
-            scored, (weights * ranking.shared_evidence).sum(-1), np.nan
-        )
-    return masses
+    by_rank = {
+        k: rank(np.nan_to_num(x), evidence, valid).shared_evidence for k, x in orders.items()
+    }
+    by_rank["ceiling"] = np.sort(np.where(valid, evidence, 0))[:, ::-1]
+    unscored = np.where(by_rank["ceiling"][:, 0] > 0, 0, np.nan)
+    return {f"{name}_mass": (weights * x).sum(-1) + unscored for name, x in by_rank.items()}
 
 
 class UsualEvidence:

@@ -64,12 +64,14 @@ def open_boxes(path: Path, pictures: Mapping[str, Path]) -> Evidence | None:
             return None
         if masks:
             raise InputError(f"{path}: holds both boxes and PNGs. Give a folder of one kind.")
-        files, read = (voc, _read_voc) if voc else (yolo, _read_yolo)
-        drawn = {x.relative_to(path).as_posix(): read(x) for x in files}
         kind = "Pascal VOC's" if voc else "YOLO's"
+        named = {x.relative_to(path).as_posix(): x for x in voc or yolo}
         if voc:
+            own = files_by_name([*named], pictures)
+            drawn = {name: _read_voc(x, own.get(name), faults) for name, x in named.items()}
             _check(drawn, path, "A VOC box is two corners, in pixels.")
         else:
+            drawn = {name: _read_yolo(x) for name, x in named.items()}
             _check_yolo(drawn, path)
     shares = [[as_shares(box, x.size_wh) for box in x.boxes] for x in drawn.values()]
     faults[EMPTY] += sum(own.count(None) for own in shares)
@@ -118,7 +120,7 @@ def _check(drawn: Mapping[str, Drawn], place: Path, *rule: str) -> None:
     check_convention([box for x in drawn.values() for box in x.boxes], sizes, place, *rule)
 
 
-def _read_voc(file: Path) -> Drawn:
+def _read_voc(file: Path, picture: Path | None, faults: Faults) -> Drawn:
     def number(node: ElementTree.Element, name: str) -> float:
         try:
             if math.isfinite(value := float(node.findtext(name, ""))):
@@ -132,8 +134,11 @@ def _read_voc(file: Path) -> Drawn:
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{file}: damaged XML ({error}).") from error
     boxes, size = [], (number(root, "size/width"), number(root, "size/height"))
-    if min(size) <= 0:
-        raise InputError(f"{file}: <size> must be the picture's width and height, not {size}.")
+    if min(size) <= 0:  # as labelImg leaves it for some pictures
+        if not (shape := picture and read_shape(picture)):
+            faults["image(s) of unknown size, left out"] += 1
+            return Drawn([], (1, 1))
+        size = shape.size_wh
     for thing in root.findall("object"):
         corners = [number(thing, f"bndbox/{x}") for x in ("xmin", "ymin", "xmax", "ymax")]
         if max(corners) <= 1 and any(x % 1 for x in corners):

@@ -98,7 +98,7 @@ def test_the_other_formats(score, tmp_path):
 PLAIN = pd.DataFrame(
     {"attention": [[0.7, 0.2, 0.1], [0.4, 0.6]], "evidence": [[1.0, 0.0, 0.0], [0.0, 1.0]]}
 )
-WIDE = pd.concat([pd.DataFrame([*PLAIN[x]]).add_prefix(f"{x}_") for x in PLAIN], axis=1)
+WIDE = pd.concat([PLAIN[x].apply(pd.Series).add_prefix(f"{x}_") for x in PLAIN], axis=1)
 R_NAMES = [f'"{array}.{n}"' for array in PLAIN for n in (1, 2, 3)]
 R_ROWS = [
     ['"1"', *["0.7", "0.2", "0.1", "TRUE", "FALSE", "FALSE"]],

@@ -17,7 +17,7 @@ from scipy.stats import ttest_rel
 
 import sdc
 from sdc.tasks.core.errors import InputError
-from support import command
+from support import command, edit
 
 HEIGHT, WIDTH, GRID = 24, 40, (3, 5)
 MEASURES = ("ft", "mass", "mass_chance", "hit", "average_precision", "auroc", "iou")
@@ -153,6 +153,13 @@ def test_boxes_listed_by_picture_take_their_sizes_from_the_pictures(case):
     with pytest.raises(InputError, match=r"need the size of cat_00\.jpg. Give it among --images"):
         sdc.score(maps, boxes)
     assert measures(sdc.score(maps, boxes, images=case.photos())) == pytest.approx(case.expected())
+
+
+def test_one_voc_file_without_a_size_takes_its_pictures_or_is_left_out(case):
+    voc, maps = [*case.each_form_of_evidence()][-3], case.array("maps.npy", case.maps)
+    edit(voc / "cat_01.xml", f"<width>{WIDTH}", "<width>0")
+    assert sdc.score(maps, voc)["excluded"] == 1
+    assert measures(sdc.score(maps, voc, images=case.photos())) == pytest.approx(case.expected())
 
 
 def test_signs_and_channels_need_a_rule_which_is_repeated(case):
