@@ -3,9 +3,11 @@
 Cells come row by row, as a ViT orders its patches. They need not divide the picture evenly.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..core.errors import InputError
 from .maps.rows import ROUNDING, as_array
@@ -23,9 +25,10 @@ def evidence_from_mask(mask: Any, grid_hw: tuple[int, int]) -> np.ndarray:
             f"mask: must lie from 0 to 1, and has the values {name_values(np.unique(pixels))}. "
             "Which is the object? Give `mask == value`."
         )
-    if pixels.shape == grid_hw:
-        return pixels.astype(float).clip(0, 1).ravel()
-    return _cover(pixels, *(np.arange(side + 1) for side in pixels.shape), grid_hw=grid_hw)
+    if pixels.shape != _counts(grid_hw):
+        rows, columns = map(_pixel_overlaps, pixels.shape, _counts(grid_hw))
+        pixels = (columns @ (rows @ pixels.astype(float)).T).T
+    return pixels.astype(float).clip(0, 1).ravel()
 
 
 def name_values(values: np.ndarray) -> str:
@@ -67,15 +70,22 @@ def evidence_from_boxes(
     pieces = np.zeros([len(x) - 1 for x in edges], dtype=bool)
     for (top, bottom), (left, right) in zip(*spans, strict=True):
         pieces[top:bottom, left:right] = True
-    return _cover(pieces, *edges, grid_hw=grid_hw)
+    rows, columns = map(_overlaps, edges, _counts(grid_hw))
+    return (rows @ pieces @ columns.T).clip(0, 1).ravel()
 
 
-def _cover(pieces: np.ndarray, *edges: np.ndarray, grid_hw: tuple[int, int]) -> np.ndarray:
+def _counts(grid_hw: tuple[int, int]) -> tuple[int, ...]:
     counts = np.asarray(grid_hw)
     if counts.shape != (2,) or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise InputError(f"grid_hw: must be whole numbers of rows and columns, not {grid_hw}.")
-    rows, columns = (_overlaps(x, count) for x, count in zip(edges, counts, strict=True))
-    return (rows @ pieces @ columns.T).clip(0, 1).ravel()
+    return tuple(counts.tolist())
+
+
+@lru_cache(256)
+def _pixel_overlaps(pixels: int, cells: int) -> csr_array:
+    """As `_overlaps`, in whole numbers of a unit that divides both a pixel and a cell."""
+    cuts = np.union1d(np.arange(pixels + 1) * cells, np.arange(cells + 1) * pixels)
+    return csr_array((np.diff(cuts) / pixels, (cuts[:-1] // pixels, cuts[:-1] // cells)))
 
 
 def _overlaps(edges: np.ndarray, cells: int) -> np.ndarray:
