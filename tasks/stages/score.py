@@ -139,7 +139,10 @@ class CaseScorer:
             record = dataclasses.replace(record, status="diverged")
         rows = [self._row(record, x, scores.metrics.get(x, {})) for x in self.shards.splits]
         run = {"variant": record.variant, "seed": record.seed}
-        details = {name: self._grouped(x).assign(**run) for name, x in scores.details.items()}
+        details = {
+            name: (self._grouped(table) if name in [*Detail] else table).assign(**run)
+            for name, table in scores.details.items()
+        }
         return RunFrames(pd.DataFrame(rows), scores.attention.assign(**run), details)
 
     def gather(self, scored: Sequence[RunFrames]) -> CaseScores:

@@ -108,11 +108,8 @@ def _as_sets(stored: dict[str, Stored], place: str, batched: bool) -> dict[str, 
     arrays = {key: x for key, x in stored.items() if len(x.shape) > 1}
     if not arrays:
         raise InputError(f"{place}: holds no array with two axes or more.")
-    if (
-        len(arrays) > 1
-        and not any(_is_batch(x.shape) for x in arrays.values())
-        and not ({*map(plain, arrays)} & {"attention", "evidence"})
-    ):
+    has_batch = batched and any(_is_batch(x.shape) for x in arrays.values())
+    if len(arrays) > 1 and not has_batch and "evidence" not in map(plain, arrays):
         keys, each = [*arrays], [*arrays.values()]
         numbered = keys == [f"arr_{n}" for n in range(len(keys))]  # as `np.savez(file, *maps)`
         return {

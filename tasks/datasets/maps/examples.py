@@ -21,6 +21,7 @@ from .masks import Evidence, Marked, from_masks, read_mask, spread_over
 from .matching import match, read_names
 
 PICTURE_SIDE = 224
+MAX_MAPS = 32  # every pair is compared
 _EVIDENCE_KEYS = ("evidence", "masks", "mask")
 
 
@@ -50,7 +51,8 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
     """Each source is a path, or else arrays in memory."""
     batched, pictures = not reading.axes or "n" in reading.axes, _pictures(reading.images)
     sets = _open_maps(maps, stack, batched)
-    evidence = _open_evidence(masks, pictures, reading, stack, batched)
+    first = next(iter(sets.values()))
+    evidence = _open_evidence(masks, pictures, reading, stack, batched or first.count > 1)
     listed = [*sets.values(), evidence]
     if pictures:
         listed.append(Arrays(str(reading.images), len(pictures), np.array, [*pictures]))
@@ -67,7 +69,6 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
         check_sign(weights, where)
         return weights
 
-    first = next(iter(sets.values()))
     examples = Examples(
         names=names,
         maps={
@@ -114,6 +115,11 @@ def _open_maps(sources: Sequence[Any], stack: ExitStack, batched: bool) -> dict[
         for key, arrays in found.items():
             several = len(found) > 1 or isinstance(source, Mapping)
             sets[(key if len(sources) == 1 else f"{name}: {key}") if several else name] = arrays
+    if len(sets) > MAX_MAPS:
+        raise InputError(
+            f"{len(sets):,} sets of maps are over the limit of {MAX_MAPS}. If each array is one "
+            'example\'s, give --axes without n, such as "c h w".'
+        )
     return sets
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from playwright.sync_api import expect
 from torch.testing import assert_close
 
 import sdc
@@ -13,7 +14,7 @@ from sdc.tasks.params.load import load_params
 from sdc.tasks.stored.trained import TrainedRuns
 from sdc.tasks.studies import BUILT_IN
 from sdc.tasks.training.learner import Learner
-from support import CPU, from_preset, score_here, train_here
+from support import CPU, from_preset, inspecting, score_here, train_here
 
 PARAMS = """\
 sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}}
@@ -158,6 +159,19 @@ def test_an_override_or_an_output_that_does_not_fit_is_refused(trained):
         model(test.inputs, -test.evidence)
     with pytest.raises(InputError, match=r"Give the output for all of `test\.inputs`"):
         sdc.score(model(test.inputs.take(torch.arange(2))), test)
+
+
+@pytest.mark.parametrize("trained", ["pooling"], indirect=True)
+def test_the_inspector_only_blocks_where_no_other_edit_is_honest(trained, page):
+    with inspecting(trained[0], "pooling") as (_, address):
+        page.goto(address)
+        expect(page.locator("#how")).to_contain_text("Click segments to block them")
+        expect(page.locator("#flat")).to_be_hidden()
+        page.get_by_role("button", name="Off the evidence").click()
+        expect(page.locator("#answer")).to_contain_text(". 0.0% of the weight is on the evidence")
+        page.locator(".segment").nth(5).click()
+        expect(page.locator(".segment").nth(5)).to_have_text("0.00")
+        expect(page.locator("#problem")).to_be_empty()
 
 
 def test_on_digits_softmax_has_three_times_yes_and_flat_attention_does_not_point(tmp_path):

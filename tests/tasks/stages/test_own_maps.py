@@ -173,6 +173,9 @@ def test_signs_and_channels_need_a_rule_which_is_repeated(case):
         found = sdc.score(maps, masks, axes="n c h w", sign=sign)
         assert measures(found) == pytest.approx(case.expected(weights))
         assert ("absolute value" in found["notes"][-1]) == (sign == "absolute")
+    np.savez(case.folder / "each.npz", *signed)
+    found = sdc.score(case.folder / "each.npz", masks, axes="c h w", sign="absolute")
+    assert measures(found) == pytest.approx(case.expected(weights))
     assert sdc.score([[-3, 1]], [[1, 0]], sign="absolute")["mass"] == 0.75
 
 
