@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.errors import InputError
-from .maps.rows import ROUNDING, as_array
+from .values import ROUNDING, as_array
 
 LEAST_SIDE = 8  # on a smaller picture, a box of one pixel may be meant
 

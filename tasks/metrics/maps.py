@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..datasets.maps.columns import ANSWERS
-from ..datasets.maps.rows import ROUNDING, SIGNED, Maps, Ragged, rows_by_length
+from ..datasets.maps.rows import SIGNED, Maps, Ragged, rows_by_length
+from ..datasets.values import ROUNDING
 from .measures import LOCALISATION, SPARSITY, score_queries
 
 Summary = dict[str, Any]

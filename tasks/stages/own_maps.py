@@ -16,7 +16,8 @@ from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.axes import SIGNS, parse_axes, with_sign
 from ..datasets.maps.examples import Examples, Reading, open_examples
 from ..datasets.maps.masks import Marked
-from ..datasets.maps.rows import Maps, as_array, as_ragged, is_square
+from ..datasets.maps.rows import Maps, as_ragged, is_square
+from ..datasets.values import as_array
 from ..metrics.map_sets import Judged, Progress, judge_maps
 from ..metrics.maps import Summary, correct, real_rows, score_rows, summarise
 

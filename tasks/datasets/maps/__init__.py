@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...core.errors import InputError
+from ..values import as_array
 from .columns import ANSWERS, find_arrays, find_columns, find_scalars, plain, scalar
 from .rows import (
     AMBIGUOUS,
@@ -26,7 +27,6 @@ from .rows import (
     TOO_MANY,
     Maps,
     Ragged,
-    as_array,
     as_ragged,
     is_square,
 )

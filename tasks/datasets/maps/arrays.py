@@ -19,9 +19,9 @@ from safetensors import SafetensorError, safe_open
 
 from ...core.errors import InputError
 from ..picture import SUFFIXES
+from ..values import as_array
 from ..walk import walk
 from .columns import plain
-from .rows import as_array
 
 MAX_EXAMPLES = 1_000_000
 MAX_VALUES = 2**25  # of one example

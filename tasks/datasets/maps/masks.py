@@ -12,8 +12,8 @@ from PIL import ImageOps
 from ...core.errors import InputError
 from ..evidence import evidence_from_mask, name_values
 from ..picture import open_picture
+from ..values import ROUNDING
 from .arrays import Arrays
-from .rows import ROUNDING
 
 SAMPLE = 200  # masks from which the rule is read
 VOID = 255  # among labels, as in Pascal VOC

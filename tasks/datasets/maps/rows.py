@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import InputError
+from ..values import as_array
 
 MAX_VALUES = 100_000_000  # of attention in a file
 TOO_MANY = f"holds more than the limit of {MAX_VALUES:,} weights. Score it in parts."
-ROUNDING = 1e-4  # by so much, resizing a mask may carry it past 0 or 1
 MAP_COLUMNS = ("attention", "evidence")
 AMBIGUOUS = (
     "could be maps on a grid or several queries. Flatten each map to a row, give each query a "
@@ -46,20 +46,6 @@ class Maps:
 def rows_by_length(lengths: np.ndarray) -> Iterator[np.ndarray]:
     order = np.argsort(lengths, kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
-
-
-def as_array(values: Any, name: str) -> np.ndarray:
-    """From nested lists, an array, or a tensor on any device."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if "bfloat16" in str(values.dtype) else values
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name}: must be an array of numbers ({error}).") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name}: must hold numbers alone, not {array.dtype.name} values.")
-    return array
 
 
 def is_square(values: Any) -> bool:

@@ -169,8 +169,8 @@ def test_the_inspector_only_blocks_where_no_other_edit_is_honest(trained, page):
         expect(page.locator("#flat")).to_be_hidden()
         page.get_by_role("button", name="Off the evidence").click()
         expect(page.locator("#answer")).to_contain_text(". 0.0% of the weight is on the evidence")
-        page.locator(".segment").nth(5).click()
-        expect(page.locator(".segment").nth(5)).to_have_text("0.00")
+        page.locator(".segment").first.click()
+        expect(page.locator(".segment").first).to_have_text("0.00")
         expect(page.locator("#problem")).to_be_empty()
 
 
