@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .tasks.core.plugins import register_model as register_model
     from .tasks.datasets.evidence import evidence_from_boxes as evidence_from_boxes
     from .tasks.datasets.evidence import evidence_from_mask as evidence_from_mask
+    from .tasks.stages.audit import audit as audit
     from .tasks.stages.own_maps import score as score
     from .tasks.stored.load import load as load
 

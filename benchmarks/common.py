@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from sdc.tasks.core.compute import ComputeSettings
+from sdc.tasks.core.display import Silent
 from sdc.tasks.core.settings import Experiment
 from sdc.tasks.core.storage import LocalFolder
 from sdc.tasks.core.workspace import Stage, Workspace
@@ -32,12 +33,6 @@ from sdc.tasks.training.store import RunStore
 
 RESULTS = Path(__file__).parent / "results"
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-class Silent:
-    def note(self, text: str) -> None: ...
-
-    def progress(self, label: str, done: float, total: float) -> None: ...
 
 
 def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Experiment:

@@ -175,6 +175,43 @@ def score(
 
 
 @app.command()
+def audit(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
+    ],
+    data: Annotated[
+        str,
+        typer.Option(
+            metavar="DIR|NAME",
+            help="Pictures with masks or boxes, or pets, cub (both download) or shapes (drawn).",
+        ),
+    ],
+    view: Annotated[str, typer.Option(metavar="whole|corner|mosaic")] = "whole",
+    maps: Annotated[
+        str, typer.Option(metavar="NAME,...", help="By default the attention's five, or grad-cam.")
+    ] = "",
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", help="Only so many, at random.")
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The masks or boxes, if they lie elsewhere.")
+    ] = None,
+    objects: Annotated[
+        list[int] | None,
+        typer.Option("--object", metavar="VALUE", help="The masks' evidence. It may be repeated."),
+    ] = None,
+    curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
+) -> None:
+    """Judge where a pretrained vision model looks."""
+    from .audit import run_audit
+
+    options = {"view": view, "maps": maps, "limit": examples, "curves": curves}
+    run_audit(model, data, out, masks=masks, objects=objects or (), **options)
+
+
+@app.command()
 def inspect(
     experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT")],
     at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,

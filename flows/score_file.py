@@ -13,9 +13,9 @@ from ..tasks.metrics.map_sets import Judged
 from ..tasks.metrics.maps import score_rows, summarise, summarise_groups
 from ..tasks.metrics.measures import RANKED, SPARSITY
 from ..tasks.report import verdicts
-from ..tasks.report.numbers import ABSENT, TITLES, format_value
+from ..tasks.report.numbers import TITLES, format_value
 from ..tasks.stages.own_maps import ROWS, as_json, as_read, judge_files, judge_tables
-from .terminal import Terminal
+from .terminal import Terminal, printable
 
 COUNTS = ("n", "excluded")
 
@@ -62,11 +62,11 @@ def _show_verdicts(judged: Judged, terminal: Terminal) -> None:
 
     summary = judged.summary
     for note in summary["notes"]:
-        terminal.say_wrapped(_cell(note))
+        terminal.say_wrapped(printable(note))
     for name, entry in summary["maps"].items():
         question, verdict, grounds = verdicts.answers(entry)[0]
         terminal.say(
-            f"\n{_cell(maps.label(name, entry))}: {question} {verdict.capitalize()}.", "bold"
+            f"\n{printable(maps.label(name, entry))}: {question} {verdict.capitalize()}.", "bold"
         )
         terminal.say_wrapped(grounds, indent="  ")
     terminal.say("\nWithout the model, whether it learned to or depends on it is not tested.")
@@ -76,7 +76,7 @@ def _show_verdicts(judged: Judged, terminal: Terminal) -> None:
     for header, rows in [*tables, maps.differences_table(summary)]:
         if rows:
             terminal.say("")
-            terminal.show_table(header, [[*map(_cell, row)] for row in rows])
+            terminal.show_table(header, [[*map(printable, row)] for row in rows])
     if "accuracy" in summary:
         terminal.say(f"\nAccuracy is {summary['accuracy']:.1%}.")
 
@@ -97,7 +97,7 @@ def _score_table(path: Path, reading: Reading, by: Sequence[str], in_json: bool)
     for counts, names in ((COUNTS, main), ((), RANKED[:5]), ((), RANKED[5:]), ((), SPARSITY)):
         rows = [
             [
-                *(map(_cell, summary["by"].values()) if "by" in summary else ["all"] * len(by)),
+                *(map(printable, summary["by"].values()) if "by" in summary else ["all"] * len(by)),
                 *(f"{summary[name]:,}" for name in counts),
                 *(format_value(name, summary[name]) for name in names),
             ]
@@ -107,8 +107,3 @@ def _score_table(path: Path, reading: Reading, by: Sequence[str], in_json: bool)
         terminal.show_table([*by, *counts, *(TITLES.get(name, name) for name in names)], rows)
     if whole["ft"] is None:
         terminal.say("No row has any evidence, so no measure of pointing is defined.")
-
-
-def _cell(value: object) -> str:
-    text = ABSENT if value is None else str(value)
-    return text if text.isprintable() else repr(text)  # a terminal would obey an escape code

@@ -112,6 +112,11 @@ class Terminal:
             self._bar.start()
 
 
+def printable(value: object) -> str:
+    text = "–" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # a terminal would obey an escape code
+
+
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)

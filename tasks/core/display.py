@@ -9,3 +9,9 @@ class Display(Protocol):
 
     def progress(self, label: str, done: float, total: float) -> None:
         """Show, or move, the bar with this label."""
+
+
+class Silent:
+    def note(self, text: str) -> None: ...
+
+    def progress(self, label: str, done: float, total: float) -> None: ...

@@ -121,7 +121,7 @@ def _unpacked_first(entries: list[Entry]) -> list[Entry]:
 def open_files(path: Path, store: Path) -> Files:
     archives = [x for x in walk(path, MAX_DEPTH) if x.name.lower().endswith(ENDINGS)]
     packed = [x for x in archives if x == path or not _lies_unpacked(x)]
-    return Files(path, [_unpack(archive, store / "unpacked") for archive in packed])
+    return Files(path, [unpack(archive, store / "unpacked") for archive in packed])
 
 
 def _lies_unpacked(archive: Path) -> bool:
@@ -130,7 +130,7 @@ def _lies_unpacked(archive: Path) -> bool:
     return first is None or (archive.parent / first.name).is_file()
 
 
-def _unpack(archive: Path, cache: Path) -> Path:
+def unpack(archive: Path, cache: Path) -> Path:
     folder = cache / hash_file(archive).hex()[:24]
     if folder.exists():
         return folder

@@ -62,9 +62,9 @@ def open_picture(path: Traversable) -> Iterator[Image.Image]:
 
 
 def read_picture(
-    path: Traversable, size: int, annotated_wh: tuple[int, int] | None = None
+    path: Traversable, size: int | None, annotated_wh: tuple[int, int] | None = None
 ) -> np.ndarray:
-    """Upright, on white where it is transparent, and stretched to [size, size, 3] in uint8.
+    """Upright, on white where it is transparent, in uint8, and stretched to any `size`.
 
     With `annotated_wh` it must have that shape, at any scale, either upright or as it is stored.
     """
@@ -73,20 +73,20 @@ def read_picture(
 
 def read_with_size(
     path: Traversable,
-    size: int,
+    size: int | None,
     annotated_wh: tuple[int, int] | None = None,
     window: Window | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """Also its own width and height, upright. `window` cuts it before it is stretched."""
     with open_picture(path) as image:
         sides = sorted(image.size)
-        if not window:  # a JPEG then decodes at a smaller scale
+        if size and not window:  # a JPEG then decodes at a smaller scale
             image.draft(None, (4 * size, 4 * size))
         upright = ImageOps.exif_transpose(image)
         if annotated_wh:
             upright = _as_annotated((upright, image), annotated_wh, path)
-        shown = upright.crop(window(*upright.size)) if window else upright
-        pixels = np.asarray(_as_rgb(shown, path).resize((size, size), Image.Resampling.BICUBIC))
+        shown = _as_rgb(upright.crop(window(*upright.size)) if window else upright, path)
+        pixels = np.asarray(shown.resize((size, size), Image.Resampling.BICUBIC) if size else shown)
     width, height = sides if upright.width < upright.height else sides[::-1]
     return pixels, (width, height)
 

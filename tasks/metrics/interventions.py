@@ -23,18 +23,26 @@ def overrides(
 def blocks(
     attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray, random: Generator
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """For each of `COSTS`: off the evidence, and off as many other segments, drawn at random.
+    """The attention, off the segments of `choose_blocks`."""
+    blocked, testable = choose_blocks(evidence, valid, random)
+    return {name: _off(attention, x, valid) for name, x in blocked.items()}, testable
+
+
+def choose_blocks(
+    evidence: np.ndarray, valid: np.ndarray, random: Generator
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """For each of `COSTS`: the evidence, and as many other segments, drawn at random.
 
     Where there are fewer others, only so many are blocked, those with most evidence first. Also
     gives whether each query has both kinds of segment.
     """
     touched, others = valid & (evidence > 0), valid & (evidence == 0)
     count = np.minimum(touched.sum(-1), others.sum(-1))
-    lots, maps = random.random(evidence.shape), []
+    lots, blocked = random.random(evidence.shape), []
     for kind in (touched, others):
         turn = np.lexsort((lots, -np.where(kind, evidence, -1))).argsort()
-        maps.append(_off(attention, turn < count[..., None], valid))
-    return dict(zip(COSTS, maps, strict=True)), count > 0
+        blocked.append(turn < count[..., None])
+    return dict(zip(COSTS, blocked, strict=True)), count > 0
 
 
 def _off(attention: np.ndarray, blocked: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ _UNTESTED = {
     "untrained": "It takes the model, to compare with its untrained self.",
     "random": "It takes a model, and queries that have segments both with and without evidence.",
 }
-_CANNOT_TELL = {
+CANNOT_TELL = {
     "place": "Place alone comes near the ceiling, so this data can hardly tell. Test on examples "
     "whose evidence varies more in position.",
     "salience": "Salience alone comes near the ceiling, so this data can hardly tell. Test among "
@@ -86,7 +86,7 @@ def _little_to_win(leads: Mapping[str, Estimate], rivals: tuple[str, ...]) -> st
     room = leads["ceiling"]["rival"] - chance
     if room < LEAST_LEAD:
         return _FLAT
-    for rival, remedy in _CANNOT_TELL.items():  # a map that fails by place is not lost to salience
+    for rival, remedy in CANNOT_TELL.items():  # a map that fails by place is not lost to salience
         if rival in rivals and decide([leads[rival]]) != "yes":
             return remedy if leads[rival]["rival"] - chance >= NEAR_CEILING * room else None
     return None

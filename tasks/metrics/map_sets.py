@@ -1,7 +1,7 @@
 """Score and judge whole sets of maps, a few examples at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.masks import spread_over
 from .comparisons import significance
+from .heads import HeadScores
 from .intervals import Measurement
 from .judge import judge
 from .measures import LOCALISATION, SPARSITY, score_queries
@@ -33,7 +34,9 @@ VALUES_PER_BLOCK = 2**17
 class Map(NamedTuple):
     read: Callable[[int], np.ndarray]  # an example's [height, width]
     scored: np.ndarray  # [examples], whether it is scored on each
-    head: dict[str, int]  # the `layer` and `head`, if it is a chosen one
+    about: dict[str, Any]  # for its summary, such as the `layer` and `head` of a chosen one
+    untrained: Callable[[int], np.ndarray] | None = None  # that rival's order
+    measured: Mapping[str, np.ndarray] = {}  # [examples], what the model gave, such as `cost`
 
 
 class Judged(NamedTuple):
@@ -44,24 +47,37 @@ class Judged(NamedTuple):
 
 
 def judge_maps(examples: Examples, progress: Progress) -> Judged:
-    lots = np.random.default_rng(0).permutation(examples.groups.max() + 1)[examples.groups]
-    maps, heads = _choose_maps(examples, lots % 2 == 1, progress)
-    scores, notes = _score(examples, maps, Places(examples, maps, lots % FOLDS), progress)
+    return judge_chosen(examples, *_choose_maps(examples, progress), progress)
+
+
+def choosing_part(groups: np.ndarray) -> np.ndarray:
+    """Whether each example is in the half on which a head is chosen."""
+    return _lots(groups) % 2 == 1
+
+
+def _lots(groups: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+
+
+def judge_chosen(
+    examples: Examples, maps: dict[str, Map], heads: pd.DataFrame, progress: Progress
+) -> Judged:
+    places = Places(examples, maps, _lots(examples.groups) % FOLDS)
+    scores, notes = _score(examples, maps, places, progress)
     tables = {name: scores.loc[scores["map"] == name].assign(seed=0) for name in maps}
     summary = {
         "n": len(examples.names),
-        "maps": {name: _summarise(tables[name]) | x.head for name, x in maps.items()},
+        "maps": {name: _summarise(tables[name], x) | x.about for name, x in maps.items()},
         "differences": _differences(tables),
         "notes": [*examples.notes, *notes],
     }
     return Judged(maps, scores, heads, summary)
 
 
-def _choose_maps(
-    examples: Examples, choosing: np.ndarray, progress: Progress
-) -> tuple[dict[str, Map], pd.DataFrame]:
+def _choose_maps(examples: Examples, progress: Progress) -> tuple[dict[str, Map], pd.DataFrame]:
     """A set with heads gives two maps. Its best is chosen on one part, and scored on the other."""
     maps, tables, every = {}, [], np.ones(len(examples.names), bool)
+    choosing = choosing_part(examples.groups)
     with_heads = [name for name, read in examples.maps.items() if read(0)[..., 0, 0].size > 1]
     for name, read in examples.maps.items():
         read = partial(_like_the_first, read, read(0).shape[:2], name, examples)
@@ -71,12 +87,12 @@ def _choose_maps(
         last = Map(lambda n, read=read: read(n)[-1].mean(0), every, {})
         maps[f"{prefix}last" if name in with_heads else name] = last
         if name in with_heads:
-            table = _score_heads(examples, read, choosing, partial(progress, f"heads of {name}"))
-            tables.append(table.assign(map=name))
-            if table["choosing_mass"].notna().any():
-                layer, head = divmod(int(table["choosing_mass"].argmax()), read(0).shape[1])
+            scores = _score_heads(examples, read, choosing, partial(progress, f"heads of {name}"))
+            tables.append(scores.table().assign(map=name))
+            if (place := scores.best()) is not None:
+                layer, head = scores.heads[place]
                 best = Map(lambda n, f=read, at=(layer, head): f(n)[at], ~choosing, {})
-                maps[f"{prefix}best-head"] = best._replace(head={"layer": layer, "head": head})
+                maps[f"{prefix}best-head"] = best._replace(about={"layer": layer, "head": head})
     return maps, pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
@@ -94,24 +110,14 @@ def _score_heads(
     read: Callable[[int], np.ndarray],
     choosing: np.ndarray,
     progress: Callable[[float, float], None],
-) -> pd.DataFrame:
-    """Means over the part that is not for choosing, beside the mass on the part that is."""
-    layers, heads = read(0).shape[:2]
-    names = [*LOCALISATION, *SPARSITY]
-    sums, counts = np.zeros((2, 2, len(names), layers * heads))
-    for example, part in enumerate(choosing.astype(int)):
-        if np.isfinite(weights := read(example)).all():
-            evidence = examples.evidence(example).on(weights.shape[-2:])
-            rows = weights.reshape(layers * heads, -1)
-            scores = score_queries(rows, np.broadcast_to(evidence, rows.shape))
-            values = np.array([scores[name] for name in names])
-            sums[part] += np.nan_to_num(values)
-            counts[part] += ~np.isnan(values)
+) -> HeadScores:
+    scores = HeadScores([*np.ndindex(read(0).shape[:2])])
+    for example, part in enumerate(choosing):
+        weights = read(example)
+        evidence = examples.evidence(example).on(weights.shape[-2:])
+        scores.add(weights.reshape(len(scores.heads), -1), evidence, part)
         progress(example + 1, len(choosing))
-    tested, chosen_on = sums / np.where(counts > 0, counts, np.nan)
-    layer, head = np.indices((layers, heads)).reshape(2, -1)
-    columns = {"layer": layer, "head": head, "choosing_mass": chosen_on[names.index("mass")]}
-    return pd.DataFrame(columns | dict(zip(names, tested, strict=True)))
+    return scores
 
 
 class Places:
@@ -121,7 +127,8 @@ class Places:
         count, self.folds = len(examples.names), folds
         self.canvases: dict[str, Grid] = {}
         for name, own in maps.items():
-            sides = np.array([own.read(n).shape for n in spread_over(count, 9)]).T
+            scored = np.flatnonzero(own.scored)
+            sides = np.array([own.read(n).shape for n in scored[spread_over(len(scored), 9)]]).T
             rows, columns = (int(x[0]) if (x == x[0]).all() else CANVAS for x in sides)
             self.canvases[name] = rows, columns
         self.sums = {grid: np.zeros((FOLDS, *grid), np.float32) for grid in self.canvases.values()}
@@ -144,8 +151,8 @@ def _score(
 ) -> tuple[pd.DataFrame, list[str]]:
     parts, faults, columns = defaultdict(list), defaultdict(int), []
     for (name, _), rows in _blocks(examples, maps, places, faults, progress):
-        ids, attention, evidence, place, *salience = map(np.array, zip(*rows, strict=True))
-        rivals = {"place": place} | {f"salience{n}": x for n, x in enumerate(salience)}
+        rivals = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        ids, attention, evidence = map(rivals.pop, ("id", "attention", "evidence"))
         scores = score_queries(attention, evidence)
         scores |= rival_masses(attention, evidence, np.ones(attention.shape, bool), rivals)
         parts[name].append(np.column_stack([ids, *scores.values()]))  # a table each would be heavy
@@ -157,7 +164,8 @@ def _score(
         table = pd.DataFrame(np.concatenate(parts[name]), columns=columns)
         table = with_best_salience(table.astype({"id": int}).sort_values("id"))
         names, groups = np.array(examples.names, object)[table["id"]], examples.groups[table["id"]]
-        tables.append(table.assign(map=name, name=names, group=groups))
+        measured = {key: x[table["id"]] for key, x in maps[name].measured.items()}
+        tables.append(table.assign(map=name, name=names, group=groups, **measured))
     scores = pd.concat(tables, ignore_index=True)
     if examples.groups.max() == 0:
         scores = scores.drop(columns="place_mass")
@@ -172,7 +180,7 @@ def _blocks(
     places: Places,
     faults: dict[tuple[str, str], int],
     progress: Progress,
-) -> Iterator[tuple[tuple[str, Grid], list[tuple[Any, ...]]]]:
+) -> Iterator[tuple[tuple[str, Grid], list[dict[str, Any]]]]:
     """Rows of one map and one grid: the example, weights, evidence and each rival's order."""
     waiting, held = defaultdict(list), 0
     for example in range(len(examples.names)):
@@ -191,8 +199,13 @@ def _blocks(
             if not weights.any():
                 faults[name, "are all zero, and count as flat"] += 1
             grid = weights.shape[0], weights.shape[1]
-            (evidence, *salience), place = on(grid), places.order(name, example, grid)
-            waiting[name, grid].append((example, weights.ravel(), evidence, place, *salience))
+            evidence, *salience = on(grid)
+            row = {"id": example, "attention": weights.ravel(), "evidence": evidence}
+            row["place"] = places.order(name, example, grid)
+            row |= {f"salience{n}": x for n, x in enumerate(salience)}
+            if own.untrained:
+                row["untrained"] = own.untrained(example).ravel()
+            waiting[name, grid].append(row)
             held += weights.size
         if held >= VALUES_PER_BLOCK:
             yield from waiting.items()
@@ -201,9 +214,10 @@ def _blocks(
     yield from waiting.items()
 
 
-def _summarise(table: pd.DataFrame) -> dict[str, Any]:
+def _summarise(table: pd.DataFrame, own: Map) -> dict[str, Any]:
     counts = {"n": len(table), "excluded": int(table["mass"].isna().sum())}
-    estimates = {x: Measurement.of(table, x).estimate() for x in METRICS if x in table}
+    metrics = (x for x in (*METRICS, *own.measured) if x in table)
+    estimates = {x: Measurement.of(table, x).estimate() for x in metrics}
     return counts | estimates | judge(table)
 
 

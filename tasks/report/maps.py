@@ -1,10 +1,11 @@
-"""The report on maps that other code made, from the same parts as a study's."""
+"""The report on a set of maps, from the same parts as a study's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..datasets.maps.examples import Examples
@@ -31,6 +32,14 @@ MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
 BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
 
 
+class Parts(NamedTuple):
+    """What else the maps' source has to show."""
+
+    subject: str = ""
+    exhibits: Sequence[Exhibit] = ()
+    panels: Sequence[Panel] = ()
+
+
 def label(name: str, entry: Mapping[str, Any]) -> str:
     return f"{name} ({entry['layer']}.{entry['head']})" if "head" in entry else name
 
@@ -51,9 +60,19 @@ def titles_of(metrics: Sequence[str]) -> dict[str, str]:
     return {x: "chance" if x == "mass_chance" else title_of(x) for x in metrics}
 
 
-def rivals_table(summary: Mapping[str, Any]) -> Table:
-    rivals = {LEADS[x][1]: x for x in ("chance", "place", "salience", "ceiling")}
-    return scores_table(summary, {"mass": "its mass", **rivals})
+def rivals_table(summary: Mapping[str, Any], brief: bool = False) -> Table:
+    """If `brief`, the rivals have no intervals, so that it fits a terminal."""
+    rivals = {LEADS[x][1]: x for x in ("chance", "place", "salience", "untrained", "ceiling")}
+    if not any("untrained_mass" in x for x in summary["maps"].values()):
+        del rivals["untrained_mass"]
+    header, rows = scores_table(summary, {"mass": "its mass", **rivals})
+    if brief:
+        return Table([header[0], *header[2:]], [[x[0], x[2], *map(_mean, x[3:])] for x in rows])
+    return Table(header, rows)
+
+
+def _mean(cell: str) -> str:
+    return cell.partition(" ")[0]
 
 
 def differences_table(summary: Mapping[str, Any]) -> Table:
@@ -64,27 +83,31 @@ def differences_table(summary: Mapping[str, Any]) -> Table:
     return Table(["map", "less", "in", "points", "p", "it is"], rows)
 
 
-def build_section(examples: Examples, judged: Judged, folder: Folder) -> dict[str, Any]:
+def build_section(
+    examples: Examples, judged: Judged, parts: Parts, folder: Folder
+) -> dict[str, Any]:
     """The values for maps.html."""
     summary = judged.summary
     entries = {label(name, entry): entry for name, entry in summary["maps"].items()}
-    panels = [*(_heads_figure(str(k), x) for k, x in _by_set(judged.heads))]
+    panels = [*(_heads_figure(str(k), x) for k, x in _by_set(judged.heads)), *parts.panels]
     if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
         panels.append(leads_over_rivals(scored))
     panels += filter(None, (_overlays(examples, judged, name) for name in judged.maps))
+    exhibits = [*_exhibits(judged), *parts.exhibits]
     return {
+        "subject": parts.subject,
+        "verdicts": place_table("Verdicts", verdicts.table("map", entries), folder),
+        "verdicts_note": verdicts.NOTE,
         "answers": [
             {"subject": f"{name}:", "answers": verdicts.answers(x)} for name, x in entries.items()
         ],
         "notes": summary["notes"],
-        "exhibits": [
-            vars(x) | place_table(x.title, x.table, folder) for x in _exhibits(judged, entries)
-        ],
+        "exhibits": [vars(x) | place_table(x.title, x.table, folder) for x in exhibits],
         "panels": [place_panel(x, folder) for x in panels],
     }
 
 
-def _exhibits(judged: Judged, entries: Mapping[str, Any]) -> list[Exhibit]:
+def _exhibits(judged: Judged) -> list[Exhibit]:
     summary, units = judged.summary, f"In %, with {INTERVALS}."
     rivals = (
         "Mass in %, with each map's own weights in each rival's order. Place is the mean evidence "
@@ -102,11 +125,9 @@ def _exhibits(judged: Judged, entries: Mapping[str, Any]) -> list[Exhibit]:
             "On the same examples, with Holm's p over the pairs. Mass also rewards a sharper map; "
             "FT and AP judge the order alone."
         )
-        found.insert(
-            1, Exhibit(title="Paired differences", note=note, table=differences_table(summary))
-        )
-    table = verdicts.table("map", entries)
-    found.append(Exhibit(title="Verdicts", note=verdicts.NOTE, table=table, folded=True))
+        table = differences_table(summary)
+        folded = len(table.rows) > 12
+        found.insert(1, Exhibit(title="Paired differences", note=note, table=table, folded=folded))
     for name, heads in _by_set(judged.heads):
         columns = ["choosing_mass", *BY_HEAD]
         rows = [
@@ -138,6 +159,19 @@ def _heads_figure(name: str, heads: pd.DataFrame) -> Panel:
     return Panel(title=f"Mass by head, of {name}", caption=caption, figure=figure)
 
 
+def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarray) -> None:
+    marked = examples.evidence(example)
+    whole: dict[str, Any] = {"extent": (0, 1, 1, 0), "interpolation": "nearest"}
+    if examples.picture:
+        axes.imshow(examples.picture(example, marked).mean(-1), cmap="gray", **whole)
+    axes.imshow(weights, cmap="inferno", vmin=0, alpha=0.65 if examples.picture else 1, **whole)
+    inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
+    centres = (np.arange(SIDE + 2) - 0.5) / SIDE
+    if inside.any():
+        axes.contour(centres, centres, inside, [inside.max() / 2], colors=EVIDENCE)
+    axes.set(xlim=(0, 1), ylim=(1, 0))
+
+
 def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
     scores = judged.scores.loc[judged.scores["map"] == name].dropna(subset="mass")
     order = (scores["mass_chance"] - scores["mass"]).argsort(kind="stable").to_numpy()
@@ -151,20 +185,7 @@ def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
         for axes, example in zip(row, scores.iloc[picks].to_dict("records"), strict=False):
-            marked, weights = (
-                examples.evidence(example["id"]),
-                judged.maps[name].read(example["id"]),
-            )
-            whole = {"extent": (0, 1, 1, 0), "interpolation": "nearest"}
-            if examples.picture:
-                axes.imshow(examples.picture(example["id"], marked).mean(-1), cmap="gray", **whole)
-            opacity = 0.65 if examples.picture else 1
-            axes.imshow(weights, cmap="inferno", vmin=0, alpha=opacity, **whole)
-            inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
-            centres = (np.arange(SIDE + 2) - 0.5) / SIDE
-            if inside.any():
-                axes.contour(centres, centres, inside, [inside.max() / 2], colors=EVIDENCE)
-            axes.set(xlim=(0, 1), ylim=(1, 0))
+            draw_overlay(axes, examples, example["id"], judged.maps[name].read(example["id"]))
             figures = f"mass {example['mass']:.0%}, chance {example['mass_chance']:.0%}"
             title = shorten(example["name"].rpartition("/")[2])
             axes.set_xlabel(f"{title}\n{figures}", size=7, color=INK)

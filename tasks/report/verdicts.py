@@ -29,6 +29,10 @@ NOTE = (
     "“By” is the lead over the strongest rival, in points. Yes needs every rival beaten "
     "significantly, and by a point or more; no means that some lead is surely less."
 )
+_EDITS = {
+    "block": ("Blocking the evidence", "blocking as much else"),
+    "removal": ("Taking its top segments out of the picture", "as many at random"),
+}
 HEADER = ["points at it", "by", "over", "learned to", "by", "over", "used", "by"]
 
 
@@ -42,7 +46,7 @@ def answers(judged: Judged) -> list[Answer]:
     found = []
     for key, question in QUESTIONS.items():
         verdict = judged["verdicts"][key]
-        sentences = [verdict and _grounds(key, judged["leads"]), judged["reasons"].get(key)]
+        sentences = [verdict and _grounds(key, judged), judged["reasons"].get(key)]
         found.append(Answer(question, verdict or UNTESTED, " ".join(filter(None, sentences))))
     return found
 
@@ -68,14 +72,15 @@ def brief_table(title: str, judged: Mapping[str, Judged]) -> Table:
     return Table([title, *HEADER[::3]], rows)
 
 
-def _grounds(question: str, leads: Mapping[str, Any]) -> str:
-    rival = strongest_rival(question, leads)
-    lead = leads[rival]
+def _grounds(question: str, judged: Judged) -> str:
+    rival = strongest_rival(question, judged["leads"])
+    lead = judged["leads"][rival]
     own, other = (format_value("mass", lead["rival"] + x) for x in (lead["mean"], 0))
     if question == "used":
+        edit, control = _EDITS[judged.get("edit", "block")]
         return (
-            f"Blocking the evidence costs the answer {own} points of probability, and blocking as "
-            f"much else {other}: a lead of {format_lead(lead)}."
+            f"{edit} costs the answer {own} points of probability, and {control} {other}: a lead "
+            f"of {format_lead(lead)}."
         )
     return (
         f"It has {own}% of its weight there. The strongest rival, {RIVAL_NAMES[rival]}, has "

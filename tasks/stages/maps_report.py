@@ -1,8 +1,9 @@
-"""Write the report on a user's maps into a folder, and replace only what we wrote there."""
+"""Write the report on a set of maps into a folder, and replace only what we wrote there."""
 
 import hashlib
 import io
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from ..datasets.maps.examples import Examples
 from ..metrics.map_sets import Judged
 from ..report.export import Folder
 from ..report.look import STYLE
-from ..report.maps import build_section
+from ..report.maps import Parts, build_section
 from ..report.pages import render
 
 PAGE, SCORES, HEADS, EXPORTS = "index.html", "scores.parquet", "heads.parquet", "exports"
@@ -26,7 +27,7 @@ WRITTEN = ".sdc-written.json"  # the hashes of our files
 def check_folder(folder: Path) -> dict[Path, str]:
     """The files of an earlier report, with their hashes. Any other in their places is an error."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file. Give --report a folder.")
+        raise InputError(f"{folder}: is a file, and the report needs a folder.")
     ours = []
     with suppress(InputError):
         ours = read_json(folder / WRITTEN).get("hashes", [])
@@ -34,15 +35,21 @@ def check_folder(folder: Path) -> dict[Path, str]:
     found = {file: hash_file(file).hex() for file in places if file.is_file()}
     for file in (x for x, digest in found.items() if digest not in ours):
         cause = "is not as a report of ours left it, so it stays"
-        raise InputError(f"{file}: {cause}. Move it, or give --report another folder.")
+        raise InputError(f"{file}: {cause}. Move it, or choose another folder.")
     return found
 
 
-def write_report(folder: Path, examples: Examples, judged: Judged) -> None:
+def write_report(
+    folder: Path,
+    examples: Examples,
+    judged: Judged,
+    build_parts: Callable[[Examples, Judged], Parts] = lambda *_: Parts(),
+) -> None:
     exports = Folder(f"{EXPORTS}/")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        section = render("maps.html", section=build_section(examples, judged, exports))
+        parts = build_parts(examples, judged)
+        section = render("maps.html", section=build_section(examples, judged, parts, exports))
     page = render(
         "page.html", overview=None, sections={"": section}, version=__version__, numbers=SUMMARY
     )

@@ -48,9 +48,10 @@ _NO_BOXES = (
 class Drawn(NamedTuple):
     boxes: list[Box]
     size_wh: Sequence[float]
+    kinds: Sequence[str] = ()  # of each box, if the format names them
 
 
-def open_boxes(path: Path, pictures: Mapping[str, Path]) -> Evidence | None:
+def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evidence | None:
     """None if the path is of masks."""
     faults: Faults = Counter()
     if path.suffix.lower() == ".json" and path.is_file():
@@ -73,6 +74,11 @@ def open_boxes(path: Path, pictures: Mapping[str, Path]) -> Evidence | None:
         else:
             drawn = {name: _read_yolo(x) for name, x in named.items()}
             _check_yolo(drawn, path)
+    labels, which = None, "each picture's boxes"
+    if main_kind and any(x.kinds for x in drawn.values()):
+        drawn = {name: _of_main_kind(x) for name, x in drawn.items()}
+        labels = [next(iter(x.kinds), None) for x in drawn.values()]
+        which = "the boxes of the kind of object that covers most of each picture"
     shares = [[as_shares(box, x.size_wh) for box in x.boxes] for x in drawn.values()]
     faults[EMPTY] += sum(own.count(None) for own in shares)
     sizes = [None if x.size_wh == (1, 1) else x.size_wh[::-1] for x in drawn.values()]
@@ -81,9 +87,18 @@ def open_boxes(path: Path, pictures: Mapping[str, Path]) -> Evidence | None:
         boxes = [box for box in shares[index] if box]
         return Marked(sizes[index], partial(evidence_from_boxes, boxes, (1, 1)))
 
-    notes = [f"The evidence is the union of each picture's boxes, in {kind} format."]
+    notes = [f"The evidence is the union of {which}, in {kind} format."]
     notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
-    return Evidence(str(path), len(drawn), read_one, [*drawn], notes)
+    return Evidence(str(path), len(drawn), read_one, [*drawn], notes, labels)
+
+
+def _of_main_kind(drawn: Drawn) -> Drawn:
+    areas = Counter()
+    for (*_, width, height), kind in zip(drawn.boxes, drawn.kinds, strict=True):
+        areas[kind] += width * height
+    main = max(areas, key=areas.__getitem__, default="")
+    boxes = [box for box, kind in zip(drawn.boxes, drawn.kinds, strict=True) if kind == main]
+    return Drawn(boxes, drawn.size_wh, [main] * len(boxes))
 
 
 def _read_json(
@@ -100,9 +115,9 @@ def _read_json(
         sizes, things = read_objects(document, images, files, faults)
         drawn = {}
         for key, image in images.items():
-            size = sizes.get(key, (1, 1))
-            boxes = [tuple(np.multiply(x.box_xywh, size * 2).tolist()) for x in things.get(key, ())]
-            drawn[image.file_name] = Drawn(boxes, size)
+            size, own = sizes.get(key, (1, 1)), things.get(key, ())
+            boxes = [tuple(np.multiply(x.box_xywh, size * 2).tolist()) for x in own]
+            drawn[image.file_name] = Drawn(boxes, size, [x.category for x in own])
         return "COCO's", drawn
     listed = listed_boxes(tree, file)
     found, drawn = files_by_name([*listed], pictures), {}
@@ -147,7 +162,7 @@ def _read_voc(file: Path, picture: Path | None, faults: Faults) -> Drawn:
         boxes.append(
             around_turned(from_corners(*corners), 0 if turn is None else number(turn, "value"))
         )
-    return Drawn(boxes, size)
+    return Drawn(boxes, size, [x.findtext("name", "").strip() for x in root.findall("object")])
 
 
 def _read_yolo(file: Path) -> Drawn:

@@ -34,6 +34,7 @@ class Reading:
     axes: Axes | None = None
     sign: str | None = None
     objects: Sequence[int] = ()
+    main_kind: bool = False  # of a picture's boxes, keep the kind that covers most
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +53,7 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
     batched, pictures = not reading.axes or "n" in reading.axes, _pictures(reading.images)
     sets = _open_maps(maps, stack, batched)
     first = next(iter(sets.values()))
-    evidence = _open_evidence(masks, pictures, reading, stack, batched or first.count > 1)
+    evidence = open_evidence(masks, pictures, reading, stack, batched or first.count > 1)
     listed = [*sets.values(), evidence]
     if pictures:
         listed.append(Arrays(str(reading.images), len(pictures), np.array, [*pictures]))
@@ -62,6 +63,9 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
         )
     names, places, note = match(listed, _listed_names(reading.names))
     files = [*pictures.values()]
+
+    def read_marked(example: int, marked: Marked) -> np.ndarray:
+        return as_marked(files[places[-1][example]], marked, PICTURE_SIDE)
 
     def read_map(arrays: Arrays, place: Sequence[int], example: int) -> np.ndarray:
         where = f"{arrays.place}, example {names[example]}"
@@ -76,7 +80,7 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
         },
         evidence=lambda example: evidence.read(places[len(sets)][example]),
         groups=np.arange(len(names)),
-        picture=(lambda n, marked: _as_marked(files[places[-1][n]], marked)) if files else None,
+        picture=read_marked if files else None,
         columns={
             name: [values[x] for x in places[0]]
             for name, values in first.columns.items()
@@ -123,10 +127,11 @@ def _open_maps(sources: Sequence[Any], stack: ExitStack, batched: bool) -> dict[
     return sets
 
 
-def _open_evidence(
+def open_evidence(
     source: Any, pictures: Mapping[str, Path], reading: Reading, stack: ExitStack, batched: bool
 ) -> Evidence:
-    if isinstance(source, str | os.PathLike) and (boxes := open_boxes(Path(source), pictures)):
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and (boxes := open_boxes(Path(source), pictures, reading.main_kind)):
         if reading.objects:
             raise InputError(f"{source}: has boxes, and --object picks among a mask's values.")
         return boxes
@@ -160,15 +165,15 @@ def _listed_names(names: str | Path | Sequence[str] | None) -> Arrays | None:
     return Arrays(place, len(found), np.array, found)
 
 
-def _as_marked(file: Path, marked: Marked) -> np.ndarray:
+def as_marked(file: Path, marked: Marked, side: int | None) -> np.ndarray:
     """Upright, unless its mask is of the picture as it is stored."""
     shape, size = read_shape(file), marked.size_hw
-    if shape and shape.turned and size and _is_crosswise(shape.size_wh[::-1], size):
-        return read_picture(file, PICTURE_SIDE, (shape.size_wh[1], shape.size_wh[0]))
-    return read_picture(file, PICTURE_SIDE)
+    if shape and shape.turned and size and is_crosswise(shape.size_wh[::-1], size):
+        return read_picture(file, side, (shape.size_wh[1], shape.size_wh[0]))
+    return read_picture(file, side)
 
 
-def _is_crosswise(first_hw: Sequence[float], second_hw: Sequence[float]) -> bool:
+def is_crosswise(first_hw: Sequence[float], second_hw: Sequence[float]) -> bool:
     ratios = sorted(height / width for height, width in (first_hw, second_hw))
     return ratios[0] < 0.95 and ratios[1] > 1.05
 
@@ -179,7 +184,7 @@ def _check_orientation(examples: Examples, place: str) -> None:
     for name, read in examples.maps.items():
         grids = [read(example).shape[-2:] for example in sample]
         pairs = [(grid, size) for grid, size in zip(grids, sizes, strict=True) if size]
-        if pairs and all(_is_crosswise(*pair) for pair in pairs):
+        if pairs and all(is_crosswise(*pair) for pair in pairs):
             shapes = "{:g}×{:g} maps for {:g}×{:g} pictures".format(*pairs[0][0], *pairs[0][1])
             raise InputError(
                 f'{name}: has {shapes} in {place}. If it is transposed, give --axes "n w h".'

@@ -35,6 +35,7 @@ class Evidence:
     read: Callable[[int], Marked]
     names: Sequence[str] | None
     notes: Sequence[str]  # how it was read
+    labels: Sequence[str | None] | None = None  # the kind of object, if only one was kept
 
 
 class Rule(NamedTuple):

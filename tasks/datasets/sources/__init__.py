@@ -129,6 +129,13 @@ SOURCES = {
             ),
         ),
     ),
+    "pets": Source(
+        url="https://www.robots.ox.ac.uk/~vgg/data/pets/data/",
+        files=(
+            RemoteFile("images.tar.gz", 791918971, "md5:5c4f3ee8e5d25df40f4fd59a7f44e54c"),
+            RemoteFile("annotations.tar.gz", 19173078, "md5:95a8c909bbe2e81eed6a22bccdf3f68f"),
+        ),
+    ),
     "coco": Source(
         url="http://images.cocodataset.org/",
         files=(

@@ -10,8 +10,8 @@ from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.files import read_limited
 from sdc.tasks.core.yaml import read_document
 from sdc.tasks.datasets.documents import read_tree
+from sdc.tasks.datasets.lists import read_lines
 from sdc.tasks.studies.captioning.data.words import link_words
-from sdc.tasks.studies.pooling.data.lists import read_lines
 from sdc.tasks.studies.vqa.data.language import read_vectors
 
 READERS = {

@@ -22,12 +22,12 @@ from safetensors.torch import save
 from ....datasets.entries import open_files
 from ....datasets.evidence import evidence_from_boxes
 from ....datasets.features import Features, shrink
+from ....datasets.layouts import Photos, read_aircraft, read_cars, read_cub, read_indoor
 from ....datasets.shard_writer import ShardJob
 from ....datasets.shards import IMAGE_ID, Columns
 from ....datasets.split import divide_by_class
 from ..settings import BACKBONE, Data, Info
-from .layouts import read_aircraft, read_cars, read_cub, read_indoor
-from .photos import BOXES, Photos, of_classes, read_own, view, with_sound_boxes
+from .photos import BOXES, of_classes, read_own, view, with_sound_boxes
 
 CHUNK = 16  # pictures at a time
 LAYOUTS = {"cub": read_cub, "cars": read_cars, "aircraft": read_aircraft, "indoor": read_indoor}

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,18 +14,11 @@ from ....core.errors import InputError, near_miss, unknown
 from ....core.settings import SettingError
 from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention, listed_boxes
 from ....datasets.documents import read_tree
-from ....datasets.folder import Listing, list_folder
+from ....datasets.folder import list_folder
+from ....datasets.layouts import Photos
 from ....datasets.picture import read_shape, read_with_size
 
 BOXES = "boxes.json"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Photos(Listing):
-    boxes: Sequence[Box | None]
-    parts: tuple[str, ...] = ()
-    parts_xy: np.ndarray | None = None  # [images, parts, 2], NaN where a part is hidden
-    banner: int = 0  # pixels to cut off the bottom
 
 
 class View(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from importlib.resources.abc import Traversable
 from typing import Any
 
-from ....core.errors import InputError
-from ....core.files import read_limited
+from ..core.errors import InputError
+from ..core.files import read_limited
 
 MAX_BYTES = 2**27
 

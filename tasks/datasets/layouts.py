@@ -1,19 +1,28 @@
 """CUB-200-2011, Stanford Cars, FGVC-Aircraft and MIT-Indoor in their official layouts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.errors import InputError
-from ....datasets.boxes import Box, from_corners
-from ....datasets.entries import Entry, Files
-from ....datasets.matlab import read_variable
+from ..core.errors import InputError
+from .boxes import Box, from_corners
+from .entries import Entry, Files
+from .folder import Listing
 from .lists import Keyed, number, read_lines
-from .photos import Photos
+from .matlab import read_variable
 
 AIRCRAFT_BANNER = 20
 CARS_TEST_LABELS = "cars_test_annos_withlabels.mat"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Photos(Listing):
+    boxes: Sequence[Box | None]
+    parts: tuple[str, ...] = ()
+    parts_xy: np.ndarray | None = None  # [images, parts, 2], NaN where a part is hidden
+    banner: int = 0  # pixels to cut off the bottom
 
 
 class _Row(NamedTuple):

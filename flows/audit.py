@@ -1,0 +1,29 @@
+"""`sdc audit`: audit a pretrained model, and show the verdicts."""
+
+from pathlib import Path
+from typing import Any
+
+from ..tasks.report import verdicts
+from ..tasks.report.audit import leading_heads, subject
+from ..tasks.report.maps import INTERVALS, label, rivals_table
+from ..tasks.stages.audit import audit
+from ..tasks.stages.maps_report import PAGE
+from .terminal import Terminal, printable
+
+
+def run_audit(model: str, data: str, out: Path, **options: Any) -> None:
+    with Terminal() as terminal:
+        found = audit(model, data, out=out, display=terminal, **options)
+    entries = {label(name, entry): entry for name, entry in found["maps"].items()}
+    terminal.say(printable(subject(found)), "bold")
+    terminal.show_table(*verdicts.brief_table("map", entries))
+    terminal.say("")
+    reasons = dict.fromkeys(x for entry in entries.values() for x in entry["reasons"].values())
+    for note in (*reasons, *found["notes"]):
+        terminal.say_wrapped(printable(note))
+    terminal.say(f"\nMass in %, with {INTERVALS}:")
+    terminal.show_table(*rivals_table(found, brief=True))
+    if len(heads := found["heads"]) and heads["effect_exact"].notna().any():
+        terminal.say("\nThe heads whose weight on the evidence most moves the answer's logit:")
+        terminal.show_table(*leading_heads(heads).table)
+    terminal.say(f"\nReport: {out / PAGE}")

@@ -1,0 +1,1 @@
+"""A pretrained model, judged on one data set with no training."""

@@ -1,0 +1,55 @@
+"""Captum's maps, on the grid of the segments. Of a signed one, the positive part is kept."""
+
+from collections import Counter
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..core.errors import InputError
+from .edits import mean_colour
+from .layout import Layout
+from .model import Model
+
+STEPS = 32  # of integrated gradients
+
+
+@torch.no_grad()
+def find_features(model: Model, pixels: Tensor) -> tuple[nn.Module, Layout]:
+    """The last module that gives a grid of features, and runs but once."""
+    found, runs = [], Counter()
+
+    def note(module: nn.Module, _: object, output: object) -> None:
+        runs[module] += 1
+        if isinstance(output, Tensor) and output.ndim == 4 and min(output.shape[2:]) > 1:
+            found.append((module, output.shape))
+
+    hooks = [x.register_forward_hook(note) for x in model.module.modules()]
+    model(pixels)
+    for hook in hooks:
+        hook.remove()
+    height, width = pixels.shape[2:]
+    for module, (*_, rows, columns) in found[::-1]:
+        # One with its channels last would not have the picture's shape.
+        if runs[module] == 1 and abs(rows * width - columns * height) < max(height, width):
+            return module, Layout((rows, columns), (height, width))
+    raise InputError(f"{model.name}: has neither attention that we can read, nor a feature grid.")
+
+
+def attribute(name: str, model: Model, layout: Layout, pixels: Tensor, classes: Tensor) -> Tensor:
+    """[examples, rows, columns]."""
+    from captum import attr
+
+    inputs, (height, width) = pixels.detach().requires_grad_(), layout.extent_hw
+    if name == "grad-cam":
+        method = attr.LayerGradCam(model, find_features(model, pixels[:1])[0])
+        return torch.as_tensor(method.attribute(inputs, classes)).detach()[:, 0].relu()
+    if name == "occlusion":
+        cell = pixels.size(1), height // layout.grid[0], width // layout.grid[1]
+        found = attr.Occlusion(model).attribute(pixels, cell, cell, mean_colour(pixels), classes)
+    else:
+        found = attr.IntegratedGradients(model).attribute(
+            inputs, mean_colour(pixels), classes, n_steps=STEPS, internal_batch_size=len(pixels)
+        )
+    by_pixel = found.detach().sum(1)[:, :height, :width]
+    return functional.adaptive_avg_pool2d(by_pixel, layout.grid).relu()

@@ -1,0 +1,274 @@
+"""Pictures with their evidence and labels: a known set's folder, the user's own, or arrays."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from ..core.errors import InputError
+from .boxes import FEW, as_shares, check_convention
+from .entries import Files
+from .evidence import evidence_from_boxes, evidence_from_mask
+from .folder import NO_CLASSES, SPLITS
+from .layouts import read_cub
+from .lists import read_lines
+from .maps.examples import Reading, as_marked, is_crosswise, open_evidence
+from .maps.masks import Evidence, Marked
+from .maps.matching import files_by_name
+from .picture import SUFFIXES, read_shape
+from .scenes import draw_scene, random_scene
+from .values import as_array
+from .walk import walk
+
+Pair = tuple[np.ndarray, np.ndarray]  # [height, width, channels], and shares [height, width]
+
+LEAST = 4  # examples: two to choose a head, and two to test it
+DRAWN, DRAWN_SIDE = 128, 224
+# Where evidence lies, as a file or a folder. The first that is there is taken.
+EVIDENCE = (
+    *("trimaps", "masks", "segmentations", "instances_val*.json", "instances*.json", "boxes.json"),
+    *("*annotations*.json", "annotations", "labels"),
+)
+TEST_LISTS = ("annotations/test.txt", "ImageSets/Main/val.txt")  # of pets, and of VOC
+_NOT_PICTURES = (*EVIDENCE, "segmentationclass", "segmentationobject")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkedPictures:
+    place: str
+    names: Sequence[str]
+    read: Callable[[int], Pair]  # a picture is in uint8, unless it is a model's input already
+    labels: Sequence[str | int] | None = None
+    notes: Sequence[str] = ()
+
+    def part(self, kept: Sequence[int], note: str) -> Self:
+        return replace(
+            self,
+            names=[self.names[x] for x in kept],
+            read=lambda example: self.read(kept[example]),
+            labels=self.labels and [self.labels[x] for x in kept],
+            notes=[*self.notes, note],
+        )
+
+
+def cut(pictures: MarkedPictures, most: int | None) -> MarkedPictures:
+    """A random part, in which each class keeps its share."""
+    count = len(pictures.names)
+    if most is None or most >= count:
+        return pictures
+    order = np.random.default_rng(0).permutation(count)
+    classes = pd.factorize(np.array(pictures.labels or [0] * count, object))[0]
+    by_class = order[np.argsort(classes[order], kind="stable")]
+    kept = np.sort(by_class[((np.arange(most) + 0.5) * count / most).astype(int)]).tolist()
+    return pictures.part(kept, f"These are {most:,} of {count:,} examples, drawn at random.")
+
+
+def readable(
+    pictures: MarkedPictures, progress: Callable[[str, float, float], None]
+) -> MarkedPictures:
+    """Read each once, so that a damaged file shows before the long work."""
+    count, kept, faults = len(pictures.names), [], []
+    if count < LEAST:
+        raise InputError(f"{pictures.place}: has {count} example(s), and {LEAST} are the least.")
+    for example in range(count):
+        try:
+            pictures.read(example)
+            kept.append(example)
+        except InputError as error:
+            faults.append(str(error))
+            if len(faults) > min(max(1, FEW * count), count - LEAST):
+                raise
+        progress("reading", example + 1, count)
+    if not faults:
+        return pictures
+    return pictures.part(kept, f"Left out {len(faults):,} example(s). The first: {faults[0]}")
+
+
+def open_folders(
+    roots: Sequence[Path], masks: Path | None, objects: Sequence[int], by_tile: bool
+) -> MarkedPictures:
+    """Several roots are one set's archives. If the evidence is `by_tile`, no mask is needed."""
+    place = roots[0]
+    for root in (x for x in roots if not x.is_dir()):
+        cause = "should be a folder. Unpack an archive first" if root.exists() else "no such folder"
+        raise InputError(f"{root}: {cause}.")
+    files = {x: x.relative_to(root) for root in roots for x in walk(root, strict=True)}
+    if masks is None and {"images.txt", "bounding_boxes.txt"} <= {x.name for x in files}:
+        return _open_cub(place)
+    masks = masks or _find_evidence(files)
+    pictures = {
+        name.as_posix(): file
+        for file, name in files.items()
+        if file.suffix.lower() in SUFFIXES
+        and not any(x.lower() in _NOT_PICTURES for x in name.parent.parts)
+        and not (masks and file.resolve().is_relative_to(masks.resolve()))
+    }
+    if not pictures:
+        raise InputError(f"{place}: holds no pictures.")
+    if masks is None and not by_tile:
+        raise InputError(
+            f"{place}: has no evidence. Put masks in a folder masks/, or boxes in boxes.json, or "
+            "name either with --masks. --view mosaic needs none."
+        )
+    if masks and not (masks.is_dir() or masks.suffix.lower() == ".json"):
+        raise InputError(f"{masks}: should be a folder of masks or boxes, or a JSON file of boxes.")
+    reading = Reading(objects=objects, main_kind=True)
+    evidence = open_evidence(masks, pictures, reading, ExitStack(), True) if masks else None
+    found = _match(place, pictures, evidence or _unmarked([*pictures]))
+    if masks and masks.name.lower() == "trimaps":  # Oxford-IIIT Pet, as in great_pyrenees_12.jpg
+        found = replace(found, labels=[Path(x).stem.rpartition("_")[0] for x in found.names])
+    for listed in (x for x in files if x.as_posix().endswith(TEST_LISTS)):
+        names = {line.split()[0] for [line] in read_lines(listed, str)}
+        if kept := [n for n, name in enumerate(found.names) if Path(name).stem in names]:
+            return found.part(kept, f"The examples are those of {listed.name}.")
+    return found
+
+
+def _find_evidence(files: Mapping[Path, Path]) -> Path | None:
+    held = {
+        *files,
+        *(file.parents[n] for file, x in files.items() for n in range(len(x.parts) - 1)),
+    }
+    for pattern in EVIDENCE:
+        found = sorted(x for x in held if fnmatchcase(x.name.lower(), pattern))
+        if len(found) > 1:
+            raise InputError(f"{found[0]} or {found[1]}: say with --masks which is the evidence.")
+        if found:
+            return found[0]
+    return None
+
+
+def _unmarked(names: Sequence[str]) -> Evidence:
+    blank = Marked(None, lambda grid: np.zeros(grid).ravel())
+    return Evidence("", len(names), lambda _: blank, names, [])
+
+
+def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> MarkedPictures:
+    listed = evidence.names or ()
+    files, names = files_by_name(listed, pictures), {file: x for x, file in pictures.items()}
+    kept = [n for n, name in enumerate(listed) if name in files]
+    if not kept:
+        both = f"such as {listed[0]}, name none of the pictures, such as {next(iter(pictures))}"
+        raise InputError(f"{evidence.place}: its examples, {both}.")
+    own, notes = [files[listed[n]] for n in kept], [*evidence.notes]
+    if len({*own}) < len(own):
+        raise InputError(f"{evidence.place}: has evidence twice for {max(own, key=own.count)}.")
+    if lacking := len(pictures) - len(own):
+        notes.append(f"Left out {lacking:,} picture(s) that {evidence.place} does not name.")
+    labels = [file.parent.name for file in own]
+    if evidence.labels:
+        labels = [evidence.labels[n] or "" for n in kept]
+    elif len({*labels}) < 2 or {x.lower() for x in labels} <= {*SPLITS, *NO_CLASSES}:
+        labels = None
+    return MarkedPictures(
+        place=str(place),
+        names=[names[file] for file in own],
+        read=lambda example: _read_pair(own[example], evidence.read(kept[example])),
+        labels=labels,
+        notes=notes,
+    )
+
+
+def _read_pair(file: Path, marked: Marked) -> Pair:
+    picture = as_marked(file, marked, None)
+    size = picture.shape[0], picture.shape[1]
+    if marked.size_hw and is_crosswise(size, marked.size_hw):
+        shapes = "is {:g}×{:g}, and its evidence {:g}×{:g}".format(*size, *marked.size_hw)
+        raise InputError(f"{file}: {shapes}. One of them is on its side.")
+    return picture, marked.on(size).reshape(size)
+
+
+def _open_cub(root: Path) -> MarkedPictures:
+    birds = read_cub(Files(root))
+    kept = np.flatnonzero(birds.is_test if birds.is_test.any() else ~birds.is_test)
+    files, boxes = [Path(str(birds.files[x])) for x in kept], [birds.boxes[x] for x in kept]
+    sizes = [shape.size_wh if (shape := read_shape(x)) else (1, 1) for x in files]
+    boxed = [(box, size) for box, size in zip(boxes, sizes, strict=True) if box and size != (1, 1)]
+    check_convention([box for box, _ in boxed], [size for _, size in boxed], root)
+
+    def read(example: int) -> Pair:
+        shares = (box := boxes[example]) and as_shares(box, sizes[example])
+        on = partial(evidence_from_boxes, [shares] if shares else [], (1, 1))
+        return _read_pair(files[example], Marked(None, on))
+
+    return MarkedPictures(
+        place=str(root),
+        names=[f"{x.parent.name}/{x.name}" for x in files],
+        read=read,
+        labels=[birds.classes[x] for x in birds.labels[kept]],
+        notes=["The evidence is each bird's box, in the test set of CUB's layout."],
+    )
+
+
+def drawn_shapes() -> MarkedPictures:
+    scenes = [random_scene(1, np.random.default_rng(seed)) for seed in range(DRAWN)]
+
+    def read(example: int) -> Pair:
+        [shape] = scenes[example]
+        blank, lit = (
+            np.asarray(draw_scene(x, DRAWN_SIDE))[..., 0].astype(float)
+            for x in ([], [replace(shape, colour="white", material="solid")])
+        )
+        return np.asarray(draw_scene([shape], DRAWN_SIDE)), (lit - blank) / (lit - blank).max()
+
+    return MarkedPictures(
+        place="shapes",
+        names=[f"{scene[0].shape}-{n}" for n, scene in enumerate(scenes)],
+        read=read,
+        labels=[scene[0].shape for scene in scenes],
+        notes=["Each drawn picture has one shape at a random place, which is the evidence."],
+    )
+
+
+def in_memory(examples: Iterable[Any]) -> MarkedPictures:
+    """Each is a picture and its mask, and perhaps its label. A torch Dataset is read on demand."""
+    is_indexed = hasattr(examples, "__len__") and hasattr(examples, "__getitem__")
+    rows: Any = examples if is_indexed else [*examples]
+
+    def fields(example: int) -> Sequence[Any]:
+        if not isinstance(row := rows[example], tuple | list) or len(row) not in (2, 3):
+            raise InputError(f"examples[{example}]: must be (picture, mask), or with a label too.")
+        return row
+
+    def read(example: int) -> Pair:
+        given, mask = fields(example)[:2]
+        picture = _as_picture(given, f"examples[{example}]")
+        size = picture.shape[0], picture.shape[1]
+        try:
+            return picture, evidence_from_mask(mask, size).reshape(size)
+        except InputError as error:
+            raise InputError(f"examples[{example}]: {error}") from error
+
+    labels = None
+    if len(rows) and len(fields(0)) == 3:
+        labels = [_as_label(fields(n)[2:], n) for n in range(len(rows))]
+    names = [*map(str, range(len(rows)))]
+    return MarkedPictures(place="examples", names=names, read=read, labels=labels)
+
+
+def _as_picture(given: Any, place: str) -> np.ndarray:
+    if isinstance(given, Image.Image):
+        return np.asarray(given.convert("RGB"))
+    array = as_array(given, place)
+    if array.ndim == 3 and array.dtype == np.uint8 and array.shape[2] == 3:
+        return array
+    if array.ndim == 3 and array.dtype.kind == "f" and len(array) <= min(array.shape[1:]):
+        return array.astype(np.float32).transpose(1, 2, 0)
+    raise InputError(
+        f"{place}: a picture is a PIL image, [height, width, 3] in uint8, or the model's input "
+        f"[channels, height, width] in floats; not {[*array.shape]} of {array.dtype.name}."
+    )
+
+
+def _as_label(given: Sequence[Any], example: int) -> str | int:
+    label = given[0].tolist() if given and hasattr(given[0], "tolist") else next(iter(given), None)
+    if not isinstance(label, str | int):
+        raise InputError(f"examples[{example}]: its label must be a name or a class's number.")
+    return label if isinstance(label, str) else int(label)

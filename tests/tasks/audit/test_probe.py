@@ -1,0 +1,208 @@
+import pytest
+import torch
+from captum.attr import LayerGradCam
+from hypothesis import given
+from hypothesis import strategies as st
+from timm.models.swin_transformer import window_partition
+from torch import nn
+from torch.nn import functional
+
+from sdc.tasks.audit.attributions import attribute
+from sdc.tasks.audit.checks import examine
+from sdc.tasks.audit.edits import with_blocked, without
+from sdc.tasks.audit.layout import Layout
+from sdc.tasks.audit.maps import ATTENTION, read_attention
+from sdc.tasks.audit.probe import EVERY_ROW, Probe
+from vision_models import FAMILIES, in_timm, tiny
+
+# The tokens that are no patches come first, and the model reads so many of them.
+SPECIAL = {"DeiT": (2, 2), "registers": (5, 1), "mean": (1, 0)}
+CLASSES = torch.tensor([1, 3])
+
+
+def eager(model, pixels, edit=None):
+    """The library's own [examples, heads, queries, keys] for each layer, and its output."""
+    module, weights = model.module, []
+    if hasattr(module, "config"):
+        module.set_attn_implementation("eager")
+        return module(pixels, output_attentions=True).attentions, model(pixels)
+    if not hasattr(module, "pretrained_cfg"):
+        output = model(pixels)
+        return module.weights, output
+
+    def note(_, __, given):
+        weights.append(given)
+        return edit and edit(len(weights) - 1, given)
+
+    for attention in (x for x in module.modules() if hasattr(x, "attn_drop")):
+        attention.fused_attn = False
+        attention.attn_drop.register_forward_hook(note)
+    return weights, model(pixels)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
+    model, pixels = tiny(family)
+    model, layout, unreadable = examine(model, pixels)
+    assert unreadable is None
+    assert model.has_head == (not family.endswith(("DINOv2", "registers", "CLIP")))
+    seen = []
+    with Probe(lambda _, call: seen.append(call.weights(EVERY_ROW))):
+        model(pixels)
+    reading = read_attention(model, layout, pixels, ())
+    torch.testing.assert_close(reading.output, model(pixels), atol=1e-5, rtol=0)
+    weights, _ = eager(model, pixels)
+    last_of_stages = seen[1::2] if len(weights) < len(seen) else seen
+    torch.testing.assert_close(last_of_stages, [*weights], atol=1e-5, rtol=0)
+    if "Swin" in family:
+        return
+    weights = torch.cat([*weights], 1)
+    special, read = SPECIAL.get(family.split()[-1], (1, 1))
+    rows = weights[:, :, slice(read) if read else slice(special, None)].mean(2)
+    expected = rows[..., special:].unflatten(-1, (4, -1))
+    if family == "own":
+        expected = weights[:, :, -1, :-1].unflatten(-1, (6, 4)).mT
+    torch.testing.assert_close(reading.heads, expected, atol=1e-5, rtol=0)
+
+
+def test_shifted_windows_are_undone():
+    model, pixels = tiny("timm Swin")
+    _, layout, _ = examine(model, pixels)
+    reading = read_attention(model, layout, pixels, ("rollout",))
+    flow, heads = torch.full((2, 1, 96), 1 / 96), []
+    for number, weights in [*enumerate(eager(model, pixels)[0])][::-1]:
+        rows, columns = (16, 24) if number < 2 else (8, 12)
+        cells = torch.arange(rows * columns).view(1, rows, columns, 1)
+        windows = window_partition(cells.roll([-2 * (number % 2)] * 2, (1, 2)), (4, 4)).flatten(1)
+        whole = torch.zeros(2, weights.size(1), rows * columns, rows * columns)
+        by_window = weights.unflatten(0, (2, -1)).transpose(1, 2)
+        whole[:, :, windows[:, :, None], windows[:, None]] = by_window
+        heads.insert(0, whole.mean(2).view(2, -1, 8, rows // 8, 12, columns // 12).sum((3, 5)))
+        if number == 1:
+            flow = torch.kron(flow.view(2, 8, 12), torch.ones(2, 2) / 4).view(2, 1, -1)
+        flow = flow @ (whole.mean(1) + torch.eye(rows * columns)) / 2
+    torch.testing.assert_close(reading.heads, torch.cat(heads, 1))
+    torch.testing.assert_close(reading.maps["rollout"], flow.view(2, 8, 2, 12, 2).sum((2, 4)))
+
+
+def test_a_learned_query_is_the_last_layer():
+    options = {"img_size": (34, 50), "patch_size": 8, "embed_dim": 24, "depth": 1, "num_heads": 3}
+    model, _ = tiny(in_timm("vit_base_patch16_siglip_224", **options))
+    model, layout, _ = examine(model, pixels := torch.randn(2, 3, 34, 50))
+    assert (layout.grid, layout.extent_hw) == ((4, 6), (32, 48))
+    assert [x.pools for x in layout.layers] == [False, True]
+    maps = read_attention(model, layout, pixels, ATTENTION, CLASSES).maps
+    [first], _ = eager(model, pixels)
+    rolled = maps["last"].view(2, 1, 24) @ (first.mean(1) + torch.eye(24)) / 2
+    torch.testing.assert_close(maps["rollout"], rolled.view(2, 4, 6))
+    assert maps["grad-rollout"].flatten(1).any(1).all()
+
+
+def test_maps_follow_their_papers():
+    model, pixels = tiny("timm ViT")
+    _, layout, _ = examine(model, pixels)
+    maps = read_attention(model, layout, pixels, (*ATTENTION, "grad-cam"), CLASSES).maps
+    packed = []
+    model.module.blocks[-1].attn.qkv.register_forward_hook(lambda *x: packed.append(x[2]))
+    weights, logits = eager(model, pixels.requires_grad_())
+    *slopes, by_packed = torch.autograd.grad(logits[[0, 1], CLASSES].sum(), [*weights, *packed])
+    rolled = relevance = torch.eye(25)
+    for attention, slope in zip(weights, slopes, strict=True):
+        rolled = (attention.mean(1) + torch.eye(25)) / 2 @ rolled
+        relevance = relevance + (attention * slope).relu().mean(1) @ relevance
+    values = packed[0][..., 48:]
+    expected = {
+        "last": weights[-1][:, :, 0].mean(1),
+        "rollout": rolled[:, 0],
+        "grad-rollout": relevance[:, 0],
+        "value-norm": (weights[-1][:, :, 0] * values.view(2, 25, 3, 8).norm(dim=-1).mT).mean(1),
+        "grad-cam": (values * by_packed[:, 1:, 48:].mean(1, keepdim=True)).sum(-1).relu(),
+    }
+    torch.testing.assert_close(maps, {k: x[:, 1:].view(2, 4, 6) for k, x in expected.items()})
+
+
+@pytest.mark.parametrize("head", [1, None])
+def test_a_block_is_what_editing_the_weights_gives(head):
+    model, pixels = tiny("timm ViT")
+    _, layout, _ = examine(model, pixels)
+    blocked = torch.rand(2, 4, 6).round(decimals=1)
+    for nothing in (torch.zeros(2, 4, 6), torch.ones(2, 4, 6)):
+        same = with_blocked(model, layout, pixels, nothing, 1, head)
+        torch.testing.assert_close(same, model(pixels))
+    ours = with_blocked(model, layout, pixels, blocked, 1, head)
+    assert not torch.allclose(ours, model(pixels), atol=1e-3)
+
+    def edit(layer, weights):
+        for own in ([head] if head else range(3)) if layer == 1 else ():
+            row = weights[:, own, 0, 1:]
+            left = row * (1 - blocked.flatten(1))
+            row[:] = left / left.sum(1, keepdim=True) * row.sum(1, keepdim=True)
+
+    torch.testing.assert_close(ours, eager(model, pixels, edit)[1])
+
+
+@pytest.mark.parametrize("family", ["timm DeiT", "timm Swin", "ViT", "own"])
+def test_an_effect_is_exact_for_a_small_move(family):
+    model, pixels = tiny(family)
+    _, layout, _ = examine(model, pixels)
+    model.module.double()
+    layers = (type(x)(x.heads, x.tokens, x.cells, x.query.double()) for x in layout.layers)
+    layout, pixels = Layout(layout.grid, layout.extent_hw, (*layers,)), pixels.double()
+    evidence = 1e-5 * torch.rand(2, *layout.grid).double()
+    reading = read_attention(model, layout, pixels, (), CLASSES, evidence)
+    edited = (with_blocked(model, layout, pixels, evidence, *x) for x in layout.heads)
+    exact = torch.stack([(reading.output - x)[[0, 1], CLASSES] for x in edited], 1)
+    assert exact.abs().max() > 1e-9
+    torch.testing.assert_close(reading.effects, exact, rtol=1e-3, atol=1e-12)
+
+
+@given(st.sampled_from(["none", "causal", "boolean", "added"]), st.booleans(), st.integers(0, 99))
+def test_the_weights_give_the_fused_kernels_output(masking, grouped, seed):
+    torch.manual_seed(seed)
+    query, (key, value) = torch.randn(2, 4, 3, 5), torch.randn(2, 2, 2 if grouped else 4, 6, 5)
+    masks = {"boolean": torch.rand(2, 1, 3, 6) > 0.7, "added": torch.randn(1, 6)}
+    options = {"is_causal": masking == "causal", "scale": seed / 50 or None, "enable_gqa": grouped}
+    calls, rows = [], torch.tensor([2, 0])
+    with Probe(lambda _, call: calls.append(call)):
+        functional.scaled_dot_product_attention(query, key, value, masks.get(masking), **options)
+    [call] = calls
+    torch.testing.assert_close(call.weights(rows) @ call.values, call.output[:, :, rows])
+
+
+def test_torchs_encoder_is_read_in_spite_of_its_fast_path():
+    encoder = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+    tokens, calls = torch.randn(2, 5, 8), []
+    with torch.no_grad():
+        with Probe(lambda _, call: calls.append(call)):
+            probed = encoder(tokens)
+        torch.testing.assert_close(probed, encoder(tokens))
+        _, weights = encoder.self_attn(tokens, tokens, tokens, average_attn_weights=False)
+    torch.testing.assert_close(calls[0].weights(EVERY_ROW), weights)
+
+
+def test_a_cnn_has_grad_cam_at_its_last_stage():
+    model, _ = tiny(in_timm("resnet10t"))
+    model, layout, unreadable = examine(model, pixels := torch.randn(2, 3, 64, 96))
+    assert (layout.grid, unreadable) == ((2, 3), "it has no attention")
+    expected = LayerGradCam(model.module, model.module.layer4).attribute(
+        pixels.clone().requires_grad_(), CLASSES, relu_attributions=True
+    )
+    torch.testing.assert_close(
+        attribute("grad-cam", model, layout, pixels, CLASSES), expected[:, 0]
+    )
+
+
+def test_tokens_that_overlap_are_not_drawn_on_the_grid():
+    model, pixels = tiny("own")
+    model.module.patches = nn.Conv2d(3, 24, 12, 8, padding=2)
+    assert "are not each one patch" in examine(model, pixels)[2]
+
+
+@pytest.mark.parametrize("name", ["integrated-gradients", "occlusion"])
+def test_attributions_of_a_linear_model_are_what_each_cell_adds(name):
+    model, pixels = tiny(lambda: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 48, 5)))
+    layout = Layout((4, 6), (32, 48))
+    removals = (without(pixels, x.view(1, 4, 6), layout) for x in torch.eye(24))
+    falls = torch.stack([(model(pixels) - model(x))[[0, 1], CLASSES] for x in removals], 1).relu()
+    found = attribute(name, model, layout, pixels, CLASSES).flatten(1)
+    torch.testing.assert_close(found / found.sum(), falls / falls.sum())
