@@ -15,7 +15,7 @@ STEPS = 32  # of integrated gradients
 
 
 @torch.no_grad()
-def find_features(model: Model, pixels: Tensor) -> tuple[nn.Module, Layout]:
+def find_features(model: Model, pixels: Tensor) -> Layout:
     """The last module that gives a grid of features, and runs but once."""
     found, runs = [], Counter()
 
@@ -24,7 +24,8 @@ def find_features(model: Model, pixels: Tensor) -> tuple[nn.Module, Layout]:
         if isinstance(output, Tensor) and output.ndim == 4 and min(output.shape[2:]) > 1:
             found.append((module, output.shape))
 
-    hooks = [x.register_forward_hook(note) for x in model.module.modules()]
+    names = {module: name for name, module in model.module.named_modules()}
+    hooks = [module.register_forward_hook(note) for module in names]
     model(pixels)
     for hook in hooks:
         hook.remove()
@@ -32,7 +33,7 @@ def find_features(model: Model, pixels: Tensor) -> tuple[nn.Module, Layout]:
     for module, (*_, rows, columns) in found[::-1]:
         # One with its channels last would not have the picture's shape.
         if runs[module] == 1 and abs(rows * width - columns * height) < max(height, width):
-            return module, Layout((rows, columns), (height, width))
+            return Layout((rows, columns), (height, width), features=names[module])
     raise InputError(f"{model.name}: has neither attention that we can read, nor a feature grid.")
 
 
@@ -42,7 +43,7 @@ def attribute(name: str, model: Model, layout: Layout, pixels: Tensor, classes: 
 
     inputs, (height, width) = pixels.detach().requires_grad_(), layout.extent_hw
     if name == "grad-cam":
-        method = attr.LayerGradCam(model, find_features(model, pixels[:1])[0])
+        method = attr.LayerGradCam(model, model.module.get_submodule(layout.features))
         return torch.as_tensor(method.attribute(inputs, classes)).detach()[:, 0].relu()
     if name == "occlusion":
         cell = pixels.size(1), height // layout.grid[0], width // layout.grid[1]

@@ -41,7 +41,7 @@ def examine(model: Model, pixels: Tensor) -> tuple[Model, Layout, str | None]:
         if not model.has_head:
             fault = f"has no map to judge: {cause}, and it has no head of classes"
             raise InputError(f"{model.name}: {fault}.") from cause
-        return model, find_features(model, pixels[:1])[1], str(cause)
+        return model, find_features(model, pixels[:1]), str(cause)
     both, single = (read_attention(model, layout, x, ()) for x in (pixels, pixels[1:]))
     _agree(model, first, both.output, "its output changes while its attention is read")
     _agree(model, both.heads[1:], single.heads, "its attention is not batched example by example")

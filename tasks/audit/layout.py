@@ -73,6 +73,7 @@ class Layout:
     grid: Grid  # of the segments: the last layer's cells
     extent_hw: Grid  # the pixels that it covers, from the top left
     layers: tuple[Layer, ...] = ()
+    features: str = ""  # without layers, the module whose output has that grid
 
     @property
     def heads(self) -> list[tuple[int, int]]:

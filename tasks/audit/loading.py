@@ -74,19 +74,21 @@ def _load_timm(repository: "Repository") -> Model:
 
 
 def _describe_timm(module: Any) -> Model:
-    from timm import data
+    from timm.data.config import resolve_model_data_config
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+    from timm.data.transforms_factory import create_transform
 
     config, classes = module.pretrained_cfg, []
     if names := config.get("label_names"):
         descriptions = config.get("label_descriptions") or {}
         classes = [f"{descriptions[x]}, {x}" if x in descriptions else str(x) for x in names]
-    elif subset := data.infer_imagenet_subset(module):
-        known = data.ImageNetInfo(subset).label_descriptions(as_dict=True)
-        classes = [f"{words}, {synset}" for synset, words in dict(known).items()]  # pyright: ignore
+    elif subset := infer_imagenet_subset(module):
+        known = ImageNetInfo(subset)
+        classes = [f"{known.label_name_to_description(x)}, {x}" for x in known.label_names()]
     name, count = config.get("architecture", type(module).__name__), module.num_classes
     # Where a classifier has its head, CLIP's tower has its projection.
     projects = "clip" in name and not classes and count >= 512
-    transform: Any = data.create_transform(**data.resolve_model_data_config(module))
+    transform: Any = create_transform(**resolve_model_data_config(module))
     return Model(
         name=name,
         module=module,
@@ -153,7 +155,7 @@ def _processor(repository: "Repository") -> Transform:
     if not (repository.has(PROCESSOR) or repository.has("processor_config.json")):
         raise InputError(f"{repository.name}: has no {PROCESSOR}, so it is no model of pictures.")
     with _blaming(repository), _quiet(transformers.logging):
-        processor = transformers.AutoImageProcessor.from_pretrained(
+        processor: Any = transformers.AutoImageProcessor.from_pretrained(
             repository.folder, trust_remote_code=False
         )
     return lambda picture: processor(picture, return_tensors="pt")["pixel_values"][0]

@@ -188,7 +188,7 @@ def _notes(sweep: Sweep, labelled: np.ndarray, unreadable: str | None, sample: i
     ]
     if unreadable:
         notes.append(f"The model gets attribution maps alone, since {unreadable}.")
-    elif special := sweep.heads().query("layer == layer.max()")["special"].mean().round(3):
+    elif (special := sweep.heads().query("layer == layer.max()")["special"].mean()) > 0.001:
         notes.append(
             f"The last layer has {special:.1%} of its weight on tokens that are no segments, such "
             "as CLS. Mass is a share of the rest."

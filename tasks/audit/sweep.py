@@ -96,7 +96,7 @@ class Sweep:
             own = self._read(subject.model, batch, batch.evidence)
             self._note(batch, own)
             rival = self._read(untrained, batch, None)
-            for row, example in enumerate(batch.examples):
+            for row, example in enumerate(batch.examples.tolist()):
                 evidence = batch.evidence[row].flatten().cpu().numpy()
                 self._keep(
                     example, evidence, choosing[example], *(_row(x, row) for x in (own, rival))

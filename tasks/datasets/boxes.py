@@ -14,6 +14,7 @@ from pydantic import BeforeValidator
 
 from ..core.errors import InputError
 from .documents import check_tree
+from .evidence import LEAST_SIDE
 
 Box = tuple[float, float, float, float]
 Faults = Counter[str]  # a description -> how often it was met
@@ -51,8 +52,10 @@ def around_turned(box: Box, degrees: float) -> Box:
 
 
 def as_shares(box: Box, size_wh: Sequence[float]) -> Box | None:
-    """What is inside the picture, or None if nothing is."""
+    """What is inside the picture, or None if nothing is, or if it is a stray box of shares."""
     (x, y, width, height), (across, down) = box, size_wh
+    if max(box) <= 1 and min(size_wh) > LEAST_SIDE:
+        return None
     left, top = max(x / across, 0), max(y / down, 0)
     inside = left, top, min((x + width) / across, 1) - left, min((y + height) / down, 1) - top
     return inside if min(inside[2:]) > 0 and all(map(math.isfinite, box)) else None

@@ -151,7 +151,7 @@ def _unmarked(names: Sequence[str]) -> Evidence:
 
 
 def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> MarkedPictures:
-    listed = evidence.names or ()
+    listed = [*(evidence.names or ())]
     files, names = files_by_name(listed, pictures), {file: x for x, file in pictures.items()}
     kept = [n for n, name in enumerate(listed) if name in files]
     if not kept:
@@ -187,7 +187,7 @@ def _read_pair(file: Path, marked: Marked) -> Pair:
 
 def _open_cub(root: Path) -> MarkedPictures:
     birds = read_cub(Files(root))
-    kept = np.flatnonzero(birds.is_test if birds.is_test.any() else ~birds.is_test)
+    kept = np.flatnonzero(birds.is_test if birds.is_test.any() else ~birds.is_test).tolist()
     files, boxes = [Path(str(birds.files[x])) for x in kept], [birds.boxes[x] for x in kept]
     sizes = [shape.size_wh if (shape := read_shape(x)) else (1, 1) for x in files]
     boxed = [(box, size) for box, size in zip(boxes, sizes, strict=True) if box and size != (1, 1)]

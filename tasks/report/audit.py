@@ -120,7 +120,7 @@ def _intervals(summary: Mapping[str, Any]) -> Panel:
 
 def _side_by_side(examples: Examples, judged: Judged) -> Panel:
     counts = judged.scores.dropna(subset="mass")["id"].value_counts().sort_index()
-    shown = counts.sample(frac=1, random_state=0).nlargest(SHOWN).index
+    shown = counts.sample(frac=1, random_state=0).nlargest(SHOWN).index.tolist()
     figure = Figure((WIDE, len(judged.maps) * WIDE / SHOWN + 0.2))
     cells = figure.subplots(len(judged.maps), SHOWN, squeeze=False)
     for row, name in zip(cells, judged.maps, strict=True):

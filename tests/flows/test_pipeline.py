@@ -215,7 +215,7 @@ def test_the_report_marks_the_results_that_a_run_left_behind(root):
             b"out of date" in (root / "report" / x / name).read_bytes() for x in ("tiny", "twin")
         ]
         assert marked == [True, False]
-    overview = pd.read_csv(root / "report/overview.csv", index_col="experiment")["mass is"]
+    overview = pd.read_csv(root / "report/overview.csv", index_col="experiment")["points at it"]
     assert overview["tiny"] == "out of date" != overview["twin"]
     with pytest.warns(UserWarning, match=notice):
         sdc.load("tiny", workspace=root)

@@ -1,7 +1,7 @@
 """Boxes in COCO's, Pascal VOC's or YOLO's format, or listed by picture -> evidence."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -93,7 +93,7 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
 
 
 def _of_main_kind(drawn: Drawn) -> Drawn:
-    areas = Counter()
+    areas = defaultdict(float)
     for (*_, width, height), kind in zip(drawn.boxes, drawn.kinds, strict=True):
         areas[kind] += width * height
     main = max(areas, key=areas.__getitem__, default="")

@@ -68,7 +68,10 @@ def match(sets: Sequence[Listed], listed: Listed | None) -> Matched:
 def files_by_name(names: Sequence[str], files: Mapping[str, Path]) -> dict[str, Path]:
     """Of those names that have one."""
     own, theirs = _comparable(names, [*files])
-    by_key = dict(zip(theirs, files.values(), strict=True))
+    by_key, wanted = {}, {*own}
+    for key, file in zip(theirs, files.values(), strict=True):
+        if by_key.setdefault(key, file) != file and key in wanted:
+            raise InputError(f"{by_key[key]} and {file} name one example.")
     return {name: by_key[key] for name, key in zip(names, own, strict=True) if key in by_key}
 
 

@@ -103,6 +103,12 @@ def test_one_bad_record_is_left_out_and_many_stop_the_audit(tmp_path):
         readable(opened(tmp_path, {"Masks/2_mask.png": png(255 * QUARTER.T)}), Notes().progress)
 
 
+def test_a_mask_that_fits_two_pictures_is_refused(tmp_path):
+    files = {f"{split}/a/{k}.png": photo(k, "red") for split in ("train", "test") for k in (1, 2)}
+    with pytest.raises(InputError, match="name one example"):
+        opened(tmp_path, files | {f"masks/a/{k}.png": png(QUARTER) for k in (1, 2)})
+
+
 def test_a_cut_keeps_each_classs_share():
     rows = [(np.zeros((2, 2, 3), np.uint8), np.ones((2, 2)), x) for x in "a" * 30 + "b" * 10]
     assert sorted(cut(in_memory(rows), 8).labels) == [*"aaaaaabb"]

@@ -64,7 +64,7 @@ def test_it_says_when_the_data_or_the_map_leaves_little_to_win():
 def test_what_cannot_be_tested_has_no_verdict_and_a_reason():
     found = judge({"mass": [0.9, 0.8], "mass_chance": [0.1] * 2, "place_mass": [0.1] * 2})
     assert found["verdicts"] == {"points": "yes", "learned": None, "used": None}
-    assert "salience" in found["reasons"]["learned"]
+    assert "takes the model" in found["reasons"]["learned"]
     nothing = judge({"mass": [np.nan], "mass_chance": [np.nan]})
     assert {*nothing["reasons"].values()} == {"No test query has any evidence."}
 

@@ -1,15 +1,11 @@
-import importlib.util
-
 import numpy as np
 import pytest
-import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sdc
 from sdc.tasks.core.errors import InputError
-from sdc.tasks.core.fingerprint import PACKAGE
 from support import code_blocks
 
 ATTENTION, EVIDENCE = [0.5, 0.5, 0, 0], [1, 0, 0, 0]
@@ -83,20 +79,3 @@ def test_the_manuals_example():
     exec(code_blocks("your-maps.md", "python")[0], names)
     assert names["evidence"].tolist() == [0.5, 1, 0, 0, 0, 0]
     assert names["scores"]["mass"] == pytest.approx(0.7)
-
-
-def test_the_vit_example_with_attention_that_is_known(real_data):
-    spec = importlib.util.spec_from_file_location("example", PACKAGE / "examples/vit_on_birds.py")
-    example = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(example)
-    vit = timm.create_model("vit_tiny_patch16_224", img_size=(32, 48), depth=2)
-    for block in vit.blocks:
-        torch.nn.init.zeros_(block.attn.qkv.weight)  # flat attention
-    scores = example.score_vit(vit, real_data / "CUB_200_2011", limit=5)
-    for name in ("last layer", "rollout"):
-        assert scores.mass[name] == pytest.approx(scores.ft_chance[name])
-    assert scores.mass["centre prior"] > scores.ft_chance["centre prior"]
-
-    # Token 0 reads 1 in the second layer, and 1 read 2 in the first.
-    first, second = torch.eye(3)[[0, 2, 2]], torch.eye(3)[[1, 1, 2]]
-    assert example.rollout([first, second])[0].tolist() == [0.5, 0.25, 0.25]

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
-from sdc.flows.score_file import score_file
+from sdc.flows.score_file import score_files
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.results import read_table
+from sdc.tasks.datasets.maps.examples import Reading
 from sdc.tasks.datasets.shards import Shards
 from support import make_experiment, score_here, train_here
 
@@ -117,13 +118,14 @@ def test_damaged_weights_are_named(tmp_path):
 
 def test_sdc_score_on_the_attention_file_gives_the_runs_file(scored, capsys):
     results = scored[2]
-    score_file(results.folder / "attention.parquet", ["variant", "seed"], as_json=True)
+    file, by = results.folder / "attention.parquet", ["variant", "seed"]
+    score_files([file], None, Reading(), None, by, in_json=True)
     groups = json.loads(capsys.readouterr().out)["groups"]
     runs = results.runs.query("split == 'test'").to_dict("records")
     assert len(groups) == len(runs) == 6
     for group, run in zip(groups, runs, strict=True):
         assert group.pop("by") == {"variant": run["variant"], "seed": run["seed"]}
-        assert len(group) == 13
+        assert len(group) == 22
         assert group == pytest.approx({name: run[name] for name in group}, abs=1e-12)
 
 

@@ -18,7 +18,7 @@ def test_the_papers_toy_figures(tmp_path):
     coco.instances["val"][0]["bbox"] = [0, 0, WIDTH / 2, HEIGHT / 2]
     evidence = evidence_by_word(shard_files(tmp_path, coco.files()), 100)["dog"]
     assert sdc.score([[0.6, 0.8, 0, 0]], [evidence])["cosine"] == pytest.approx(0.6)
-    assert sdc.score(np.eye(4), [evidence] * 4)["cosine"] == pytest.approx(0.25)
+    assert sdc.score(np.eye(4), [evidence] * 4, axes="n s")["cosine"] == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -174,14 +174,17 @@ def set_boxes(coco, box):
         (lambda x: x.pictures.pop("train2017/3.png"), r"image 3: the image 3\.png is nowhere in"),
         (lambda x: x.pictures.update({"val2017/101.png": b"no"}), r"val2017/101\.png: damaged"),
         (lambda x: x.pictures.update({"val2017/101.png": picture(0, (20, 40))}), "40×20"),
-        (lambda x: x.images["val"][1].pop("width"), r"val2017.json: images\[1\].width: is missing"),
+        (lambda x: x.images["val"][1].pop("file_name"), r"images\[1\].file_name: is missing"),
         (
             lambda x: x.instances["val"][2].update(bbox=[1, 2, "a", 4]),
             r"annotations\[2\].bbox\[2\]",
         ),
-        (lambda x: x.instances["val"][2].update(category_id=5), "category_id 5 is not among"),
+        (
+            lambda x: [y.update(category_id=5) for y in x.instances["val"]],
+            "category_id 5 is not among",
+        ),
         (lambda x: x.instances["val"].clear(), "has captions, but its split has no boxes"),
-        (lambda x: set_boxes(x, [20, 10, 40, 20]), "not two corners"),
+        (lambda x: set_boxes(x, [20, 10, 40, 20]), "seem to be two corners"),
         (lambda x: set_boxes(x, [0.1, 0.1, 0.5, 0.5]), "shares of the picture"),
         (lambda x: x.pictures.update({"notes.json": b'{"a": '}), r"notes\.json: damaged JSON"),
         (lambda x: x.captions["val"][0].update(caption="dog " * 1001), "limit of 1,000 words"),

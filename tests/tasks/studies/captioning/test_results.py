@@ -164,15 +164,14 @@ def test_moving_a_words_attention_changes_the_caption(trained, page):
 
 def test_without_a_word_to_score_there_is_no_number(tmp_path):
     coco = Coco()
-    for caption in (*coco.captions["train"], *coco.captions["val"]):
-        caption["caption"] = "nice weather"
+    for caption, thing in zip(coco.captions["val"], coco.instances["val"], strict=True):
+        caption["caption"], thing["category_id"] = "nice weather", 17  # training has no cat
     write_files(tmp_path / "own", coco.files())
     experiment = coco_experiment(seeds=[0, 1])
     train_here(tmp_path, experiment)
     results = score_here(tmp_path, experiment)
-    assert (
-        results.runs[["accuracy", "ft", "mass", "cosine", "unmatched_rate"]].isna().all(axis=None)
-    )
-    assert headline(results).startswith("No word could be scored")
+    test = results.runs.query("split == 'test'")
+    assert test[["accuracy", "ft", "mass", "cosine"]].isna().all(axis=None)
+    assert "No word could be scored" in headline(results)
     report_here(tmp_path, experiment)
     assert "No word could be scored" in Workspace(tmp_path).report.read_text()

@@ -123,12 +123,6 @@ def test_a_change_without_a_box_is_not_taken_for_no_change(tmp_path):
         ({"captions": " . "}, r"\[2\]: a caption is empty"),
         ({"captions": []}, r"\[2\]: has no caption"),
         ({"captions": "a " * 101}, r"\[2\]: is over the limit"),
-        (
-            {"boxes_after": [[45, 0, 5, 5]]},
-            r"\[2\]: the box .* outside its picture, which is 40×20",
-        ),
-        ({"boxes_after": [[20, 10, 40, 20]]}, r"\[2\]: the box .* outside its picture"),
-        ({"boxes_after": [[0.1, 0.1, 0.5, 0.5]]}, r"\[2\]: the box .* in shares"),
         ({"box_after": [[1, 1, 5, 5]]}, r"\[2\]\.box_after: is no known key"),
         ({"kinds": "resize"}, r"\[2\]\.kinds\[0\]: should be 'none', 'colour'"),
         ({"kinds": "none"}, r"\[2\]: has the kind none, and also a change"),
@@ -140,6 +134,13 @@ def test_a_faulty_pair_is_named(tmp_path, change, message):
     pairs[2] |= change
     with pytest.raises(InputError, match=rf"pairs\.json: {message}"):
         shard_pairs(tmp_path, own_files(pairs))
+
+
+@pytest.mark.parametrize("box", [[45, 0, 5, 5], [0.1, 0.1, 0.5, 0.5]])
+def test_one_box_that_covers_nothing_is_counted_and_left_out(tmp_path, box):
+    pairs = own_pairs()
+    pairs[2] |= {"boxes_after": [box]}
+    assert "1 degenerate box(es), left out." in shard_pairs(tmp_path, own_files(pairs)).info.notes
 
 
 def test_no_picture_is_in_two_splits(tmp_path):

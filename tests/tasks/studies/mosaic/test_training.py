@@ -36,7 +36,7 @@ def sizes(network, kind):
 def test_the_papers_gaussian_networks(tmp_path):
     model = task_for(tmp_path, preset("gaussians-paper"), "SM-2").build_model()
     shapes = [tuple(parameter.shape) for parameter in model.parameters()]
-    assert shapes == [(50, 2), (50, 50), (1, 50), (50, 50), (3, 50)]
+    assert shapes == [(50, 2), (50, 50), (1, 50), (50, 50), (50,), (3, 50), (3,)]
     assert len(plan_runs(preset("gaussians-paper"), "")) == (8 + 2 * 3) * 5
 
 

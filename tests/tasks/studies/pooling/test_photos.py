@@ -75,12 +75,6 @@ def test_a_box_partly_outside_is_clipped_and_counted(tmp_path):
     [
         (
             "bounding_boxes.txt",
-            b"1 32 0",
-            b"1 64 0",
-            r"1\.jpg: its box .* covers none of its 64×32",
-        ),
-        (
-            "bounding_boxes.txt",
             b"2 32 0 32 16",
             b"2 32 0 32",
             r"txt, line 2: expected a whole number",

@@ -194,7 +194,9 @@ def test_the_contrasts_are_paired_by_seed():
         return table.melt("seed", var_name="variant", value_name="accuracy").assign(**columns)
 
     hops = pd.concat(
-        [runs(0.3, 0.1, hops=1, n=99), runs(0.1, 0.1, hops=3, n=99), runs(0, 0, hops=5, n=2)]
+        runs(*gains, hops=hops, id=n)
+        for hops, gains, count in ((1, (0.3, 0.1), 99), (3, (0.1, 0.1), 99), (5, (0, 0), 2))
+        for n in range(count)
     )
     claims = conclude(runs([0.29, 0.3, 0.31], 0.1, split="test"), {"hops": hops}, None)["claims"]
     found = claims["encoders"]["GCN's gain less GAT's"]
