@@ -29,6 +29,7 @@ lint: install
 bench: install
 	for name in search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
+	$(if $(PETS),$(BIN)/python benchmarks/audit.py '$(PETS)')
 
 bench-pipeline: install
 	for name in overhead growth scaling streaming caption_memory question_memory many_maps; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -1,7 +1,7 @@
 """An audit's speed, and how well its first-order effects rank the heads.
 
-`python benchmarks/audit.py path/to/pets`, after `pip install grad-cam quantus`. It fetches ViT-tiny,
-ViT-B and ResNet-18. Times are of the CPU, on one thread.
+`python benchmarks/audit.py path/to/pets`, after `pip install grad-cam quantus`. It fetches
+ViT-tiny, ViT-B and ResNet-18. Times are of the CPU, on one thread.
 """
 
 import sys
@@ -17,10 +17,10 @@ from scipy.stats import spearmanr
 import sdc
 from sdc.tasks.audit.attributions import attribute
 from sdc.tasks.audit.checks import examine
-from sdc.tasks.audit.costs import exact_effects
+from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.sweep import Batch, Subject
+from sdc.tasks.audit.sweep import Batch, Subject, pick
 from sdc.tasks.audit.views import Framing, Views
 from sdc.tasks.core.display import Silent
 from sdc.tasks.datasets.marked_pictures import cut, open_folders
@@ -41,10 +41,6 @@ def prepare(name: str, folder: Path, count: int | None) -> tuple[Subject, list[B
     return subject, [*subject.batches(np.arange(len(pictures.names)), "", QUIET)]
 
 
-def top_classes(subject: Subject, batches: list[Batch]) -> np.ndarray:
-    return torch.cat([subject.model(x.pixels).argmax(1) for x in batches]).cpu().numpy()
-
-
 def first_order(subject: Subject, batches: list[Batch]) -> np.ndarray:
     read, effects = partial(read_attention, subject.model, subject.layout), []
     for _, pixels, evidence in batches:
@@ -53,8 +49,16 @@ def first_order(subject: Subject, batches: list[Batch]) -> np.ndarray:
     return torch.cat(effects).mean(0).cpu().numpy()
 
 
-def patched(subject: Subject, classes: np.ndarray) -> np.ndarray:
-    return exact_effects(subject, subject.layout.heads, classes, np.arange(len(classes)), QUIET)
+def patched(subject: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
+    effects = []
+    for _, pixels, evidence in batches:
+        editor = Editor(subject.model, subject.layout, pixels)
+        if whole_passes:
+            editor.blocks.clear()
+        top = editor.output.argmax(1).cpu().numpy()
+        falls = (editor.output - editor.blocking(evidence, *x) for x in subject.layout.heads)
+        effects.append([pick(fall, top) for fall in falls])
+    return np.hstack(effects).mean(1)
 
 
 def rows(name: str, folder: Path, count: int) -> dict[str, float]:
@@ -69,15 +73,15 @@ def rows(name: str, folder: Path, count: int) -> dict[str, float]:
 
 
 def effects(folder: Path) -> dict[str, float]:
-    subject, batches = prepare(BASE, folder, 2)
-    classes = top_classes(subject, batches)
+    subject, [batch] = prepare(BASE, folder, 2)
+    batches = [Batch(*(x[:1] for x in batch))]
     ours = np.median([seconds(lambda: first_order(subject, batches)) for _ in range(3)])
-    return {"times_faster": round(seconds(lambda: patched(subject, classes)) / ours, 1)}
+    return {"times_faster": round(seconds(lambda: patched(subject, batches, True)) / ours, 1)}
 
 
 def agreement(folder: Path) -> dict[str, float]:
     subject, batches = prepare(TINY, folder, 64)
-    first, exact = first_order(subject, batches), patched(subject, top_classes(subject, batches))
+    first, exact = first_order(subject, batches), patched(subject, batches)
     leading = [{*np.argsort(-abs(x))[:10]} for x in (first, exact)]
     return {
         "heads": len(first),
@@ -92,7 +96,7 @@ def whole_audit(folder: Path, count: int | None) -> dict[str, Any]:
     torch.set_num_threads(1)
     taken = seconds(lambda: sdc.audit(TINY, folder, limit=count))
     peak, (subject, batches) = memory_mb("VmHWM"), prepare(TINY, folder, count)
-    plain = seconds(lambda: top_classes(subject, batches))
+    plain = seconds(lambda: [subject.model(x.pixels) for x in batches])
     examples = sum(len(x.examples) for x in batches)
     return {"examples": examples, "forward_passes": round(taken / plain, 1), "peak_mb": round(peak)}
 

@@ -18,8 +18,7 @@ def run_audit(model: str, data: str, out: Path, **options: Any) -> None:
     terminal.say(printable(subject(found)), "bold")
     terminal.show_table(*verdicts.brief_table("map", entries))
     terminal.say("")
-    reasons = dict.fromkeys(x for entry in entries.values() for x in entry["reasons"].values())
-    for note in (*reasons, *found["notes"]):
+    for note in (*verdicts.reasons(entries), *found["notes"]):
         terminal.say_wrapped(printable(note))
     terminal.say(f"\nMass in %, with {INTERVALS}:")
     terminal.show_table(*rivals_table(found, brief=True))

@@ -61,7 +61,9 @@ FAMILIES = {
     "DINOv2": in_transformers("Dinov2Model", "Dinov2Config", **CONFIG),
     "registers": in_transformers("Dinov2WithRegistersModel", "Dinov2WithRegistersConfig", **CONFIG),
     "CLIP": in_transformers("CLIPVisionModelWithProjection", "CLIPVisionConfig", **CONFIG),
-    "Swin": in_transformers("SwinForImageClassification", "SwinConfig", image_size=32, **_SWIN),
+    "Swin": in_transformers(
+        "SwinForImageClassification", "SwinConfig", image_size=32, num_labels=5, **_SWIN
+    ),
     "own": OwnTransformer,
 }
 

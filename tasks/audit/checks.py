@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..core.errors import InputError, SdcError, describe, unknown
 from .attributions import find_features
+from .edits import Editor
 from .layout import Layout, find_layout
 from .loading import require
 from .maps import ATTENTION, ATTRIBUTIONS, NEED_HEAD, read_attention
@@ -45,6 +46,9 @@ def examine(model: Model, pixels: Tensor) -> tuple[Model, Layout, str | None]:
     both, single = (read_attention(model, layout, x, ()) for x in (pixels, pixels[1:]))
     _agree(model, first, both.output, "its output changes while its attention is read")
     _agree(model, both.heads[1:], single.heads, "its attention is not batched example by example")
+    nothing, last = pixels.new_zeros(len(pixels), *layout.grid), len(layout.layers) - 1
+    unedited = Editor(model, layout, pixels).blocking(nothing, last, None)
+    _agree(model, first, unedited, "its blocks do more than return their outputs")
     return model, layout, None
 
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..metrics.interventions import choose_blocks
 from ..metrics.map_sets import Progress
-from .edits import with_blocked, without
+from .edits import Editor, without
 from .maps import OWN
-from .sweep import Batch, Subject, Sweep, pick
+from .sweep import Batch, Sweep, pick
 
 SAMPLE = 64
 REMOVED = 0.2  # of the segments
@@ -27,40 +27,42 @@ def choose_sample(sweep: Sweep, choosing: np.ndarray) -> np.ndarray:
     return order[np.argsort(choosing[order], kind="stable")][:SAMPLE]
 
 
-def measure_costs(sweep: Sweep, sample: np.ndarray, progress: Progress) -> Measured:
-    """The fall in the answer's probability, under `cost` and `cost_random`."""
-    subject, random = sweep.subject, np.random.default_rng(0)
+def measure_costs(
+    sweep: Sweep, sample: np.ndarray, leading: Sequence[tuple[int, int]], progress: Progress
+) -> tuple[Measured, np.ndarray]:
+    """Falls in the answer's probability, as `cost` and `cost_random`; and the heads' effects."""
+    subject, random, effects = sweep.subject, np.random.default_rng(0), np.zeros(len(leading))
     measured: Measured = defaultdict(lambda: defaultdict(lambda: np.full(len(sweep.top), np.nan)))
-    layout, names = subject.layout, [x for x in sweep.names if sweep.spool.has(x).any()]
+    layout, names = subject.layout, sweep.made
     heads: dict[str, tuple[int, int | None]] = {"last": (len(layout.layers) - 1, None)}
     if "best-head" in names:
         heads["best-head"] = layout.heads[sweep.best[0] or 0]
     for batch in subject.batches(sample, "edits", progress):
-        before, evidence = (
-            sweep.probability[batch.examples],
-            batch.evidence.flatten(1).cpu().numpy(),
-        )
+        examples, evidence = batch.examples, batch.evidence.flatten(1).cpu().numpy()
+        before, editor = sweep.probability[examples], Editor(subject.model, layout, batch.pixels)
         blocks, testable = choose_blocks(evidence, np.ones(evidence.shape, bool), random)
         for name in (x for x in names if x in OWN):
             for column, blocked in blocks.items():
                 cells = torch.tensor(blocked).to(batch.evidence).view_as(batch.evidence)
-                logits = with_blocked(subject.model, layout, batch.pixels, cells, *heads[name])
-                cost = before - _probability(sweep, batch, logits)
-                measured[name][column][batch.examples] = np.where(testable, cost, np.nan)
+                cost = before - _probability(sweep, batch, editor.blocking(cells, *heads[name]))
+                measured[name][column][examples] = np.where(testable, cost, np.nan)
         if others := [x for x in names if x not in OWN]:
             ranks = _ranks(sweep, batch, others, random)
             falls = {k: before - _removing(sweep, batch, x < REMOVED) for k, x in ranks.items()}
             for name in others:
-                measured[name]["cost"][batch.examples] = falls[name]
-                measured[name]["cost_random"][batch.examples] = falls[RANDOM]
-    return measured
+                measured[name]["cost"][examples] = falls[name]
+                measured[name]["cost_random"][examples] = falls[RANDOM]
+        for place, head in enumerate(leading):
+            fall = editor.output - editor.blocking(batch.evidence, *head)
+            effects[place] += pick(fall, sweep.classes[examples]).sum() / len(sample)
+    return measured, effects
 
 
 def measure_curves(
     sweep: Sweep, sample: np.ndarray, progress: Progress
 ) -> Mapping[str, Mapping[str, np.ndarray]]:
     """The answer's probability, [examples, steps], as the top segments go, or come back."""
-    random, names = np.random.default_rng(0), [x for x in sweep.names if sweep.spool.has(x).any()]
+    random, names = np.random.default_rng(0), sweep.made
     curves = defaultdict(
         lambda: defaultdict(lambda: np.full((len(sweep.top), len(SHARES)), np.nan))
     )
@@ -73,25 +75,6 @@ def measure_curves(
             curves[name]["deletion"][batch.examples] = np.transpose([whole, *gone, blank])
             curves[name]["insertion"][batch.examples] = np.transpose([blank, *back, whole])
     return curves
-
-
-@torch.no_grad()
-def exact_effects(
-    subject: Subject,
-    heads: Sequence[tuple[int, int]],
-    classes: np.ndarray,
-    sample: np.ndarray,
-    progress: Progress,
-) -> np.ndarray:
-    """The mean fall in the logit, when each head's weight on the evidence is really moved."""
-    falls = np.zeros(len(heads))
-    for examples, pixels, evidence in subject.batches(sample, "leading heads", progress):
-        own = torch.tensor(classes[examples], device=pixels.device)
-        before = pick(subject.model(pixels), own)
-        for place, head in enumerate(heads):
-            logits = with_blocked(subject.model, subject.layout, pixels, evidence, *head)
-            falls[place] += (before - pick(logits, own)).sum()
-    return falls / len(sample)
 
 
 def _ranks(
@@ -114,5 +97,4 @@ def _removing(sweep: Sweep, batch: Batch, removed: Tensor) -> np.ndarray:
 
 
 def _probability(sweep: Sweep, batch: Batch, logits: Tensor) -> np.ndarray:
-    classes = torch.tensor(sweep.classes[batch.examples], device=logits.device)
-    return pick(logits.softmax(1), classes)
+    return pick(logits.softmax(1), sweep.classes[batch.examples])

@@ -27,7 +27,7 @@ CONFIRMED = 10  # heads, those with the largest effects either way
 SEARCHED = 200  # examples, of which some must show evidence
 _NO_HEAD = "The model has no head of classes, so it gives no answer."
 _CENTRED = (
-    "These pictures have their evidence in much the same place, so `place` can hardly be beaten. "
+    "The evidence lies in much the same place in these pictures, so place can hardly be beaten. "
     "Use --view corner or --view mosaic, which can tell."
 )
 
@@ -65,9 +65,12 @@ def audit_pictures(
     sweep.run(choosing, progress)
     sample = costs.choose_sample(sweep, choosing) if model.has_head else np.arange(0)
     curves = costs.measure_curves(sweep, sample, progress) if plan.curves else {}
-    maps = _as_maps(sweep, costs.measure_costs(sweep, sample, progress), curves)
-    heads = _confirmed_heads(sweep, sample, progress) if layout.layers else pd.DataFrame()
-    judged = judge_chosen(examples, maps, heads, progress)
+    heads = sweep.heads().assign(map=model.name)
+    leading = heads["effect"].dropna().abs().nlargest(CONFIRMED).index
+    measured, heads.loc[leading, "effect_exact"] = costs.measure_costs(
+        sweep, sample, [layout.heads[x] for x in leading], progress
+    )
+    judged = judge_chosen(examples, _as_maps(sweep, measured, curves), heads, progress)
 
     for entry in judged.summary["maps"].values():
         reasons = entry["reasons"]
@@ -133,7 +136,7 @@ def _as_examples(subject: Subject) -> Examples:
 
 def _as_maps(sweep: Sweep, measured: costs.Measured, curves: Any) -> dict[str, Map]:
     maps, spool = {}, sweep.spool
-    for name in (x for x in sweep.names if spool.has(x).any()):
+    for name in sweep.made:
         about: dict[str, Any] = {"edit": "block" if name in OWN else "removal"}
         if name == "best-head":
             about["layer"], about["head"] = sweep.subject.layout.heads[sweep.best[0] or 0]
@@ -149,16 +152,6 @@ def _as_maps(sweep: Sweep, measured: costs.Measured, curves: Any) -> dict[str, M
         name = sweep.subject.model.name
         raise InputError(f"{name}: every map is all zero or not finite, so none can be scored.")
     return maps
-
-
-def _confirmed_heads(sweep: Sweep, sample: np.ndarray, progress: Progress) -> pd.DataFrame:
-    table = sweep.heads().assign(map=sweep.subject.model.name)
-    if len(sample):
-        leading = table["effect"].abs().nlargest(CONFIRMED).index
-        heads = [sweep.subject.layout.heads[x] for x in leading]
-        exact = costs.exact_effects(sweep.subject, heads, sweep.classes, sample, progress)
-        table.loc[leading, "effect_exact"] = exact
-    return table
 
 
 def _mean_curves(sweep: Sweep, curves: Any) -> dict[str, Any]:

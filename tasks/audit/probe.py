@@ -45,7 +45,7 @@ class Probe(TorchFunctionMode):
 
     def __init__(self, visit: Callable[[int, Call], Tensor | None]) -> None:
         super().__init__()
-        self._visit, self._layers, self._softmax = visit, 0, None
+        self._visit, self.layers, self._softmax = visit, 0, None
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -69,9 +69,9 @@ class Probe(TorchFunctionMode):
             lifted = replace(call, values=call.values[:, None], output=call.output[:, None])
             return self._show(replace(lifted, weights=lambda x: call.weights(x)[:, None]))[:, 0]
         if call.output.ndim != 4 or call.values.shape[:2] != call.output.shape[:2]:
-            raise Unreadable(f"layer {self._layers} attends in the shape {[*call.output.shape]}")
-        self._layers += 1
-        edited = self._visit(self._layers - 1, call)
+            raise Unreadable(f"layer {self.layers} attends in the shape {[*call.output.shape]}")
+        self.layers += 1
+        edited = self._visit(self.layers - 1, call)
         return call.output if edited is None else edited
 
 

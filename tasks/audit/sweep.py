@@ -102,6 +102,10 @@ class Sweep:
                     example, evidence, choosing[example], *(_row(x, row) for x in (own, rival))
                 )
 
+    @property
+    def made(self) -> list[str]:
+        return [name for name in self.names if self.spool.has(name).any()]
+
     @cached_property
     def best(self) -> list[int | None]:
         """The model's head, and the untrained one's, which is chosen in the same way."""
@@ -134,9 +138,9 @@ class Sweep:
         if own.effects is not None:
             self._effects += own.effects.nansum(0).cpu().numpy()
         if own.classes is not None:
-            self.classes[batch.examples] = own.classes.tolist()
+            self.classes[batch.examples] = classes = own.classes.cpu().numpy()
             self.top[batch.examples] = own.output.argmax(1).tolist()
-            self.probability[batch.examples] = pick(own.output.softmax(1), own.classes)
+            self.probability[batch.examples] = pick(own.output.softmax(1), classes)
 
     def _keep(
         self,
@@ -161,8 +165,8 @@ class Sweep:
                 self.blank[name] += 1
 
 
-def pick(by_class: Tensor, classes: Tensor) -> np.ndarray:
-    return by_class.gather(1, classes[:, None])[:, 0].cpu().numpy()
+def pick(by_class: Tensor, classes: np.ndarray) -> np.ndarray:
+    return by_class.cpu().numpy()[np.arange(len(classes)), classes]
 
 
 def _row(reading: Reading, row: int) -> dict[str, np.ndarray]:

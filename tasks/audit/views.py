@@ -1,8 +1,8 @@
 """What the model is shown: a whole picture, a corner or a mosaic, by its own resize and crop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +47,12 @@ class Framing:
 
     def evidence(self, mask: np.ndarray) -> np.ndarray:
         """The mask takes the picture's own way through the transform, so it follows any crop."""
-        marked, blank = (self._grey(x) for x in (mask, np.zeros_like(mask)))
-        return ((marked - blank) / self._white).clip(0, 1).round(decimals=3).numpy()
+        shares = (self._grey(mask) - self._blank(mask.shape)) / self._white
+        return shares.clip(0, 1).round(decimals=3).numpy()
+
+    @cached_property
+    def _blank(self) -> Callable[[tuple[int, ...]], Tensor]:
+        return lru_cache(64)(lambda shape: self._grey(np.zeros(shape)))
 
     @cached_property
     def _white(self) -> Tensor:

@@ -31,7 +31,7 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
     if len(judged.heads) and judged.heads["effect"].notna().any():
         exhibits.append(leading_heads(judged.heads))
         panels.insert(0, _mass_against_effect(judged.heads))
-    sizes = pd.cut(scores["mass_chance"], [0, *SIZES.values()], labels=[*SIZES])
+    sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
     exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
     for column, title in (("label", "label"), ("explained", "the model's top class")):
         if column in scores:

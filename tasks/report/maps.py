@@ -89,21 +89,23 @@ def build_section(
     """The values for maps.html."""
     summary = judged.summary
     entries = {label(name, entry): entry for name, entry in summary["maps"].items()}
-    panels = [*(_heads_figure(str(k), x) for k, x in _by_set(judged.heads)), *parts.panels]
+    panels = [*(_heads_figure(k, x) for k, x in _by_set(judged.heads)), *parts.panels]
     if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
         panels.append(leads_over_rivals(scored))
-    panels += filter(None, (_overlays(examples, judged, name) for name in judged.maps))
+    overlays = filter(None, (_overlays(examples, judged, name) for name in judged.maps))
     exhibits = [*_exhibits(judged), *parts.exhibits]
     return {
         "subject": parts.subject,
         "verdicts": place_table("Verdicts", verdicts.table("map", entries), folder),
         "verdicts_note": verdicts.NOTE,
+        "reasons": verdicts.reasons(entries),
         "answers": [
             {"subject": f"{name}:", "answers": verdicts.answers(x)} for name, x in entries.items()
         ],
         "notes": summary["notes"],
         "exhibits": [vars(x) | place_table(x.title, x.table, folder) for x in exhibits],
         "panels": [place_panel(x, folder) for x in panels],
+        "overlays": [place_panel(x, folder) for x in overlays],
     }
 
 
@@ -128,7 +130,7 @@ def _exhibits(judged: Judged) -> list[Exhibit]:
         table = differences_table(summary)
         folded = len(table.rows) > 12
         found.insert(1, Exhibit(title="Paired differences", note=note, table=table, folded=folded))
-    for name, heads in _by_set(judged.heads):
+    for whose, heads in _by_set(judged.heads):
         columns = ["choosing_mass", *BY_HEAD]
         rows = [
             [f"layer {x['layer']}, head {x['head']}", *(format_value(k, x[k]) for k in columns)]
@@ -139,15 +141,17 @@ def _exhibits(judged: Judged) -> list[Exhibit]:
             "In %, counting from 0. The best head is chosen by the evidence, on a random half of "
             "the examples. Every other column is of the other half."
         )
-        found.append(Exhibit(title=f"Heads of {name}", note=note, table=table, folded=True))
+        found.append(Exhibit(title=f"Every head{whose}", note=note, table=table, folded=True))
     return found
 
 
-def _by_set(heads: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
-    return [*heads.groupby("map", sort=False)] if len(heads) else []
+def _by_set(heads: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each with the end of its titles."""
+    sets = [*heads.groupby("map", sort=False)] if len(heads) else []
+    return [(f", of {name}" * (len(sets) > 1), own) for name, own in sets]
 
 
-def _heads_figure(name: str, heads: pd.DataFrame) -> Panel:
+def _heads_figure(whose: str, heads: pd.DataFrame) -> Panel:
     figure = Figure((HALF, 3.9))
     axes, masses = figure.subplots(), heads.pivot(index="layer", columns="head", values="mass")
     cells = axes.imshow(masses.to_numpy(), cmap="cividis", aspect="auto", origin="lower")
@@ -156,7 +160,7 @@ def _heads_figure(name: str, heads: pd.DataFrame) -> Panel:
     in_percent(figure.colorbar(cells, label="mass").ax, "y")
     chance = format_value("mass", heads["mass_chance"].mean())
     caption = f"On the half of the examples that did not choose the best. Chance is {chance}%."
-    return Panel(title=f"Mass by head, of {name}", caption=caption, figure=figure)
+    return Panel(title=f"Mass by head{whose}", caption=caption, figure=figure)
 
 
 def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarray) -> None:

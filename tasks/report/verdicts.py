@@ -51,6 +51,11 @@ def answers(judged: Judged) -> list[Answer]:
     return found
 
 
+def reasons(judged: Mapping[str, Judged]) -> list[str]:
+    """Each once."""
+    return [*dict.fromkeys(x for entry in judged.values() for x in entry["reasons"].values())]
+
+
 def cells(judged: Judged) -> list[str]:
     """Under `HEADER`."""
     row = []

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from sdc.tasks.audit.attributions import attribute
 from sdc.tasks.audit.checks import examine
-from sdc.tasks.audit.edits import with_blocked, without
+from sdc.tasks.audit.edits import Editor, without
 from sdc.tasks.audit.layout import Layout
 from sdc.tasks.audit.maps import ATTENTION, read_attention
 from sdc.tasks.audit.probe import EVERY_ROW, Probe
@@ -126,10 +126,10 @@ def test_a_block_is_what_editing_the_weights_gives(head):
     model, pixels = tiny("timm ViT")
     _, layout, _ = examine(model, pixels)
     blocked = torch.rand(2, 4, 6).round(decimals=1)
+    editor = Editor(model, layout, pixels)
     for nothing in (torch.zeros(2, 4, 6), torch.ones(2, 4, 6)):
-        same = with_blocked(model, layout, pixels, nothing, 1, head)
-        torch.testing.assert_close(same, model(pixels))
-    ours = with_blocked(model, layout, pixels, blocked, 1, head)
+        torch.testing.assert_close(editor.blocking(nothing, 1, head), model(pixels))
+    ours = editor.blocking(blocked, 1, head)
     assert not torch.allclose(ours, model(pixels), atol=1e-3)
 
     def edit(layer, weights):
@@ -141,7 +141,7 @@ def test_a_block_is_what_editing_the_weights_gives(head):
     torch.testing.assert_close(ours, eager(model, pixels, edit)[1])
 
 
-@pytest.mark.parametrize("family", ["timm DeiT", "timm Swin", "ViT", "own"])
+@pytest.mark.parametrize("family", ["timm DeiT", "timm Swin", "ViT", "Swin", "own"])
 def test_an_effect_is_exact_for_a_small_move(family):
     model, pixels = tiny(family)
     _, layout, _ = examine(model, pixels)
@@ -150,7 +150,8 @@ def test_an_effect_is_exact_for_a_small_move(family):
     layout, pixels = Layout(layout.grid, layout.extent_hw, (*layers,)), pixels.double()
     evidence = 1e-5 * torch.rand(2, *layout.grid).double()
     reading = read_attention(model, layout, pixels, (), CLASSES, evidence)
-    edited = (with_blocked(model, layout, pixels, evidence, *x) for x in layout.heads)
+    editor = Editor(model, layout, pixels)
+    edited = (editor.blocking(evidence, *x) for x in layout.heads)
     exact = torch.stack([(reading.output - x)[[0, 1], CLASSES] for x in edited], 1)
     assert exact.abs().max() > 1e-9
     torch.testing.assert_close(reading.effects, exact, rtol=1e-3, atol=1e-12)
