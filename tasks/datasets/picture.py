@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 from ..core.errors import InputError
 
 MAX_PIXELS = 100_000_000
+ENOUGH_WH = (1024, 1024)  # for a corner of it to fill a large model's input
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
@@ -80,8 +81,8 @@ def read_with_size(
     """Also its own width and height, upright. `window` cuts it before it is stretched."""
     with open_picture(path) as image:
         sides = sorted(image.size)
-        if size and not window:  # a JPEG then decodes at a smaller scale
-            image.draft(None, (4 * size, 4 * size))
+        if not window:  # a JPEG then decodes at a smaller scale
+            image.draft(None, (4 * size, 4 * size) if size else ENOUGH_WH)
         upright = ImageOps.exif_transpose(image)
         if annotated_wh:
             upright = _as_annotated((upright, image), annotated_wh, path)
