@@ -2,6 +2,7 @@
 # Stages of your own may follow these. An upgrade keeps them.
 vars:
   - format: 2  # of this workspace
+  - audits: {}  # with those of params.yaml, if it has any
 
 stages:
   fingerprint:  # it also takes your files out of the way of the stages below
@@ -63,6 +64,15 @@ stages:
         - results/${key}/details
       metrics:
         - results/${key}/summary.json
+
+  audit:
+    foreach: ${audits}
+    do:
+      cmd: sdc stage audit ${key}
+      deps:
+        - .sdc/fingerprints/audit/${key}  # of its settings, code and files
+      outs:
+        - results/${key}
 
   report:
     cmd: sdc stage report

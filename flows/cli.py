@@ -73,8 +73,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[NAME]...",
-            help="Experiments in params.yaml (all by default), presets to copy there, "
-            "or the groups tour and paper.",
+            help="Experiments or audits in params.yaml (all by default), presets to copy there, "
+            "or the groups tour, paper and atlas.",
         ),
     ] = None,
     data: Annotated[
@@ -183,13 +183,14 @@ def audit(
     data: Annotated[
         str,
         typer.Option(
-            metavar="DIR|NAME",
-            help="Pictures with masks or boxes, or pets, cub (both download) or shapes (drawn).",
+            metavar="PATH|NAME",
+            help="Pictures with masks or boxes, or shapes, pets or cub. Or texts with their "
+            "evidence, or ioi, induction, needle, xquad or reviews.",
         ),
     ],
     view: Annotated[str, typer.Option(metavar="whole|corner|mosaic")] = "whole",
     maps: Annotated[
-        str, typer.Option(metavar="NAME,...", help="By default the attention's five, or grad-cam.")
+        str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
     ] = "",
     examples: Annotated[
         int | None, typer.Option(metavar="N", help="Only so many, at random.")
@@ -201,27 +202,40 @@ def audit(
         list[int] | None,
         typer.Option("--object", metavar="VALUE", help="The masks' evidence. It may be repeated."),
     ] = None,
+    question: Annotated[
+        str | None,
+        typer.Option(help="For a vision-language model, with {} for each picture's label."),
+    ] = None,
+    lengths: Annotated[
+        list[int] | None,
+        typer.Option("--length", metavar="TOKENS", help="Of needle's prompts. It may be repeated."),
+    ] = None,
+    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
     curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
 ) -> None:
-    """Judge where a pretrained vision model looks."""
+    """Judge where a pretrained model looks."""
     from .audit import run_audit
 
     options = {"view": view, "maps": maps, "limit": examples, "curves": curves}
+    options |= {"question": question, "lengths": lengths or (), "revision": revision}
     run_audit(model, data, out, masks=masks, objects=objects or (), **options)
 
 
 @app.command()
 def inspect(
-    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT")],
+    experiment: Annotated[
+        str,
+        typer.Argument(metavar="NAME|DIR", help="An experiment, an audit, or an audit's folder."),
+    ],
     at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """Open a page to edit a trained model's attention and see its answer change."""
+    """Open a page to edit a model's attention and see its answer change."""
     from ..tasks.inspect.server import serve
 
-    serve(Workspace.find(), experiment, at, port, browser)
+    serve(experiment, at, port, browser)
 
 
 @app.command()

@@ -37,6 +37,7 @@ class Outcome:
 class Dvc:
     workspace: Workspace
     display: Display
+    lane: str = "stage"  # commands in one lane never overlap
 
     def is_up_to_date(self, stages: Sequence[Stage]) -> bool:
         try:
@@ -55,7 +56,7 @@ class Dvc:
 
     def reproduce(self, stage: Stage, to_come: Sequence[Stage], pull: bool = False) -> Outcome:
         """`to_come` are the stages that will follow, whose folders it must look after."""
-        lock_file, backup = self.workspace.lock, self.workspace.private / "dvc.lock.bak"
+        lock_file, backup = self.workspace.lock, self.workspace.private / f"{self.lane}.lock.bak"
         plan = {PLAN_VARIABLE: " ".join(map(str, to_come))}
         write_whole(backup, lock_file.read_bytes() if lock_file.exists() else b"schema: '2.0'\n")
         try:
@@ -78,7 +79,7 @@ class Dvc:
             **variables,
         }
         outcome, failure = Outcome(), None
-        lock = self.workspace.private / "stage.lock"
+        lock = self.workspace.private / f"{self.lane}.lock"
         with guarded(command, self.workspace.root, environment, lock=lock) as process:
             for line in filter(None, map(str.rstrip, process.stdout or ())):
                 match parse_event(line):

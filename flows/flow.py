@@ -4,12 +4,15 @@ import json
 import logging
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.futures import wait
 
 from ..tasks.core.errors import SdcError
 from ..tasks.core.results import Results
@@ -24,6 +27,8 @@ from .plan import plan_stages, restore_runs
 from .server import SERVED_VARIABLE, log_to_file
 from .terminal import Terminal, duration
 
+AUDITS_AT_ONCE = 4  # each holds its model in this machine's memory
+
 
 @flow(name="sdc", persist_result=False)
 def full(
@@ -34,7 +39,7 @@ def full(
     rescore: bool = False,
     workspace: str | None = None,
 ) -> None:
-    """Bring experiments up to date, from download to report.
+    """Bring experiments and audits up to date, from download to report.
 
     Args:
         experiments: Names in params.yaml, presets or groups. By default, all that params.yaml has.
@@ -57,13 +62,21 @@ def full(
         params = prepare_params(here, names, overrides or [])
         pull = check_storage(here, params.compute, push, pull) and pull
         if rescore:
-            restore_runs(Dvc(here, Terminal()), names or [*params.experiments], pull)
+            restore_runs(Dvc(here, Terminal()), params.split(names)[0], pull)
         plan = plan_stages(Origins(here, params), names, rescore)
         for note in filter(None, [*plan.notes, plan.warning]):
             logger.warning(note)
-        for done, stage in enumerate([FINGERPRINT, *plan.stages]):
-            run = reproduce.with_options(name=stage.kind, task_run_name=str(stage))
-            run(here, stage, plan.stages[done:], pull)
+        to_come = plan.stages
+        for wave in _in_waves([FINGERPRINT, *plan.stages], bool(params.compute.address)):
+            to_come = [stage for stage in to_come if stage not in wave]
+            runs = {x: reproduce.with_options(name=x.kind, task_run_name=str(x)) for x in wave}
+            if len(wave) == 1:
+                runs[wave[0]](here, wave[0], to_come, pull)
+                continue
+            futures = [run.submit(here, x, to_come, pull, alone=False) for x, run in runs.items()]
+            wait(futures)
+            for future in futures:
+                future.result()
         origins = Origins(here, params)
         for name in plan.names:
             _publish_table(origins.results(name))
@@ -73,14 +86,25 @@ def full(
             raise_for_failed_runs(here, plan.names)
 
 
+def _in_waves(stages: list[Stage], on_cluster: bool) -> Iterator[list[Stage]]:
+    """On a cluster, audits run side by side. One machine is filled by one audit's slices."""
+    for kind, alike in groupby(stages, lambda stage: stage.kind):
+        own, width = [*alike], AUDITS_AT_ONCE if on_cluster and kind == "audit" else 1
+        yield from (own[start : start + width] for start in range(0, len(own), width))
+
+
 @task(cache_policy=NO_CACHE, persist_result=False)  # DVC owns staleness
-def reproduce(workspace: Workspace, stage: Stage, to_come: list[Stage], pull: bool) -> None:
+def reproduce(
+    workspace: Workspace, stage: Stage, to_come: list[Stage], pull: bool, alone: bool = True
+) -> None:
     started, shown = time.monotonic(), stage != FINGERPRINT
-    with Terminal() as terminal:
-        if shown:
+    with Terminal(speaker="" if alone else str(stage)) as terminal:
+        if shown and alone:
             terminal.say(str(stage), style="bold")
         display = _Logged(terminal, get_run_logger())
-        outcome = Dvc(workspace, display).reproduce(stage, to_come, pull and shown)
+        outcome = Dvc(workspace, display, "stage" if alone else str(stage)).reproduce(
+            stage, to_come, pull and shown
+        )
     display.logger.info("\n".join(outcome.lines))
     if shown:
         elapsed = duration(time.monotonic() - started)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from ..tasks.core.results import Results
+from ..tasks.core.files import read_json
+from ..tasks.core.results import SUMMARY, Results
 from ..tasks.core.workspace import Workspace
 from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.stages.fingerprint import write_fingerprints
@@ -52,25 +53,28 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
         dvc = Dvc(workspace, terminal)
         if options.rescore:
             pull = check_storage(workspace, params.compute, False, options.pull) and options.pull
-            restore_runs(dvc, names or [*params.experiments], pull)
+            restore_runs(dvc, params.split(names)[0], pull)
         origins = Origins(workspace, params)
         plan = plan_stages(origins, names, options.rescore)
         for note in filter(None, [*plan.notes, plan.warning]):
             terminal.say(note)
         if plan.warning:
             confirm("Train them again?")
-        if plan.names and (_has_work(origins, plan, dvc) or options.push):
+        asked = [*plan.names, *plan.audits]
+        if asked and (_has_work(origins, plan, dvc) or options.push):
             check_storage(workspace, params.compute, options.push, options.pull)  # before the flow
             with prefect_server(workspace), suppress(RunsFailed):  # the table comes first
                 from .flow import full
 
                 log_to_file(workspace)
-                full(plan.names, push=options.push, pull=options.pull, rescore=options.rescore)
+                full(asked, push=options.push, pull=options.pull, rescore=options.rescore)
             origins = Origins(workspace, params)
-        elif plan.names:
+        elif asked:
             terminal.say("Everything is up to date.")
         for name in plan.names:
             _show_results(origins.results(name), terminal)
+        if plan.audits:
+            _show_audits(workspace, plan.audits, terminal)
         terminal.say(f"\nReport: {workspace.report}")
         if not options.rescore:
             raise_for_failed_runs(workspace, plan.names)
@@ -83,7 +87,7 @@ def _preview(workspace: Workspace, names: list[str], options: Options, terminal:
     origins = Origins(workspace, params)
     plan = plan_stages(origins, names, options.rescore)
     if not options.rescore:
-        show_costs(workspace, params, plan.names, terminal)
+        show_costs(workspace, params, plan, terminal)
     if options.dry_run:
         show_stages(origins, plan, terminal)
 
@@ -95,6 +99,14 @@ def _has_work(origins: Origins, plan: Plan, dvc: Dvc) -> bool:
         answer = pool.submit(dvc.is_up_to_date, plan.stages)
         import_module("sdc.tasks.report.study")  # each takes a second, and the results need this
         return not answer.result()
+
+
+def _show_audits(workspace: Workspace, names: Sequence[str], terminal: Terminal) -> None:
+    from ..tasks.report.atlas import BRIEF, Audited, brief_table
+
+    audits = [Audited(x, read_json(workspace.results(x) / SUMMARY)) for x in names]
+    terminal.say(f"\n{BRIEF}")
+    terminal.show_table(*brief_table(audits))
 
 
 def _show_results(results: Results, terminal: Terminal) -> None:

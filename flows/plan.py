@@ -17,12 +17,16 @@ class Plan(NamedTuple):
     notes: list[str]  # on the experiments that are left out
     warning: str | None = None  # that an upgrade is about to retrain
 
+    @property
+    def audits(self) -> list[str]:
+        return [stage.name for stage in self.stages if stage.kind == "audit"]
+
 
 def plan_stages(origins: Origins, asked: Sequence[str], rescore: bool) -> Plan:
     params = origins.params
-    names = [*(asked or params.experiments)]
+    names, audits = params.split(asked)
     notes = [] if asked else [f"Left out {name}: {x}" for name, x in params.broken.items()]
-    plan = Plan(names, params.stages(names), notes, upgrade_warning(origins, names))
+    plan = Plan(names, params.stages([*names, *audits]), notes, upgrade_warning(origins, names))
     return _only_rescore(origins, plan) if rescore else plan
 
 

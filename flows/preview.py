@@ -16,10 +16,21 @@ from ..tasks.stored.origin import Origins
 from ..tasks.training.plan import search
 from .dvc import Dvc
 from .plan import Plan
-from .terminal import Terminal, megabytes
+from .terminal import Terminal, megabytes, printable
 
 
-def show_costs(
+def show_costs(workspace: Workspace, params: Params, plan: Plan, terminal: Terminal) -> None:
+    if plan.audits:
+        rows = [
+            [x, *map(printable, (params.audits[x].model, params.audits[x].data))]
+            for x in plan.audits
+        ]
+        terminal.show_table(["audit", "model", "data"], rows)
+    if plan.names:
+        _show_experiments(workspace, params, plan.names, terminal)
+
+
+def _show_experiments(
     workspace: Workspace, params: Params, names: Sequence[str], terminal: Terminal
 ) -> None:
     presets, rows = load_presets(), []
@@ -51,6 +62,8 @@ def show_stages(origins: Origins, plan: Plan, terminal: Terminal) -> None:
         source = Stage("download", source_at(params.experiments[name].data.path) or "")
         chain = [source, *(Stage(x, name) for x in ("shard", "train", "score")), Stage("report")]
         due |= {stage for place, stage in enumerate(chain) if due.intersection(chain[:place])}
+    if any(stage.kind == "audit" for stage in due):
+        due.add(Stage("report"))
     for note in filter(None, [*plan.notes, plan.warning]):
         terminal.say(note)
     terminal.say(f"Would run: {', '.join(str(x) for x in plan.stages if x in due) or 'nothing'}.")
@@ -72,6 +85,8 @@ def _settings(params: Params, kind: str, name: str) -> object:
     if kind == "download":
         return params.sources.get(name)
     if kind == "report":
-        return params.experiments
+        return params.experiments, params.audits
+    if kind == "audit":
+        return params.audits.get(name)
     experiment = params.experiments.get(name)
     return experiment and getattr(experiment, "cases" if kind == "shard" else kind)

@@ -19,7 +19,9 @@ PLAIN_PROGRESS_SECONDS = 30  # between lines, where output is a file and no bar 
 
 
 class Terminal:
-    def __init__(self) -> None:
+    def __init__(self, speaker: str = "") -> None:
+        """One of several speakers has its name before each note, and no bar."""
+        self._speaker = speaker and f"{speaker}: "
         # No markup: a user's text stays text.
         self.console = Console(markup=False, highlight=False, emoji=False)
         if not self.console.is_terminal:
@@ -43,7 +45,7 @@ class Terminal:
         self.say(textwrap.indent(textwrap.fill(text, width, break_on_hyphens=False), indent))
 
     def note(self, text: str) -> None:
-        self.say(f"  {text}")
+        self.say(f"  {self._speaker}{text}")
 
     def fail(self, message: str, status: int) -> None:
         errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -77,6 +79,7 @@ class Terminal:
 
     def show_presets(self, presets: Mapping[str, Preset]) -> None:
         from ..tasks.datasets.sources import download_size
+        from ..tasks.params.presets import load_audit_presets
 
         rows = []
         for name, preset in presets.items():
@@ -88,6 +91,7 @@ class Terminal:
         columns = [Column(title, no_wrap=True) for title in ("preset", "study", "download")]
         self._print_table([*columns, Column("cost"), Column("about, and variants")], rows)
         self.say("`sdc run tour` runs every tour- preset, and `sdc run paper` every -paper one.")
+        self.say(f"`sdc run atlas` audits pretrained models: {', '.join(load_audit_presets())}.")
 
     def _print_table(self, columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> None:
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -98,7 +102,7 @@ class Terminal:
     def _start_progress(self, label: str, now: float) -> None:
         self.end_progress()
         self._label, self._first, self._last_line = label, (now, 0.0), now
-        if self.console.is_terminal:
+        if self.console.is_terminal and not self._speaker:
             self._bar = Progress(
                 TextColumn("  {task.description}", markup=False),
                 BarColumn(),

@@ -76,7 +76,7 @@ def tiny(family, seed=0):
         if parameter.ndim > 1:
             nn.init.normal_(parameter, std=0.2)
     size = (32, 32) if hasattr(module, "config") else SIZE
-    return load_model(module, None, CPU), torch.randn(2, 3, *size)
+    return load_model(module, CPU), torch.randn(2, 3, *size)
 
 
 class Reader(nn.Module):

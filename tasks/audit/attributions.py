@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.errors import InputError
-from .edits import mean_colour
 from .layout import Layout
 from .model import Model
 
@@ -35,6 +34,19 @@ def find_features(model: Model, pixels: Tensor) -> Layout:
         if runs[module] == 1 and abs(rows * width - columns * height) < max(height, width):
             return Layout((rows, columns), (height, width), features=names[module])
     raise InputError(f"{model.name}: has neither attention that we can read, nor a feature grid.")
+
+
+def without(pixels: Tensor, removed: Tensor, layout: Layout) -> Tensor:
+    """Those segments, [examples, segments], take their picture's mean colour."""
+    (height, width), (down, across) = pixels.shape[2:], layout.extent_hw
+    cells = removed.view(-1, 1, *layout.grid).float()
+    covered = functional.interpolate(cells, (down, across), mode="nearest-exact")
+    covered = functional.pad(covered, (0, width - across, 0, height - down))
+    return torch.where(covered > 0, mean_colour(pixels), pixels)
+
+
+def mean_colour(pixels: Tensor) -> Tensor:
+    return pixels.mean((2, 3), keepdim=True).expand_as(pixels)
 
 
 def attribute(name: str, model: Model, layout: Layout, pixels: Tensor, classes: Tensor) -> Tensor:

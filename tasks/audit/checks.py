@@ -1,71 +1,76 @@
-"""What is made sure of, on each model, before the long work."""
+"""What is made sure of, on each model, before the long work.
 
-from collections.abc import Sequence
-from dataclasses import replace
+Each check takes a batch of two examples, and the second of them alone.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError, SdcError, describe, unknown
-from .attributions import find_features
+from ..core.errors import InputError, SdcError, describe
+from .batch import Batch
 from .edits import Editor
-from .layout import Layout, find_layout
-from .loading import require
-from .maps import ATTENTION, ATTRIBUTIONS, NEED_HEAD, read_attention
+from .maps import read_attention
 from .model import Model
-from .probe import Unreadable
+from .settings import ATTENTION, ATTRIBUTIONS, NEED_HEAD
 
 TOLERANCE = 1e-3  # of the largest value
 
 
-def check_names(names: Sequence[str]) -> None:
-    for name in (x for x in names if x not in (*ATTENTION, *ATTRIBUTIONS)):
-        raise InputError(f"--maps: {unknown('map', name, (*ATTENTION, *ATTRIBUTIONS))}")
-
-
-def examine(model: Model, pixels: Tensor) -> tuple[Model, Layout, str | None]:
-    """From two inputs: the model as it proves to be, its layout, and why it has no layers."""
+@contextmanager
+def blaming(name: str, fault: str) -> Iterator[None]:
     try:
-        with torch.no_grad():
-            first, again, alone = model(pixels), model(pixels), model(pixels[1:])
+        yield
     except SdcError:
         raise
-    except Exception as error:  # the user's own code may raise anything
+    except Exception as error:  # the user's own code or config may raise anything
         cause = " ".join(describe(error).split())[:300]
-        raise InputError(f"{model.name}: fails on {[*pixels.shape]} ({cause}).") from error
-    _agree(model, first, again, "two passes over the same pictures differ, or are not finite")
-    _agree(model, first[1:], alone, "a picture's output depends on the others in its batch")
-    model = replace(model, has_head=model.has_head and first.ndim == 2)
-    try:
-        layout = find_layout(model, pixels[:1])
-    except Unreadable as cause:
-        if not model.has_head:
-            fault = f"has no map to judge: {cause}, and it has no head of classes"
-            raise InputError(f"{model.name}: {fault}.") from cause
-        return model, find_features(model, pixels[:1]), str(cause)
-    both, single = (read_attention(model, layout, x, ()) for x in (pixels, pixels[1:]))
-    _agree(model, first, both.output, "its output changes while its attention is read")
-    _agree(model, both.heads[1:], single.heads, "its attention is not batched example by example")
-    nothing, last = pixels.new_zeros(len(pixels), *layout.grid), len(layout.layers) - 1
-    unedited = Editor(model, layout, pixels).blocking(nothing, last, None)
-    _agree(model, first, unedited, "its blocks do more than return their outputs")
-    return model, layout, None
+        raise InputError(f"{name}: {fault} ({cause}).") from error
 
 
-def choose_maps(model: Model, unreadable: str | None, asked: Sequence[str]) -> list[str]:
-    usual = ["grad-cam"] if unreadable else [*ATTENTION]
-    names = [*dict.fromkeys(asked)] or [x for x in usual if model.has_head or x not in NEED_HEAD]
-    for name in names:
-        if unreadable and name in ATTENTION:
-            others = f"Choose from: {', '.join(ATTRIBUTIONS)}."
-            raise InputError(f"{model.name}: has no map {name}, since {unreadable}. {others}")
-        if not model.has_head and name in NEED_HEAD:
-            raise InputError(f"{model.name}: has no map {name}, which needs a head of classes.")
-        if name in ATTRIBUTIONS:
-            require("captum")
-    return names
+@torch.no_grad()
+def check_passes(model: Model, pair: Batch, second: Batch, inputs: str) -> None:
+    with blaming(model.name, f"fails on {inputs}"):
+        run = pair.shortened().ready(model)
+        first, again, alone = run(), run(), second.ready(model)()
+    _agree(model, first, again, "two passes over the same input differ, or are not finite")
+    _agree(model, first[1:], alone, "an example's output depends on the others in its batch")
+
+
+@torch.no_grad()
+def check_probe(model: Model, pair: Batch, second: Batch) -> None:
+    pair, second = pair.shortened(), second.shortened()
+    run = pair.ready(model)
+    plain, both, alone = (
+        run(),
+        read_attention(run, pair),
+        read_attention(second.ready(model), second),
+    )
+    _agree(model, plain, both.output, "its output changes while its attention is read")
+    _agree(model, both.heads[1:], alone.heads, "its attention is not batched example by example")
+    nothing, last = torch.zeros_like(pair.evidence), len(pair.layers) - 1
+    unedited = Editor(model.module, run, pair).blocking(nothing, last, None)
+    _agree(model, plain, unedited, "its blocks do more than return their outputs")
+
+
+def choose_maps(
+    model: Model, asked: Sequence[str] | None, usual: Sequence[str], lacking: Mapping[str, str]
+) -> list[str]:
+    """`lacking` are the maps that this model cannot have, each with the cause."""
+    if not model.has_head:
+        lacking = dict.fromkeys(NEED_HEAD, "that needs a head of classes") | {**lacking}
+    for name in (x for x in asked or () if x in lacking):
+        others = ", ".join(x for x in (*ATTENTION, *ATTRIBUTIONS) if x not in lacking)
+        cause = f"has no map {name}, since {lacking[name]}. Choose from: {others}"
+        raise InputError(f"{model.name}: {cause}.")
+    return [*dict.fromkeys(asked or (x for x in usual if x not in lacking))]
 
 
 def _agree(model: Model, first: Tensor, second: Tensor, fault: str) -> None:
+    """The first may have padding at the end of each axis."""
+    first = first[tuple(map(slice, second.shape))]
+    first, second = (x.masked_fill(x.isneginf(), 0) for x in (first, second))
     if not (first - second).abs().max() <= TOLERANCE * first.abs().max():
         raise InputError(f"{model.name}: cannot be audited, since {fault}.")

@@ -54,13 +54,15 @@ class Repository(NamedTuple):
         return self.commit or "+".join(hash_file(self.folder / x).hex()[:16] for x in files)
 
 
-def open_repository(name: str) -> Repository:
+def open_repository(name: str, revision: str | None = None) -> Repository:
     if (folder := Path(name).expanduser()).exists():
         if not (folder / CONFIG).is_file():
             saved = "as timm or transformers saves one, with safetensors"
             raise InputError(f"{folder}: should be a model's folder with a {CONFIG}, {saved}.")
         return Repository(name, folder, None)
-    if not (config := _fetch(name, CONFIG, None)):
+    if not (config := _fetch(name, CONFIG, revision)):
+        if revision:
+            raise InputError(f"{name}: the hub has no revision {revision} of it that you may read.")
         raise InputError(
             f"{name}: is no folder, and the hub has no such model that you may read. A name looks "
             "like timm/resnet18.a1_in1k. For a private one, type `hf auth login`."

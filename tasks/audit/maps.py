@@ -6,81 +6,74 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .batch import Answer, Batch, Run
 from .edits import shift
-from .layout import Layer, Layout
-from .model import Model
+from .layers import Layer
 from .probe import EVERY_ROW, Call, Probe
-
-OWN = ("last", "best-head")  # weights that the model applies
-ATTENTION = ("last", "rollout", "value-norm", "grad-rollout", "best-head")
-ATTRIBUTIONS = ("grad-cam", "integrated-gradients", "occlusion")
-NEED_HEAD = ("grad-rollout", *ATTRIBUTIONS)
+from .settings import ROLLED
 
 
 class Reading(NamedTuple):
-    """Each has the examples first, and a map is [examples, rows, columns]."""
+    """Each has the examples first, and a map is [examples, segments]."""
 
     output: Tensor
-    classes: Tensor | None  # whose logit is the score
+    answer: Answer | None  # with the model's own choices filled in
     maps: dict[str, Tensor]
-    heads: Tensor  # [examples, heads, rows, columns], as shares of the weight on all tokens
+    heads: Tensor  # [examples, heads, segments], as shares of the weight on all tokens
     effects: Tensor | None  # [examples, heads], to first order
 
 
-def classes_of(logits: Tensor, wanted: Tensor) -> Tensor:
-    """The top class, where -1 is wanted."""
-    return torch.where(wanted < 0, logits.argmax(1), wanted)
-
-
 def read_attention(
-    model: Model,
-    layout: Layout,
-    pixels: Tensor,
-    names: Collection[str],
-    wanted: Tensor | None = None,
-    evidence: Tensor | None = None,
+    run: Run, batch: Batch, names: Collection[str] = (), with_effects: bool = False
 ) -> Reading:
-    """Gradients need the `wanted` classes, and the effects need the `evidence` too."""
-    layers, grid, rows, calls = layout.layers, layout.grid, [], []
-    backward = wanted is not None and (evidence is not None or bool({*names} & {*NEED_HEAD}))
+    layers, rows, calls = batch.layers, [], []
+    by_number, rolls = {x.number: x for x in layers}, bool({*ROLLED} & {*names})
+    with_gradients = with_effects or bool({"grad-rollout", "grad-cam"} & {*names})
+    backward = bool(layers) and batch.answer is not None and with_gradients
 
     @torch.no_grad()
     def visit(number: int, call: Call) -> None:
-        rows.append(layers[number].read(call))
-        if backward or "rollout" in names or number == len(layers) - 1:
-            calls.append(call)
+        if layer := by_number.get(number):
+            rows.append(layer.read(call))
+            if backward:
+                call.output.requires_grad_()
+            if backward or rolls or layer is layers[-1]:
+                calls.append(call)
 
-    with torch.set_grad_enabled(backward), Probe(visit):
-        output = model(pixels.detach().requires_grad_(backward))
-    classes, gradients = None if wanted is None else classes_of(output, wanted), []
-    if backward and classes is not None:
-        ends = [*(x.output for x in calls), calls[-1].values]
-        ones = torch.zeros_like(output).scatter(1, classes[:, None], 1)
-        gradients = torch.autograd.grad(output, ends, ones, materialize_grads=True)
+    with torch.set_grad_enabled(backward):
+        with Probe(visit):
+            output = run()
+        answer, gradients = batch.answer and batch.answer.settled(output), []
+        if backward and answer:
+            ends = [*(x.output for x in calls), *[calls[-1].values] * ("grad-cam" in names)]
+            score = answer.score(output).sum()
+            gradients = torch.autograd.grad(score, ends, materialize_grads=True)
+    if not layers:
+        return Reading(output, answer, {}, batch.evidence[:, None][:, :0], None)
     with torch.no_grad():
-        by_token = {"last": rows[-1].mean(1)}
+        last, by_token = layers[-1], {"last": rows[-1].mean(1)}
         if "value-norm" in names:
-            norms = _by_token(layers[-1], calls[-1].values).norm(dim=-1)
+            norms = _by_token(last, calls[-1].values).norm(dim=-1)
             by_token["value-norm"] = (rows[-1] * norms).mean(1)
         if "grad-cam" in names:
-            values, slopes = (_by_token(layers[-1], x) for x in (calls[-1].values, gradients[-1]))
-            slopes = slopes[:, :, layers[-1].cells.flatten()].mean(2, keepdim=True)
+            values, slopes = (_by_token(last, x) for x in (calls[-1].values, gradients[-1]))
+            slopes = slopes[:, :, last.segments[0] >= 0].mean(2, keepdim=True)
             by_token["grad-cam"] = (values * slopes).sum((1, 3)).relu()
-        maps = {name: layers[-1].to_grid(x, grid) for name, x in by_token.items()}
-        if {"rollout", "grad-rollout"} & {*names}:
+        maps = {name: last.to_segments(x) for name, x in by_token.items()}
+        if rolls:
             flows = _roll(layers, calls, gradients if "grad-rollout" in names else ())
-            maps |= {name: layers[0].to_grid(x, grid) for name, x in flows.items()}
+            maps |= {name: layers[0].to_segments(x) for name, x in flows.items()}
         effects = None
-        if gradients and evidence is not None:
+        if gradients and with_effects:
             parts = zip(layers, calls, gradients, strict=False)
-            effects = torch.cat([_effects(*x, evidence) for x in parts], 1)
-        heads = torch.cat([x.to_grid(row, grid) for x, row in zip(layers, rows, strict=True)], 1)
-    return Reading(output.detach(), classes, maps, heads, effects)
+            effects = torch.cat([_effects(*x, batch.evidence) for x in parts], 1)
+        heads = torch.cat([x.to_segments(row) for x, row in zip(layers, rows, strict=True)], 1)
+    return Reading(output.detach(), answer, maps, heads, effects)
 
 
 def _by_token(layer: Layer, values: Tensor) -> Tensor:
     """[examples × windows, heads, keys, channels] -> [examples, heads, tokens, channels]."""
-    return values.unflatten(0, (-1, len(layer.query))).transpose(1, 2).flatten(2, 3)
+    return values.unflatten(0, (-1, layer.windows)).transpose(1, 2).flatten(2, 3)
 
 
 def _roll(
@@ -93,7 +86,7 @@ def _roll(
     The second leaves out the path through no layer, which would flood a mean of the patches.
     """
     above = layers[-1]
-    rolled = direct = above.query.flatten()[None]
+    rolled = direct = above.query.flatten(1)
     relevant = torch.zeros_like(direct)
     for number, layer in [*enumerate(layers)][::-1]:
         if not layer.is_like(above):
@@ -112,14 +105,20 @@ def _roll(
 
 
 def _times(row: Tensor, layer: Layer, matrices: Tensor) -> Tensor:
-    return layer.mix(row.unflatten(1, layer.query.shape), matrices).mean(1)
+    return layer.mix(row.unflatten(1, (layer.windows, -1)), matrices).mean(1)
 
 
 def _carry(row: Tensor, source: Layer, target: Layer) -> Tensor:
     """To the tokens of a layer whose windows are shifted, or whose cells are finer."""
-    return target.to_tokens(row[:, source.cells]) * source.cells.numel() / target.cells.numel()
+    assert source.cells is not None
+    assert target.cells is not None
+    finer = [x // y for x, y in zip(target.cells.shape, source.cells.shape, strict=True)]
+    carried = row.new_zeros(len(row), target.segments.size(1))
+    carried[:, target.cells] = row[:, source.cells].kron(row.new_ones(finer) / finer[0] / finer[1])
+    return carried
 
 
 def _effects(layer: Layer, call: Call, gradient: Tensor, evidence: Tensor) -> Tensor:
-    falls = -(shift(layer, call, evidence) * gradient[:, :, layer.rows]).sum((2, 3))
+    change = shift(layer, call, evidence) @ call.values
+    falls = -(change * gradient[:, :, layer.rows]).sum((2, 3))
     return falls.unflatten(0, (len(evidence), -1)).sum(1)

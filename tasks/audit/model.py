@@ -1,12 +1,12 @@
-"""The model under audit: pixels in, logits or features out, and the names of its classes."""
+"""The model under audit: what kind it is, how its inputs are made, and the names of its classes."""
 
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from PIL.Image import Image
@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from ..core.errors import InputError
 
 Transform = Callable[[Image], Tensor]
+Kind = Literal["pictures", "encoder", "span", "causal", "encoder-decoder", "vision-language"]
 
+UNNEEDED = object()  # in place of a processor, where the inputs come ready
 _OUTPUTS = ("logits", "image_embeds", "pooler_output", "last_hidden_state")  # the first is taken
 
 
@@ -25,36 +27,56 @@ class Model:
 
     name: str
     module: nn.Module
+    kind: Kind = "pictures"
     revision: str | None = None
+    processor: Any = None  # its tokeniser, or with pictures too, its processor
     transform: Transform | None = None  # its own resize, crop and normalisation
     has_head: bool = True  # whether its output is of classes, and was trained
     classes: Sequence[str] = ()  # each one's names, with commas between them
     build: Callable[[], nn.Module] | None = None  # the same from its config, with random weights
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        """Of a model of pictures."""
         output: Any = self.module(pixels)
         if isinstance(output, Mapping):
             output = next((output[x] for x in _OUTPUTS if output.get(x) is not None), None)
         output = output[0] if isinstance(output, tuple | list) else output
         if not isinstance(output, Tensor) or output.ndim == 0 or len(output) != len(pixels):
             raise InputError(f"{self.name}: must return logits or features for each picture.")
-        if output.numel() == len(pixels):  # one logit, for the second of two classes
-            return output.reshape(-1, 1) * output.new_tensor([-0.5, 0.5])
-        return output
+        return as_classes(output)
 
-    def untrained(self, device: torch.device) -> Self:
+    @property
+    def config(self) -> Any:
+        return self.module.config
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.module.parameters(), torch.empty(0)).device
+
+    def untrained(self) -> Self:
         with _seeded():
             module = self.build() if self.build else _reset(copy.deepcopy(self.module).cpu())
-        return replace(self, module=ready(module, device))
+        return replace(self, module=ready(module, self.device))
 
-    def find_classes(self, labels: Sequence[str | int]) -> dict[str | int, int]:
+    def find_classes(
+        self, labels: Iterable[str | int], count: int, place: str
+    ) -> dict[str | int, int]:
         """The class of each label that is its number, or a name that only one class has."""
         by_name = defaultdict(set)
         for index, names in enumerate(self.classes):
             for name in (names, *names.split(",")):
                 by_name[_plain(name)].add(index)
         found = {x: {x} if isinstance(x, int) else by_name[_plain(x)] for x in {*labels}}
+        for label in (x for x in found if isinstance(x, int) and not 0 <= x < count):
+            raise InputError(f"{place}: has the label {label}, and the model {count} classes.")
         return {label: min(own) for label, own in found.items() if len(own) == 1}
+
+
+def as_classes(output: Tensor) -> Tensor:
+    """A lone logit is for the second of two classes."""
+    if output.numel() == len(output):
+        return output.reshape(-1, 1) * output.new_tensor([-0.5, 0.5])
+    return output
 
 
 def ready(module: nn.Module, device: torch.device) -> nn.Module:

@@ -1,63 +1,28 @@
-"""Run the model and its untrained self over the examples, and keep their maps on disk."""
+"""Cut an audit into slices, and gather what they find. The maps are kept on disk."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import IO, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from ..datasets.evidence import evidence_from_mask
 from ..metrics.heads import HeadScores
-from ..metrics.map_sets import Progress
-from .attributions import attribute
-from .layout import Layout
-from .maps import ATTRIBUTIONS, Reading, classes_of, read_attention
-from .model import Model
-from .views import Views
+from ..metrics.map_sets import Progress, choosing_part
+from .settings import OWN
+from .slices import CostSlice, MapSlice, Runner, Slice
+from .subject import Subject
 
-PIXELS_AT_ONCE = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
-MAX_BATCH = 64
-
-
-class Batch(NamedTuple):
-    examples: np.ndarray
-    pixels: Tensor
-    evidence: Tensor  # [examples, rows, columns]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """A model, and what it is shown."""
-
-    model: Model
-    layout: Layout
-    views: Views
-    device: torch.device
-
-    def batches(self, examples: np.ndarray, label: str, progress: Progress) -> Iterator[Batch]:
-        (height, width), grid = self.layout.extent_hw, self.layout.grid
-        size = int(np.clip(PIXELS_AT_ONCE[self.device.type] // (height * width), 1, MAX_BATCH))
-        for start in range(0, len(examples), size):
-            views = [self.views[x] for x in examples[start : start + size]]
-            shares = np.array(
-                [evidence_from_mask(x.evidence[:height, :width], grid) for x in views]
-            )
-            yield Batch(
-                examples[start : start + size],
-                torch.stack([x.pixels for x in views]).to(self.device),
-                torch.tensor(shares, dtype=torch.float32, device=self.device).view(-1, *grid),
-            )
-            progress(label, start + len(views), len(examples))
+SLICE = 16  # examples
+SAMPLE = 64  # examples, for the costly tests
+CONFIRMED = 10  # heads, those with the largest effects either way
 
 
 class Spool:
     """Maps by name and example, in a file, so that memory does not grow with their number."""
 
-    def __init__(self, file: IO[bytes], count: int, grid: tuple[int, int]) -> None:
+    def __init__(self, file: IO[bytes], count: int, grid: Callable[[int], tuple[int, int]]) -> None:
         self._file, self._grid = file, grid
         self._starts = cache(lambda name: np.full(count, -1))
 
@@ -67,8 +32,8 @@ class Spool:
 
     def read(self, name: str, example: int) -> np.ndarray:
         self._file.seek(self._starts(name)[example])
-        content = self._file.read(4 * self._grid[0] * self._grid[1])
-        return np.frombuffer(content, np.float32).reshape(self._grid)
+        rows, columns = self._grid(example)
+        return np.frombuffer(self._file.read(4 * rows * columns), np.float32).reshape(rows, columns)
 
     def has(self, name: str) -> np.ndarray:
         return self._starts(name) >= 0
@@ -78,97 +43,96 @@ class Sweep:
     """The part for choosing goes first, so only the best head's maps need be kept."""
 
     def __init__(
-        self, subject: Subject, names: Sequence[str], wanted: np.ndarray, spool: Spool
+        self, subject: Subject, runner: Runner, file: IO[bytes], progress: Progress
     ) -> None:
-        """`wanted` is the class to explain in each example, or -1 for the model's top class."""
-        self.subject, self.names, self.spool = subject, names, spool
-        self.classes, self.top = wanted.copy(), np.full(len(wanted), -1)
-        self.probability = np.full(len(wanted), np.nan)
-        self.has_evidence = np.zeros(len(wanted), bool)
-        self.blank = dict.fromkeys(names, 0)  # maps that are all zero, or not finite
-        self.scores, self._untrained_scores = (HeadScores(subject.layout.heads) for _ in range(2))
-        self._effects, self._special = np.zeros((2, len(subject.layout.heads)))
+        self.subject, self._runner, self._progress = subject, runner, progress
+        self.count, self.choosing = len(subject.lengths), choosing_part(subject.examples.groups)
+        self.spool = Spool(file, self.count, subject.grid)
+        self.blank = Counter[str]()  # maps that are all zero, or not finite
+        self.answers: dict[str, dict[int, Any]] = defaultdict(dict)  # by column, and by example
+        self.costs: dict[tuple[str, ...], dict[int, Any]] = defaultdict(dict)  # by map and column
+        self._sums: dict[str, Any] = defaultdict(float)
+        self.best = None
 
-    def run(self, choosing: np.ndarray, progress: Progress) -> None:
-        subject, order = self.subject, np.argsort(~choosing, kind="stable")
-        untrained = subject.model.untrained(subject.device)
-        for batch in subject.batches(order, "maps", progress):
-            own = self._read(subject.model, batch, batch.evidence)
-            self._note(batch, own)
-            rival = self._read(untrained, batch, None)
-            for row, example in enumerate(batch.examples.tolist()):
-                evidence = batch.evidence[row].flatten().cpu().numpy()
-                self._keep(
-                    example, evidence, choosing[example], *(_row(x, row) for x in (own, rival))
-                )
+    def read_maps(self) -> pd.DataFrame:
+        """Gives the table of heads."""
+        done, scores = 0, [HeadScores(self.subject.heads) for _ in range(2)]
+        for part in (self.choosing, ~self.choosing):
+            cut = partial(MapSlice, names=self.subject.maps, best=self.best)
+            for examples, found in self._run(np.flatnonzero(part), lambda _, cut=cut: cut):
+                for own, key in zip(scores, ("heads", "untrained heads"), strict=True):
+                    own.totals += found.pop(key)
+                self._keep(found)
+                self._progress("maps", done := done + len(examples), self.count)
+            self.best = [x.best() for x in scores]
+        effects = self._sums.get("effects", np.nan) / self._sums["evidenced"]
+        special = self._sums["special"] / self.count
+        return scores[0].table().assign(special=special, effect=effects, effect_exact=np.nan)
 
     @property
     def made(self) -> list[str]:
-        return [name for name in self.names if self.spool.has(name).any()]
+        return [name for name in self.subject.maps if self.spool.has(name).any()]
 
-    @cached_property
-    def best(self) -> list[int | None]:
-        """The model's head, and the untrained one's, which is chosen in the same way."""
-        return [x.best() for x in (self.scores, self._untrained_scores)]
+    def head_of(self, name: str) -> tuple[int, int | None]:
+        """Of one of the model's own maps. `last` has all its layer's heads."""
+        heads = self.subject.heads
+        return (heads[-1][0], None) if name == "last" else heads[(self.best or [0])[0] or 0]
 
-    def heads(self) -> pd.DataFrame:
-        table = self.scores.table().assign(special=self._special / len(self.top))
-        effects = self._effects / self.has_evidence.sum() if self.subject.model.has_head else np.nan
-        return table.assign(effect=effects, effect_exact=np.nan)
+    def choose_sample(self) -> np.ndarray:
+        """At random, from the part that did not choose the best head as far as it goes."""
+        order, evidence = (
+            np.random.default_rng(0).permutation(self.count),
+            self.subject.examples.evidence,
+        )
+        order = order[np.argsort(self.choosing[order], kind="stable")].tolist()
+        with_evidence = (x for x in order if evidence(x).on(self.subject.grid(x)).any())
+        return np.array([x for x, _ in zip(with_evidence, range(SAMPLE), strict=False)], int)
 
-    def _read(self, model: Model, batch: Batch, evidence: Tensor | None) -> Reading:
-        layout, pixels = self.subject.layout, batch.pixels
-        wanted = torch.tensor(self.classes[batch.examples], device=pixels.device)
-        if layout.layers:
-            wanted = wanted if model.has_head else None
-            found = read_attention(model, layout, pixels, self.names, wanted, evidence)
-        else:
-            with torch.no_grad():
-                logits = model(pixels)
-            heads = pixels.new_zeros(len(pixels), 0, *layout.grid)
-            found = Reading(logits, classes_of(logits, wanted), {}, heads, None)
-        for name in (x for x in self.names if x in ATTRIBUTIONS and x not in found.maps):
-            assert found.classes is not None
-            found.maps[name] = attribute(name, model, layout, pixels, found.classes)
-        return found
+    def measure_costs(self, sample: np.ndarray, heads: pd.DataFrame, curves: bool) -> pd.DataFrame:
+        """Gives the table of heads, with the exact effects of the leading ones."""
+        leading, done = heads["effect"].dropna().abs().nlargest(CONFIRMED).index, 0
+        effects, spool = np.zeros(len(leading)), self.spool
 
-    def _note(self, batch: Batch, own: Reading) -> None:
-        self.has_evidence[batch.examples] = batch.evidence.flatten(1).any(1).tolist()
-        self._special += (1 - own.heads.sum((2, 3))).clip(min=0).nansum(0).cpu().numpy()
-        if own.effects is not None:
-            self._effects += own.effects.nansum(0).cpu().numpy()
-        if own.classes is not None:
-            self.classes[batch.examples] = classes = own.classes.cpu().numpy()
-            self.top[batch.examples] = own.output.argmax(1).tolist()
-            self.probability[batch.examples] = pick(own.output.softmax(1), classes)
+        def cut(examples: Sequence[int]) -> Callable[..., Slice]:
+            return partial(
+                CostSlice,
+                blocked={name: self.head_of(name) for name in self.made if name in OWN},
+                weights={
+                    k: {x: spool.read(k, x) for x in examples if spool.has(k)[x]} for k in self.made
+                },
+                leading=[self.subject.heads[x] for x in leading],
+                curves=curves,
+            )
 
-    def _keep(
-        self,
-        example: int,
-        evidence: np.ndarray,
-        choosing: bool,
-        own: dict[str, np.ndarray],
-        rival: dict[str, np.ndarray],
-    ) -> None:
-        if len(own["heads"]):
-            self.scores.add(own["heads"], evidence, choosing)
-            if choosing and "best-head" in self.names:
-                self._untrained_scores.add(rival["heads"], evidence, choosing)
-            elif not choosing and self.best[0] is not None:
-                for maps, head in zip((own, rival), self.best, strict=True):
-                    maps["best-head"] = maps["heads"][head or 0]
-        for name in (x for x in self.names if x in own):
-            if np.isfinite(own[name]).all() and own[name].any():
-                self.spool.write(name, example, own[name])
-                self.spool.write(f"untrained {name}", example, rival[name])
-            else:
+        for examples, found in self._run(sample, cut):
+            effects += found.pop("effects") / len(sample)
+            for key, values in found.items():
+                *names, example = key.split("/")
+                self.costs[*names][int(example)] = values
+            self._progress("edits", done := done + len(examples), len(sample))
+        return heads.assign(effect_exact=pd.Series(effects, leading))
+
+    def _run(
+        self, examples: np.ndarray, cut: Callable[[Sequence[int]], Callable[..., Slice]]
+    ) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
+        order = examples[np.argsort(self.subject.lengths[examples], kind="stable")].tolist()
+        parts = [order[start : start + SLICE] for start in range(0, len(order), SLICE)]
+        slices = (cut(x)(batches=[*self.subject.batches(x)]) for x in parts)
+        return zip(parts, self._runner(slices), strict=True)
+
+    def _keep(self, found: dict[str, np.ndarray]) -> None:
+        for key, values in found.items():
+            name, _, place = key.partition("/")
+            if not place:
+                self._sums[name] += values
+            elif name in self.subject.maps and np.isfinite(values).all() and values.any():
+                self.spool.write(name, int(place), values)
+                self.spool.write(f"untrained {name}", int(place), found[f"untrained {key}"])
+            elif name in self.subject.maps:
                 self.blank[name] += 1
+            elif not name.startswith("untrained"):
+                self.answers[name][int(place)] = values.tolist()
 
-
-def pick(by_class: Tensor, classes: np.ndarray) -> np.ndarray:
-    return by_class.cpu().numpy()[np.arange(len(classes)), classes]
-
-
-def _row(reading: Reading, row: int) -> dict[str, np.ndarray]:
-    maps = reading.maps | {"heads": reading.heads.flatten(2)}
-    return {name: x[row].cpu().numpy() for name, x in maps.items()}
+    @property
+    def lacking_evidence(self) -> int:
+        return self.count - int(self._sums["evidenced"])

@@ -15,11 +15,6 @@ from ..core.errors import InputError
 from ..datasets.marked_pictures import MarkedPictures
 from .model import Transform
 
-VIEWS = {
-    "whole": "Each picture is shown whole, through the model's own resize and crop.",
-    "corner": "Each picture is cut to 60% of each side, at a random corner.",
-    "mosaic": "Each picture is one tile among three of other classes. Its tile is the evidence.",
-}
 CORNER = 0.6  # of each side
 
 

@@ -15,6 +15,7 @@ PLUGINS, INPUTS = (
     "plugins",
     "inputs",
 )  # the folders of the code, and other files, that settings name
+LEAST_EXAMPLES = 4  # of an audit: two to choose a head, and two to test it
 
 
 class Limits:

@@ -18,16 +18,17 @@ OUTPUTS = {  # of each kind of stage
     "shard": "shards",
     "train": "runs",
     "score": "results",
+    "audit": "results",
     "report": "report",
 }
-GIT_IGNORES = ("/.sdc/", *(f"/{x}/" for x in OUTPUTS.values()), "/kept/", "/.env", "*.partial")
+GIT_IGNORES = ("/.sdc/", *{f"/{x}/": 0 for x in OUTPUTS.values()}, "/kept/", "/.env", "*.partial")
 
 
 class Stage(NamedTuple):
     """Of dvc.yaml."""
 
     kind: str
-    name: str = ""  # a source or an experiment
+    name: str = ""  # a source, an experiment or an audit
 
     def __str__(self) -> str:
         return f"{self.kind}@{self.name}" if self.name else self.kind

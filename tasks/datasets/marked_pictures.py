@@ -13,6 +13,7 @@ import pandas as pd
 from PIL import Image
 
 from ..core.errors import InputError
+from ..core.settings import LEAST_EXAMPLES
 from .boxes import FEW, as_shares, check_convention
 from .entries import Files
 from .evidence import evidence_from_boxes, evidence_from_mask
@@ -29,7 +30,6 @@ from .walk import walk
 
 Pair = tuple[np.ndarray, np.ndarray]  # [height, width, channels], and shares [height, width]
 
-LEAST = 4  # examples: two to choose a head, and two to test it
 DRAWN, DRAWN_SIDE = 128, 224
 # Where evidence lies, as a file or a folder. The first that is there is taken.
 EVIDENCE = (
@@ -46,6 +46,7 @@ class MarkedPictures:
     names: Sequence[str]
     read: Callable[[int], Pair]  # a picture is in uint8, unless it is a model's input already
     labels: Sequence[str | int] | None = None
+    nouns: Sequence[str] | None = None  # what a question calls each object, if not by its label
     notes: Sequence[str] = ()
 
     def part(self, kept: Sequence[int], note: str) -> Self:
@@ -54,6 +55,7 @@ class MarkedPictures:
             names=[self.names[x] for x in kept],
             read=lambda example: self.read(kept[example]),
             labels=self.labels and [self.labels[x] for x in kept],
+            nouns=self.nouns and [self.nouns[x] for x in kept],
             notes=[*self.notes, note],
         )
 
@@ -75,15 +77,16 @@ def readable(
 ) -> MarkedPictures:
     """Read each once, so that a damaged file shows before the long work."""
     count, kept, faults = len(pictures.names), [], []
-    if count < LEAST:
-        raise InputError(f"{pictures.place}: has {count} example(s), and {LEAST} are the least.")
+    if count < LEAST_EXAMPLES:
+        cause = f"has {count} example(s), and {LEAST_EXAMPLES} are the least"
+        raise InputError(f"{pictures.place}: {cause}.")
     for example in range(count):
         try:
             pictures.read(example)
             kept.append(example)
         except InputError as error:
             faults.append(str(error))
-            if len(faults) > min(max(1, FEW * count), count - LEAST):
+            if len(faults) > min(max(1, FEW * count), count - LEAST_EXAMPLES):
                 raise
         progress("reading", example + 1, count)
     if not faults:
@@ -123,7 +126,10 @@ def open_folders(
     evidence = open_evidence(masks, pictures, reading, ExitStack(), True) if masks else None
     found = _match(place, pictures, evidence or _unmarked([*pictures]))
     if masks and masks.name.lower() == "trimaps":  # Oxford-IIIT Pet, as in great_pyrenees_12.jpg
-        found = replace(found, labels=[Path(x).stem.rpartition("_")[0] for x in found.names])
+        breeds = [Path(x).stem.rpartition("_")[0] for x in found.names]
+        found = replace(
+            found, labels=breeds, nouns=["cat" if x[:1].isupper() else "dog" for x in breeds]
+        )
     for listed in (x for x in files if x.as_posix().endswith(TEST_LISTS)):
         names = {line.split()[0] for [line] in read_lines(listed, str)}
         if kept := [n for n, name in enumerate(found.names) if Path(name).stem in names]:

@@ -41,8 +41,8 @@ class Workbench:
 
         By default, that is the first query with evidence.
         """
-        _check_range("run", run, len(self.records))
-        _check_range("example", example, self.examples)
+        check_range("run", run, len(self.records))
+        check_range("example", example, self.examples)
         with self._lock:
             task, model = self._open(run)
             batch = task.collate("test", self.shards.row("test", example))
@@ -50,10 +50,10 @@ class Workbench:
             if query is None:
                 query = int(own.evidence[0].any(-1).byte().argmax())
             queries = own.said[: own.evidence.shape[1]]
-            _check_range("query", query, len(queries))
+            check_range("query", query, len(queries))
             if weights is not None:
                 valid = own.output.valid[0, query].numpy()
-                edit = Edit(query, _as_attention(weights, valid, model.may_sum_under_one))
+                edit = Edit(query, as_attention(weights, valid, model.may_sum_under_one))
                 try:
                     now = self.scoring.answer(model, task, batch, edit)
                 except NoSuchEdit as error:
@@ -95,12 +95,12 @@ class Workbench:
         return [self.shards.info.classes[label] for label in labels]
 
 
-def _check_range(name: str, value: int, count: int) -> None:
+def check_range(name: str, value: int, count: int) -> None:
     if not 0 <= value < count:
         raise InputError(f"the {name} must be from 0 to {count - 1:,}.")
 
 
-def _as_attention(weights: list[float], valid: np.ndarray, gated: bool) -> np.ndarray:
+def as_attention(weights: list[float], valid: np.ndarray, gated: bool) -> np.ndarray:
     if len(weights) != len(valid) or not all(0 <= weight < np.inf for weight in weights):
         raise InputError(f"the attention must be {len(valid)} finite weights, none negative.")
     return normalise(np.array(weights), valid) * (any(weights) or not gated)

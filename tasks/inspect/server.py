@@ -3,7 +3,8 @@
 import os
 import socket
 import webbrowser
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -15,14 +16,25 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from pydantic import BaseModel
 
 from ..core.errors import InputError, SdcError
-from ..core.workspace import Workspace
+from ..core.results import SUMMARY, out_of_date
+from ..core.workspace import Stage, Workspace
+from ..params.load import load_params
 from ..report.gallery import DEEPEST_VEIL, KEY
 from ..report.pages import render
 from ..report.study import figures_of
 from ..stored.load import open_runs
+from ..stored.origin import Origins
+from .audits import AuditBench
 from .bench import Workbench
 
 HOST = "127.0.0.1"
+WORDS_KEY = "Deeper orange is more weight, and the evidence is underlined in blue."
+AUDIT_KEY = (
+    "The weights are those that the head really applied, as shares of its weight on the segments. "
+    "The table is of the answer's first token."
+)
+
+Ask = Callable[..., dict[str, Any]]  # the run, the example, and perhaps the weights and the query
 
 
 class Question(BaseModel):
@@ -32,43 +44,65 @@ class Question(BaseModel):
     query: int | None = None
 
 
-def serve(
-    workspace: Workspace, experiment: str, at: float | None, port: int, browser: bool
-) -> None:
-    with open_runs(workspace, experiment, at) as (runs, notice):
-        bench = Workbench(runs)
-        bench.ask(run=0, example=0)  # what is damaged is named here, not in the browser
+def serve(name: str, at: float | None, port: int, browser: bool) -> None:
+    with _open(name, at) as (ask, values):
+        ask(0, 0)  # what is damaged is named here, not in the browser
         try:
             listener = socket.create_server((HOST, port))
         except OSError as error:
             raise SdcError(f"cannot listen on port {port}: {error.strerror}.") from error
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
-        print(f"Inspecting {experiment} at {url} until you press Ctrl-C.", flush=True)
-        if notice:
-            print(notice, flush=True)
+        print(f"Inspecting {name} at {url} until you press Ctrl-C.", flush=True)
+        if values["notice"]:
+            print(values["notice"], flush=True)
         if browser:
             # A text browser would block this thread, and wait for the server for ever.
             Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        app = make_app(ask, {"experiment": name, **values})
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(uvicorn.Config(make_app(bench, notice), log_level="warning")).run(
-                [listener]
-            )
+            uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
-def make_app(bench: Workbench, notice: str) -> FastAPI:
+@contextmanager
+def _open(name: str, at: float | None) -> Iterator[tuple[Ask, dict[str, Any]]]:
+    """Also the page's values. A name in params.yaml comes before a folder."""
+    is_folder = (Path(name) / SUMMARY).is_file()
+    try:
+        params = load_params(workspace := Workspace.find())
+    except InputError:
+        if not is_folder:
+            raise
+        yield _open_audit(Path(name), [])
+        return
+    if name in params.audits:
+        with chdir(workspace.root):  # its paths are from there
+            changes = Origins(workspace, params).changes(Stage("audit", name))
+            yield _open_audit(workspace.results(name), changes)
+    elif is_folder and name not in params.names:
+        yield _open_audit(Path(name), [])
+    else:
+        with open_runs(workspace, name, at) as (runs, notice):
+            bench = Workbench(runs)
+            names = [f"{record.variant}, seed {record.seed}" for record in bench.records]
+            key = f"{KEY} {figures_of(bench.study).drawing_key(bench.shards.info)}"
+            values = {"choice": "Model", "runs": names, "examples": bench.examples, "key": key}
+            yield bench.ask, values | {"notice": notice}
+
+
+def _open_audit(folder: Path, changes: list[str]) -> tuple[Ask, dict[str, Any]]:
+    bench = AuditBench(folder)
+    key = WORDS_KEY if bench.subject.examples.words else KEY
+    notice = out_of_date(folder.name, changes) if changes else ""
+    values = {"choice": "Head", "runs": bench.runs, "examples": bench.examples}
+    return bench.ask, values | {"key": f"{key} {AUDIT_KEY}", "notice": notice}
+
+
+def make_app(answer: Ask, values: dict[str, Any]) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its documentation pages would load outside scripts
     # Otherwise another site could read the examples, by pointing its own name at loopback.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
-    page = render(
-        "inspect.html",
-        Path(__file__).with_name("templates"),
-        notice=notice,
-        experiment=bench.runs.experiment.name,
-        runs=[f"{record.variant}, seed {record.seed}" for record in bench.records],
-        examples=bench.examples,
-        key=f"{KEY} {figures_of(bench.study).drawing_key(bench.shards.info)}",
-        deepest_veil=DEEPEST_VEIL,
-    )
+    templates = Path(__file__).with_name("templates")
+    page = render("inspect.html", templates, deepest_veil=DEEPEST_VEIL, **values)
 
     @app.middleware("http")
     async def refuse_other_users(request: Request, answer: Any) -> Response:
@@ -83,7 +117,7 @@ def make_app(bench: Workbench, notice: str) -> FastAPI:
     @app.post("/ask")
     def ask(question: Question) -> dict[str, Any]:
         try:
-            return bench.ask(question.run, question.example, question.attention, question.query)
+            return answer(question.run, question.example, question.attention, question.query)
         except InputError as error:
             raise HTTPException(400, str(error)) from error
 

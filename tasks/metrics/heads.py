@@ -15,15 +15,14 @@ class HeadScores:
 
     def __init__(self, heads: Sequence[tuple[int, ...]]) -> None:
         self.heads = heads  # the layer and the head of each
-        self._sums, self._counts = np.zeros((2, 2, len(METRICS), len(heads)))
+        self.totals = np.zeros((2, 2, len(METRICS), len(heads)))  # those of two sets add up
 
     def add(self, rows: np.ndarray, evidence: np.ndarray, choosing: bool) -> None:
         """[heads, segments] and [segments], of one example."""
         if np.isfinite(rows).all():
             scores = score_queries(rows, np.broadcast_to(evidence, rows.shape))
             values = np.array([scores[name] for name in METRICS])
-            self._sums[int(choosing)] += np.nan_to_num(values)
-            self._counts[int(choosing)] += ~np.isnan(values)
+            self.totals[int(choosing)] += np.nan_to_num(values), ~np.isnan(values)
 
     def best(self) -> int | None:
         """Its place in `heads`."""
@@ -35,5 +34,5 @@ class HeadScores:
         return heads.assign(choosing_mass=self._means(True)["mass"], **self._means(False))
 
     def _means(self, choosing: bool) -> dict[str, np.ndarray]:
-        sums, counts = self._sums[int(choosing)], self._counts[int(choosing)]
+        sums, counts = self.totals[int(choosing)]
         return dict(zip(METRICS, sums / np.where(counts > 0, counts, np.nan), strict=True))

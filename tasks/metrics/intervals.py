@@ -144,4 +144,5 @@ _RANGES: dict[str, Range] = {
     **dict.fromkeys(("cost", "cost_random", "threshold", "bertscore"), DIFFERENCE),
     **dict.fromkeys(("within", "between", "within_flat", "between_flat"), DIFFERENCE),
     "cider_d": (0, 10),
+    "score": (-math.inf, math.inf),
 }

@@ -186,6 +186,7 @@ def _blocks(
     for example in range(len(examples.names)):
         marked = examples.evidence(example)
         picture = examples.picture(example, marked) if examples.picture else None
+        orders = examples.salience(example) if examples.salience else []
 
         @cache
         def on(grid: Grid, marked: Any = marked, picture: Any = picture) -> list[np.ndarray]:
@@ -199,7 +200,7 @@ def _blocks(
             if not weights.any():
                 faults[name, "are all zero, and count as flat"] += 1
             grid = weights.shape[0], weights.shape[1]
-            evidence, *salience = on(grid)
+            evidence, *salience = on(grid) + orders
             row = {"id": example, "attention": weights.ravel(), "evidence": evidence}
             row["place"] = places.order(name, example, grid)
             row |= {f"salience{n}": x for n, x in enumerate(salience)}

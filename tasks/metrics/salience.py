@@ -1,5 +1,7 @@
 """Orders that know the input, and not the task. A study names those that suit its segments."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 
@@ -19,6 +21,16 @@ def of_pictures(pictures: np.ndarray, grid: tuple[int, int]) -> list[np.ndarray]
     contrast = (squares - np.square(means)).mean(-1)
     apart = np.square(means - means.mean(-2, keepdims=True)).mean(-1)
     return [means.mean(-1), contrast, contrast + apart]
+
+
+def of_words(words: Sequence[str], counts: Mapping[str, int]) -> list[np.ndarray]:
+    """Length, rarity, a capital or a digit, being punctuation, and nearness to either end."""
+    words, places = [x.strip() for x in words], np.arange(len(words))
+    traits = [
+        (len(x), -counts[x.lower()], x[0].isupper() or x[0].isdigit(), not x[0].isalnum())
+        for x in words
+    ]
+    return [*np.array(traits, float).T, places, -places]
 
 
 def over_cells(pictures: np.ndarray, grid: tuple[int, int]) -> np.ndarray:

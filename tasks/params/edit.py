@@ -7,7 +7,7 @@ from ruamel.yaml import CommentedMap
 
 from ..core.errors import InputError, unknown
 from ..core.yaml import parse_yaml
-from .presets import GROUPS, load_presets
+from .presets import ATLAS, GROUPS, load_audit_presets, load_presets
 from .schema import source_at
 
 
@@ -15,16 +15,23 @@ def experiment_names(document: CommentedMap) -> list[str]:
     return [*map(str, _section(document, "experiments"))]
 
 
+def audit_names(document: CommentedMap) -> list[str]:
+    return [*map(str, _section(document, "audits"))] if "audits" in document else []
+
+
 def add_preset(document: CommentedMap, name: str) -> None:
-    """Copy in the preset of this name, unless there already is such an experiment."""
+    """Copy in the preset of this name, unless there already is such an experiment or audit."""
     experiments = _section(document, "experiments")
-    if name in experiments:
+    if name in (listed := [*experiment_names(document), *audit_names(document)]):
         return
-    presets = load_presets()
+    presets, audits = load_presets(), load_audit_presets()
+    if name in audits:
+        _section(document, "audits")[name] = audits[name]
+        document["audits"].fa.set_block_style()
+        return
     if name not in presets:
-        raise InputError(
-            unknown("experiment or preset", name, [*map(str, experiments), *presets, *GROUPS])
-        )
+        choices = [*listed, *presets, *audits, *GROUPS, ATLAS]
+        raise InputError(unknown("experiment or preset", name, choices))
     experiments[name] = presets[name].experiment
     experiments.fa.set_block_style()
     sources = _section(document, "sources")
@@ -56,8 +63,12 @@ def apply_override(document: CommentedMap, override: str) -> tuple[str, ...]:
     return tuple(keys)
 
 
-def set_data_path(document: CommentedMap, experiment: str, path: str) -> None:
-    _open_for_edit(document, ("experiments", experiment, "data"), "--data")["path"] = path
+def set_data_path(document: CommentedMap, name: str, path: str) -> tuple[str, ...]:
+    """Returns the keys it reached."""
+    is_audit = name in audit_names(document)
+    keys = ("audits", name, "data") if is_audit else ("experiments", name, "data", "path")
+    _open_for_edit(document, keys[:-1], "--data")[keys[-1]] = path
+    return keys
 
 
 def sources_in_use(document: CommentedMap) -> set[str | None]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ruamel.yaml import CommentedMap
 
-from ..core.errors import InputError, near_miss
+from ..audit.settings import PICTURE_SETS, TEXT_SETS
+from ..core.errors import InputError, near_miss, unknown
 from ..core.files import write_whole
 from ..core.settings import Experiment, SettingError
 from ..core.workspace import Workspace
@@ -14,7 +15,7 @@ from ..datasets.sources import SOURCES, holds_own_copy
 from ..studies import check_extra, use_own_studies
 from . import edit
 from .plugins import match_plugins
-from .presets import GROUPS, members
+from .presets import ATLAS, GROUPS, load_audit_presets, members
 from .schema import Keys, Params, parse_params, source_at
 
 _WRITTEN_BY_STAGES = ("shards", "runs", "results", "report")
@@ -45,15 +46,17 @@ def prepare_params(
     were_in_use = edit.sources_in_use(document)
     origins: dict[Keys, str] = {edit.apply_override(document, x): f"--set {x}" for x in overrides}
     if data is not None:
-        _use_own_copy(workspace, document, names[0], data)
-        origins["experiments", names[0], "data", "path"] = f"--data {data}"
+        origins[_use_own_copy(workspace, document, names[0], data)] = f"--data {data}"
     for source in were_in_use - edit.sources_in_use(document):
         edit.drop_source(document, source)
     try:
         params = parse_params(document)
-        if not params.names:
+        if not (params.names or params.audits):
             raise SettingError(("experiments",), "there are none. `sdc list` shows the presets.")
-        for name in names or params.experiments:
+        experiments, audits = params.split(names)
+        for name in audits:
+            _check_audit(workspace, params, name)
+        for name in experiments:
             check_extra(params.experiment(name).study)
             params.experiments[name].data.check_installed()
             params.experiments[name].score.check_installed()
@@ -68,10 +71,11 @@ def prepare_params(
 
 def expand_groups(workspace: Workspace, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The names with each group spelled out, and apart, its presets that lack their data."""
-    listed, ready, lacking = edit.experiment_names(_open(workspace)), [], []
+    document, ready, lacking = _open(workspace), [], []
+    listed = [*edit.experiment_names(document), *edit.audit_names(document)]
     for name in names:
         if name in listed or name not in GROUPS:
-            ready.append(name)
+            ready += load_audit_presets() if name == ATLAS and name not in listed else [name]
             continue
         for member, preset in members(name).items():
             own_copy = workspace.root / preset.experiment["data"]["path"]
@@ -87,14 +91,34 @@ def _open(workspace: Workspace) -> CommentedMap:
     return read_document(workspace.params)
 
 
-def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data: Path) -> None:
+def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data: Path) -> Keys:
     path = data.expanduser().resolve()
     if path.is_relative_to(workspace.root):
         path = path.relative_to(workspace.root)
-    edit.set_data_path(document, name, path.as_posix())
+    keys = edit.set_data_path(document, name, path.as_posix())
     source = source_at(path)
     if source and holds_own_copy(workspace.source(source)):
         edit.drop_source(document, source)
+    return keys
+
+
+def _check_audit(workspace: Workspace, params: Params, name: str) -> None:
+    keys, text, sets = (
+        ("audits", name, "data"),
+        params.audits[name].data,
+        (*PICTURE_SETS, *TEXT_SETS),
+    )
+    if (path := (workspace.root / Path(text).expanduser()).resolve()).exists():
+        _check_apart(workspace, path, keys)
+    elif text.lower() not in sets:
+        raise SettingError(keys, f"no such file or folder, and {unknown('set', text, sets)}")
+
+
+def _check_apart(workspace: Workspace, path: Path, keys: Keys) -> None:
+    for folder in (workspace.root / written for written in _WRITTEN_BY_STAGES):
+        if path.is_relative_to(folder) or folder.is_relative_to(path):
+            cause = f"{path} overlaps the pipeline's outputs. Give the data's folder."
+            raise SettingError(keys, cause)
 
 
 def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
@@ -110,11 +134,8 @@ def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
             )
     elif not path.exists():
         raise SettingError(keys, f"no such file or folder: {path}. {_path_hint(path, source)}")
-    elif any(
-        path.is_relative_to(folder) or folder.is_relative_to(path)
-        for folder in (workspace.root / written for written in _WRITTEN_BY_STAGES)
-    ):
-        raise SettingError(keys, f"{path} overlaps the pipeline's outputs. Give the data's folder.")
+    else:
+        _check_apart(workspace, path, keys)
     if "${" in text:
         raise SettingError(keys, "DVC would read ${ as a variable. Rename the folder.")
 

@@ -1,15 +1,17 @@
-"""Presets: the ready experiments in each study's presets.yaml."""
+"""Presets: the ready experiments in each study's presets.yaml, and the audits of the atlas."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ruamel.yaml import CommentedMap
 
+from ..core.fingerprint import PACKAGE
 from ..core.study import Study
 from ..core.yaml import parse_yaml
 from ..studies import study_names
 
 GROUPS = {"tour": "tour-*", "paper": "*-paper"}  # names for several presets at once
+ATLAS = "atlas"  # likewise, for those of audits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,10 @@ def load_presets() -> dict[str, Preset]:
         if file.exists()
         for name, entry in parse_yaml(file.read_text("utf-8"), f"{study}/{file.name}").items()
     }
+
+
+def load_audit_presets() -> dict[str, CommentedMap]:
+    return dict(parse_yaml((PACKAGE / "tasks/audit/presets.yaml").read_text("utf-8"), ATLAS))
 
 
 def members(group: str) -> dict[str, Preset]:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from ..audit.settings import AuditSettings
 from ..core.compute import ComputeSettings
 from ..core.errors import InputError, unknown
 from ..core.settings import Case, DataSettings, Experiment, SettingError
@@ -35,6 +36,7 @@ class Params:
     sources: dict[str, SourceSettings]
     experiments: dict[str, Experiment]
     compute: ComputeSettings
+    audits: dict[str, AuditSettings] = field(default_factory=dict)
     broken: dict[str, BrokenStudy] = field(
         default_factory=dict
     )  # experiments, by their study's fault
@@ -50,18 +52,27 @@ class Params:
             raise InputError(f"params.yaml: {unknown('experiment', name, self.names)}")
         return self.experiments[name]
 
+    def audit(self, name: str) -> AuditSettings:
+        if name not in self.audits:
+            raise InputError(f"params.yaml: {unknown('audit', name, self.audits)}")
+        return self.audits[name]
+
+    def split(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The experiments and the audits among them. No name stands for all."""
+        names = names or [*self.experiments, *self.audits]
+        return [x for x in names if x not in self.audits], [x for x in names if x in self.audits]
+
     def stages(self, names: Sequence[str] | None = None) -> list[Stage]:
-        """What these experiments need, or all. Data comes first, to find a bad file early."""
-        sources = [*self.sources]
-        if names is None:
-            names = [*self.experiments]
-        else:
+        """What these need, or all. Data comes first, to find a bad file early."""
+        sources, is_all, (names, audits) = [*self.sources], names is None, self.split(names or ())
+        if not is_all:
             wanted = {source_at(self.experiment(name).data.path) for name in names}
             sources = [source for source in sources if source in wanted]
         return [
             *(Stage("download", source) for source in sources),
             *(Stage("shard", name) for name in names),
             *(Stage(kind, name) for name in names for kind in ("train", "score")),
+            *(Stage("audit", name) for name in audits),
             Stage("report"),
         ]
 
@@ -74,7 +85,7 @@ def source_at(path: object) -> str | None:
 
 def parse_params(document: Mapping[str, Any]) -> Params:
     """Raises SettingError, with keys counted from the root."""
-    _check_keys(document, (), required=("sources", "experiments"), optional=("compute",))
+    _check_keys(document, (), required=("sources", "experiments"), optional=("compute", "audits"))
     _check_keys(document["sources"], ("sources",), optional=SOURCES, kind="source")
     _check_mapping(document["experiments"], ("experiments",))
     experiments, broken = {}, {}
@@ -83,7 +94,13 @@ def parse_params(document: Mapping[str, Any]) -> Params:
             experiments[name] = parse_experiment(name, block)
         except BrokenStudy as error:
             broken[name] = error
+    _check_mapping(audits := document.get("audits", {}), ("audits",))
+    for name in audits:
+        _check_name(name, ("audits", name))
+        if name.lower() in map(str.lower, document["experiments"]):
+            raise SettingError(("audits", name), "an experiment has that name. Choose another.")
     return Params(
+        audits={k: parse_section(AuditSettings, x, ("audits", k)) for k, x in audits.items()},
         sources={
             name: parse_section(SourceSettings, block, ("sources", name))
             for name, block in document["sources"].items()
@@ -119,8 +136,7 @@ def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
 
 def parse_experiment(name: Any, block: Any) -> Experiment:
     keys = ("experiments", name)
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise SettingError(keys, "a name is text of up to 64 ASCII letters, digits, - and _.")
+    _check_name(name, keys)
     _check_keys(block, keys, required=("study", "data", "train", "score"))
     study = block["study"]
     if not isinstance(study, str) or study not in study_names():
@@ -158,6 +174,11 @@ def _parse_cases(settings: type[DataSettings], block: Any, keys: Keys) -> tuple[
         if case in cases[:index]:
             raise SettingError((*keys, swept), f"{case.value} is listed twice.")
     return tuple(sorted(cases, key=lambda case: case.value or 0))
+
+
+def _check_name(name: Any, keys: Keys) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SettingError(keys, "a name is text of up to 64 ASCII letters, digits, - and _.")
 
 
 def _check_mapping(block: Any, keys: Keys) -> None:

@@ -1,6 +1,6 @@
-"""What an audit adds to the report on a set of maps: effects, curves, classes and sizes."""
+"""What an audit adds to the report on a set of maps: effects, curves, classes, sizes and depths."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,24 +17,34 @@ from .parts import Exhibit, Panel, Table
 from .plots import forest
 
 SIZES = {"under 10%": 0.1, "10 to 25%": 0.25, "25 to 50%": 0.5, "over 50%": 1.1}
+POINTING, RETRIEVING = 8, 0.5  # heads that are listed; the share of hits of one that retrieves
+_POINTING = ("mass", "mass_chance", "hit", "effect")
 
 
 def subject(summary: Mapping[str, Any]) -> str:
     accuracy = "" if summary["accuracy"] is None else f" Accuracy is {summary['accuracy']:.1%}."
-    shown = f"{summary['n']:,} examples of {summary['data']}, in the {summary['view']} view"
-    return f"{summary['model']}, on {shown}.{accuracy}"
+    view = f", in the {summary['view']} view" if summary["view"] else ""
+    return f"{summary['model']}, on {summary['n']:,} examples of {summary['data']}{view}.{accuracy}"
 
 
 def build_parts(examples: Examples, judged: Judged) -> Parts:
     summary, scores = judged.summary, judged.scores.dropna(subset="mass")
-    exhibits, panels = [], [_intervals(summary), _side_by_side(examples, judged)]
-    if len(judged.heads) and judged.heads["effect"].notna().any():
-        exhibits.append(leading_heads(judged.heads))
-        panels.insert(0, _mass_against_effect(judged.heads))
-    sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
-    exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
+    heads, panels = judged.heads, [_intervals(summary)]
+    exhibits = [pointing_heads(heads)] if len(heads) else []
+    if heads["effect"].notna().any():
+        exhibits.append(leading_heads(heads, summary["measure"]))
+        panels.insert(0, _mass_against_effect(heads, summary["measure"]))
+    if examples.picture:
+        panels.append(_side_by_side(examples, judged))
+        sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
+        exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
+    if "depth" in scores:
+        panels.append(_by_depth_and_length(scores))
+        exhibits.insert(0, _retrieving_heads(heads))
+        for column, what in (("length", "the prompt's tokens"), ("depth", "the fact's place")):
+            exhibits.append(_mass_by(what, column, scores, scores[column], summary))
     for column, title in (("label", "label"), ("explained", "the model's top class")):
-        if column in scores:
+        if column in scores and (column == "label" or summary["kind"] in ("pictures", "encoder")):
             exhibits.append(_mass_by(title, "class", scores, scores[column], summary))
             break
     if "curves" in summary:
@@ -48,28 +58,87 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
     return Parts(subject(summary), exhibits, panels)
 
 
-def leading_heads(heads: pd.DataFrame) -> Exhibit:
+def leading_heads(heads: pd.DataFrame, measure: str) -> Exhibit:
     leading = heads.dropna(subset="effect_exact").sort_values("effect", ascending=False)
-    rows = [
-        [
-            f"layer {x['layer']}, head {x['head']}",
-            *(format_value(name, x[name]) for name in ("mass", "mass_chance")),
-            *(f"{x[name]:+z.3f}" for name in ("effect", "effect_exact")),
-        ]
-        for x in leading.to_dict("records")
-    ]
     note = (
-        "An effect is the fall in the answer's logit when the head's weight on the evidence moves "
-        "to the other segments: to first order on every example, and really done on the sample."
+        f"An effect is the fall in the answer's {measure} when the head's weight on the evidence "
+        "moves to the other segments: to first order on every example, and really done on the "
+        "sample."
     )
-    table = Table(["head", "mass", "chance", "effect", "exact"], rows)
+    table = _heads_table(leading, ("mass", "mass_chance", "effect", "effect_exact"))
     return Exhibit(title="Heads with the largest effects", note=note, table=table)
+
+
+def pointing_heads(heads: pd.DataFrame) -> Exhibit:
+    table = _heads_table(heads.nlargest(POINTING, "choosing_mass"), _POINTING)
+    note = "They are chosen on half of the examples. The scores, in %, are of the other half."
+    return Exhibit(title="Heads with most mass", note=note, table=table)
+
+
+def _retrieving_heads(heads: pd.DataFrame) -> Exhibit:
+    found = heads.loc[heads["hit"] >= RETRIEVING].sort_values("hit", ascending=False)
+    note = (
+        f"{len(found)} of {len(heads)} heads have their largest weight on the fact in at least "
+        f"{RETRIEVING:.0%} of the held-out prompts. In %."
+    )
+    table = _heads_table(found, _POINTING)
+    return Exhibit(title="Heads that retrieve", note=note, table=table, folded=len(found) > 24)
+
+
+def _heads_table(heads: pd.DataFrame, columns: Sequence[str]) -> Table:
+    def cell(name: str, value: float) -> str:
+        if name.startswith("effect"):
+            return ABSENT if np.isnan(value) else f"{value:+z.3f}"
+        return format_value(name, value)
+
+    rows = [
+        [f"layer {x['layer']}, head {x['head']}", *(cell(name, x[name]) for name in columns)]
+        for x in heads.to_dict("records")
+    ]
+    titles = {"mass_chance": "chance", "effect_exact": "exact"}
+    return Table(["head", *(titles.get(x, x) for x in columns)], rows)
+
+
+def _by_depth_and_length(scores: pd.DataFrame) -> Panel:
+    """`best-head` has only half of the examples, so it may lack a cell."""
+    grids = {
+        f"mass of {name}": (own, "mass")
+        for name, own in scores.groupby("map", sort=False)
+        if name in ("last", "best-head")
+    }
+    if "right" in scores and scores["right"].notna().any():
+        grids["accuracy"] = scores.drop_duplicates("id"), "right"
+    grids = grids or {f"mass of {scores['map'].iloc[0]}": (scores.drop_duplicates("id"), "mass")}
+    figure, depths, lengths = (
+        Figure((WIDE, 3.0)),
+        *(sorted({*scores[x]}) for x in ("depth", "length")),
+    )
+    [cells] = figure.subplots(1, len(grids), sharey=True, squeeze=False)
+    for axes, (title, (own, column)) in zip(cells, grids.items(), strict=True):
+        means = own.pivot_table(column, "depth", "length").reindex(index=depths, columns=lengths)
+        axes.imshow(means.to_numpy(), cmap="cividis", vmin=0, vmax=1, aspect="auto")
+        for (row, place), mean in np.ndenumerate(means.to_numpy()):
+            ink = "white" if mean < 0.5 else INK
+            axes.text(
+                place,
+                row,
+                ABSENT if np.isnan(mean) else f"{mean:.0%}",
+                color=ink,
+                ha="center",
+                va="center",
+            )
+        axes.set(title=title, xlabel="tokens")
+        axes.set_xticks(range(len(lengths)), [f"{x:,}" for x in lengths])
+    cells[0].set_yticks(range(len(depths)), depths)
+    cells[0].set_ylabel("the fact's depth")
+    caption = "A cell has few examples. The tables by length and by depth give intervals."
+    return Panel(title="By depth and length", caption=caption, figure=figure, layout="wide")
 
 
 def _mass_by(
     what: str, title: str, scores: pd.DataFrame, groups: Any, summary: Mapping[str, Any]
 ) -> Exhibit:
-    rows = []
+    rows, accuracy = [], ["accuracy"] * (summary["accuracy"] is not None)
     for group, own in scores.assign(seed=0).groupby(groups, observed=True):
         each, masses = own.drop_duplicates("id"), []
         for name in summary["maps"]:
@@ -77,14 +146,24 @@ def _mass_by(
             estimate = Measurement.of(part, "mass").estimate()
             masses.append(format_estimate("mass", estimate) if len(part) else ABSENT)
         chance = format_value("mass", each["mass_chance"].mean())
-        rows.append([str(group), str(len(each)), chance, *masses])
-    header = [title, "examples", "chance", *(label(k, x) for k, x in summary["maps"].items())]
+        right = [Measurement.of(each, "right").estimate() for _ in accuracy]
+        rows.append(
+            [
+                str(group),
+                str(len(each)),
+                *(format_estimate("accuracy", x) for x in right),
+                chance,
+                *masses,
+            ]
+        )
+    maps = (label(name, entry) for name, entry in summary["maps"].items())
+    header = [title, "examples", *accuracy, "chance", *maps]
     note = f"By {what}. In %, with {INTERVALS}."
     table = Table(header, rows)
     return Exhibit(title=f"Mass by {title}", note=note, table=table, folded=len(rows) > 12)
 
 
-def _mass_against_effect(heads: pd.DataFrame) -> Panel:
+def _mass_against_effect(heads: pd.DataFrame, measure: str) -> Panel:
     figure = Figure((HALF, 3.9))
     axes, leading = figure.subplots(), heads.dropna(subset="effect_exact")
     dots = axes.scatter(heads["mass"], heads["effect"], s=22, c=heads["layer"], cmap="cividis")
@@ -95,7 +174,7 @@ def _mass_against_effect(heads: pd.DataFrame) -> Panel:
         axes.annotate(f"{x['layer']}.{x['head']}", (x["mass"], x["effect"]), **place)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(heads["mass_chance"].mean(), color=GREY, linewidth=0.8, linestyle=":")
-    axes.set(xlabel="mass", ylabel="effect on the logit")
+    axes.set(xlabel="mass", ylabel=f"effect on the {measure}")
     in_percent(axes, "x")
     figure.colorbar(dots, label="layer").ax.locator_params(axis="y", integer=True)
     caption = (
@@ -128,7 +207,7 @@ def _side_by_side(examples: Examples, judged: Judged) -> Panel:
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
     for column, example in zip(cells.T, shown, strict=False):
-        column[0].set_title(shorten(examples.names[example].rpartition("/")[2]), size=7)
+        column[0].set_title(shorten(examples.names[int(example)].rpartition("/")[2]), size=7)
         for axes, own in zip(column, judged.maps.values(), strict=True):
             if own.scored[example]:
                 draw_overlay(axes, examples, example, own.read(example))
@@ -145,5 +224,5 @@ def _curves(curves: Mapping[str, Mapping[str, list[float]]]) -> Panel:
         axes.set(title=kind, xlabel=title, ylabel="the answer's probability")
         in_percent(axes, "xy")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    caption = "Means over the sample. A segment that is out has its picture's mean colour."
+    caption = "Means over the sample. A cell that is out has its picture's mean colour."
     return Panel(title="Curves", caption=caption, figure=figure, layout="wide")

@@ -23,10 +23,12 @@ from .numbers import (
     title_of,
 )
 from .parts import Exhibit, Panel, Table
+from .passages import shade
 from .plots import leads_over_rivals
 from .section import place_panel, place_table
 
 SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
+PASSAGES = 3  # likewise, of texts
 INTERVALS = "95% intervals over examples alone"
 MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
 BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
@@ -92,8 +94,10 @@ def build_section(
     panels = [*(_heads_figure(k, x) for k, x in _by_set(judged.heads)), *parts.panels]
     if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
         panels.append(leads_over_rivals(scored))
-    overlays = filter(None, (_overlays(examples, judged, name) for name in judged.maps))
-    exhibits = [*_exhibits(judged), *parts.exhibits]
+    overlays = filter(
+        None, (_overlays(examples, judged, x) for x in judged.maps if not examples.words)
+    )
+    exhibits = [*_exhibits(judged, bool(examples.words)), *parts.exhibits]
     return {
         "subject": parts.subject,
         "verdicts": place_table("Verdicts", verdicts.table("map", entries), folder),
@@ -105,16 +109,30 @@ def build_section(
         "notes": summary["notes"],
         "exhibits": [vars(x) | place_table(x.title, x.table, folder) for x in exhibits],
         "panels": [place_panel(x, folder) for x in panels],
+        "passages": {
+            label(name, summary["maps"][name]): [
+                shade(examples, own.read(x["id"]), x, end)
+                for end, rows in _extremes(judged, name, PASSAGES).items()
+                for x in rows
+            ]
+            for name, own in judged.maps.items()
+            if examples.words
+        },
         "overlays": [place_panel(x, folder) for x in overlays],
     }
 
 
-def _exhibits(judged: Judged) -> list[Exhibit]:
+def _exhibits(judged: Judged, of_words: bool) -> list[Exhibit]:
     summary, units = judged.summary, f"In %, with {INTERVALS}."
+    salience = (
+        "is the best of a word's length, rarity, capital, being punctuation and nearness to an end"
+        if of_words
+        else "needs the pictures, and is the best of brightness, contrast and distance from the "
+        "mean colour"
+    )
     rivals = (
         "Mass in %, with each map's own weights in each rival's order. Place is the mean evidence "
-        "of other examples. Salience needs the pictures, and is the best of brightness, contrast "
-        "and distance from the mean colour."
+        f"of other examples. Salience {salience}."
     )
     others = scores_table(summary, titles_of(OTHER_MEASURES))
     found = [
@@ -176,19 +194,24 @@ def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarr
     axes.set(xlim=(0, 1), ylim=(1, 0))
 
 
-def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
+def _extremes(judged: Judged, name: str, count: int) -> dict[str, list[Any]]:
+    """The scores of the examples whose mass most exceeds chance, and least."""
     scores = judged.scores.loc[judged.scores["map"] == name].dropna(subset="mass")
     order = (scores["mass_chance"] - scores["mass"]).argsort(kind="stable").to_numpy()
-    if not len(order):
+    half = min(count, (len(order) + 1) // 2)
+    ends = {"best": order[:half], "worst": order[half:][::-1][:count]}
+    return {end: scores.iloc[picks].to_dict("records") for end, picks in ends.items()}
+
+
+def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
+    if not (ends := _extremes(judged, name, SHOWN))["best"]:
         return None
-    half = min(SHOWN, (len(order) + 1) // 2)
-    ends = {"best": order[:half], "worst": order[half:][::-1][:SHOWN]}
     figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.35)))
     for row, (end, picks) in zip(figure.subplots(2, SHOWN), ends.items(), strict=True):
         row[0].set_ylabel(end)
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
-        for axes, example in zip(row, scores.iloc[picks].to_dict("records"), strict=False):
+        for axes, example in zip(row, picks, strict=False):
             draw_overlay(axes, examples, example["id"], judged.maps[name].read(example["id"]))
             figures = f"mass {example['mass']:.0%}, chance {example['mass_chance']:.0%}"
             title = shorten(example["name"].rpartition("/")[2])

@@ -31,7 +31,7 @@ NOTE = (
 )
 _EDITS = {
     "block": ("Blocking the evidence", "blocking as much else"),
-    "removal": ("Taking its top segments out of the picture", "as many at random"),
+    "removal": ("Taking its top segments out of the input", "as many at random"),
 }
 HEADER = ["points at it", "by", "over", "learned to", "by", "over", "used", "by"]
 

@@ -43,7 +43,7 @@ def run_stage(workspace: Workspace, stage: Stage, display: Display) -> None:
 
 
 def make_output(origins: Origins, stage: Stage, display: Display) -> None:
-    origin = origins.of_new_output(stage) if stage.kind in SECTIONS else None
+    origin = origins.of_new_output(stage) if stage.kind in (*SECTIONS, "audit") else None
     with replacing(origins.workspace, stage, display) as folder:
         _fill(origins, stage, folder, display)
         if origin:
@@ -60,6 +60,10 @@ def _fill(origins: Origins, stage: Stage, folder: Path, display: Display) -> Non
         from .report import report
 
         return report(origins, folder)
+    if stage.kind == "audit":
+        from .audit_stage import audit_stage
+
+        return audit_stage(origins, stage.name, folder, display)
     experiment = params.experiment(stage.name)
     if stage.kind == "train":
         from .train import train

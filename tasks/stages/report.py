@@ -3,26 +3,29 @@
 import hashlib
 import shutil
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib
 
-from ..core.files import hash_file, whole_folder
-from ..core.results import Results
+from ..core.files import hash_file, read_json, whole_folder
+from ..core.results import SUMMARY, Results
 from ..core.study import BrokenStudy
 from ..core.version import __version__
+from ..core.workspace import Stage
 from ..metrics.outcomes import OUTCOMES
+from ..report.atlas import Audited, build_atlas
 from ..report.export import Folder
 from ..report.look import STYLE
 from ..report.pages import render
 from ..report.section import build_overview, build_section
-from ..stored.origin import Origins
+from ..stored.origin import ORIGIN, Origins
 
 SECTION = "section.html"
 
 
 def report(origins: Origins, folder: Path) -> None:
-    """Cover the experiments that have results."""
+    """Cover the experiments and the audits that have results."""
     workspace, found, sections = origins.workspace, [], {}
     for name in (x for x in origins.params.names if Results(workspace.results(x)).exists()):
         try:
@@ -34,13 +37,26 @@ def report(origins: Origins, folder: Path) -> None:
         shutil.copytree(drawn / name, folder / name)
         sections[name] = (drawn / SECTION).read_text("utf-8")
         found.append(results)
-    exports = Folder("")
+    exports, audits = Folder(""), [*_copy_audits(origins, folder)]
     with matplotlib.rc_context(STYLE):
         overview = build_overview(found, exports) if len(found) > 1 else None
+        if audits:
+            sections = {
+                "the audits": render("atlas.html", section=build_atlas(audits, exports))
+            } | sections
     for path, content in exports.files.items():
         (folder / path).write_bytes(content)
     page = render("page.html", overview=overview, sections=sections, version=__version__)
     (folder / workspace.report.name).write_text(page, "utf-8")
+
+
+def _copy_audits(origins: Origins, folder: Path) -> Iterator[Audited]:
+    for name in origins.params.audits:
+        if ((results := origins.workspace.results(name)) / ORIGIN).exists():
+            shutil.copytree(
+                results, folder / name, ignore=shutil.ignore_patterns("*.parquet", ORIGIN)
+            )
+            yield Audited(name, read_json(results / SUMMARY), origins.changes(Stage("audit", name)))
 
 
 def _draw_once(results: Results, origins: Origins) -> Path:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
 from ..core.results import DETAILS, Results
@@ -39,6 +40,10 @@ CHANGES = {
     ("train", "plugins"): "a plug-in, or code that it imports, has changed",
     ("score", "code"): "its scoring code has changed",
     ("score", "descriptions"): "a plug-in's description has changed",
+    ("audit", "code"): "the code of audits has changed",
+    ("audit", "data"): "its data has changed",
+    ("audit", "masks"): "its masks have changed",
+    ("audit", "model"): "its model's files have changed",
 }
 
 
@@ -60,6 +65,8 @@ class Origins:
             return {"download": {"code": str(self.code.fingerprint(f"{STAGES}.download"))}}
         if stage.kind == "report":
             return {"report": self._of_report()}
+        if stage.kind == "audit":
+            return {"audit": self._of_audit(stage.name)}
         if stage.name not in self._current:
             found = self._of_experiment(self.params.experiment(stage.name))
             self._current[stage.name] = _as_json(found)
@@ -70,6 +77,10 @@ class Origins:
         file = origin_file(self.workspace.output(stage), stage)
         if file.exists():
             return read_json(file)
+        if stage.kind == "audit":
+            raise InputError(
+                f"{stage.name} has no results here. `sdc run {stage.name}` makes them."
+            )
         experiment = self.params.experiment(stage.name)
         blocks = {
             section: self.lock.settings(Stage(kind, stage.name), section) or block
@@ -143,6 +154,19 @@ class Origins:
             },
         }
 
+    def of_slices(self, name: str) -> dict[str, Any]:
+        """An audit's work with its model, which its judge and its report do not change."""
+        code = self.code.fingerprint("sdc.tasks.audit.opening", "sdc.tasks.audit.sweep")
+        return self._of_audit(name) | {"code": str(code)}
+
+    def _of_audit(self, name: str) -> dict[str, Any]:
+        settings = _as_json(dataclasses.asdict(self.params.audit(name)))
+        hashes = {
+            x: settings[x] and self._hash_files(settings[x]) for x in ("data", "masks", "model")
+        }
+        code = self.code.fingerprint(f"{STAGES}.audit_stage")
+        return {"settings": settings, "code": str(code), **hashes}
+
     def _of_report(self) -> dict[str, Any]:
         """It says which results are out of date, and so depends on all that they do."""
         experiments = self.params.experiments
@@ -151,12 +175,13 @@ class Origins:
             "release": __version__,
             "code": str(self.code.fingerprint(f"{STAGES}.report", *figures)),
             "experiments": {name: self.current(Stage("score", name)) for name in experiments},
+            "audits": {name: self._of_audit(name) for name in self.params.audits},
             "broken": {name: str(error) for name, error in self.params.broken.items()},
         }
 
     def _hash_files(self, name: str) -> str | None:
         """None if they are not on this machine. They are read only when one has been touched."""
-        if not (path := self.workspace.root / name).exists():
+        if not (path := self.workspace.root / Path(name).expanduser()).exists():
             return None
         files = [x for x in walk(path) if x.is_file() and x.parent.name != "__pycache__"]
         stamps = _sha256("".join(f"{file}{stamp(file)}" for file in files))
@@ -186,10 +211,10 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
         for name, value in entry["settings"].items():
             if (before := was["settings"].get(name, value)) != value:
                 values = (json.dumps(x, ensure_ascii=False) for x in (before, value))
-                yield "{}.{} was {} and is now {}".format(SECTIONS[kind], name, *values)
+                yield "{}.{} was {} and is now {}".format(SECTIONS.get(kind, kind), name, *values)
         for name in (x for x in entry if (kind, x) in CHANGES and x in was):
-            if name == "files" and None in entry[name]:  # there is nothing to compare
-                continue
+            if entry[name] is None or (name == "files" and None in entry[name]):
+                continue  # there is nothing to compare
             if was[name] != entry[name] and (with_code or name == "files"):
                 yield CHANGES[kind, name]
     if with_code and any("code" not in stored[kind] for kind in now):
@@ -205,7 +230,7 @@ def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:
 
 
 def _up_to(kind: str) -> list[str]:
-    return [*SECTIONS][: [*SECTIONS].index(kind) + 1]
+    return [*SECTIONS][: [*SECTIONS].index(kind) + 1] if kind in SECTIONS else [kind]
 
 
 def _code(entry: dict[str, Any]) -> dict[str, Any]:

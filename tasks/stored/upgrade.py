@@ -9,11 +9,12 @@ from ruamel.yaml import CommentedMap
 from ..core.errors import InputError
 from ..core.files import FORMAT_VERSION, add_lines, write_whole
 from ..core.fingerprint import PACKAGE
-from ..core.workspace import GIT_IGNORES, OUTPUTS, Workspace
+from ..core.workspace import GIT_IGNORES, Workspace
 from ..core.yaml import dump_yaml, read_document
 from .outputs import keep
 
 PIPELINE = PACKAGE / "dvc.yaml"
+FORMAT_1_KINDS = ("download", "shard", "train", "score", "report")
 FORMAT_1_STAGES = "bd0a52624fa5d0aa"  # their checksum, as `sdc init` wrote them
 FORMAT_1_LINKS = ("code", "studies", "models")  # variables, and their links in .sdc
 
@@ -24,12 +25,12 @@ def upgrade_pipeline(workspace: Workspace) -> str | None:
         return None
     document, new = (read_document(x, "vars and stages") for x in (workspace.pipeline, PIPELINE))
     stages = document.setdefault("stages", CommentedMap())
-    if taken := [name for name in new["stages"] if name in stages and name not in OUTPUTS]:
+    if taken := [name for name in new["stages"] if name in stages and name not in FORMAT_1_KINDS]:
         raise InputError(
             f"dvc.yaml: this release needs the name of your stage {taken[0]}. Rename it."
         )
-    old = {name: stages.get(name) for name in OUTPUTS}
-    own = {name: stage for name, stage in stages.items() if name not in OUTPUTS}
+    old = {name: stages.get(name) for name in FORMAT_1_KINDS}
+    own = {name: stage for name, stage in stages.items() if name not in FORMAT_1_KINDS}
     document["stages"] = CommentedMap([*new["stages"].items(), *own.items()])
     document["stages"].ca.items.update({k: x for k, x in stages.ca.items.items() if k in own})
     unused = [name for name in FORMAT_1_LINKS if f"${{{name}}}" not in _as_text(document)]
@@ -38,6 +39,7 @@ def upgrade_pipeline(workspace: Workspace) -> str | None:
             variables["format"] = FORMAT_VERSION
             for name in unused:
                 variables.pop(name, None)
+    document["vars"] += new["vars"][1:]
 
     message = f"Upgraded dvc.yaml to format {FORMAT_VERSION}"
     message += f", keeping your stage(s) {', '.join(own)}." if own else "."

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class Reading:
     main_kind: bool = False  # of a picture's boxes, keep the kind that covers most
 
 
+class Words(NamedTuple):
+    pieces: Sequence[str]  # each segment of a text, with the spaces after it
+    question: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Examples:
     names: Sequence[str]
@@ -44,6 +49,8 @@ class Examples:
     evidence: Callable[[int], Marked]
     groups: np.ndarray  # examples that share one were not sampled apart
     picture: Callable[[int, Marked], np.ndarray] | None = None  # stretched to a square
+    words: Callable[[int], Words] | None = None
+    salience: Callable[[int], list[np.ndarray]] | None = None  # orders, if there is no picture
     columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
     notes: Sequence[str] = ()  # how they were read
 

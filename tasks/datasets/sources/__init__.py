@@ -37,6 +37,7 @@ def holds_own_copy(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPT).exists()
 
 
+_GITHUB = "https://raw.githubusercontent.com"
 _TORONTO = "https://www.cs.toronto.edu/~kriz/"
 _NORB_TRAINING = "smallnorb-5x46789x9x18x6x2x96x96-training"
 _NORB_TESTING = "smallnorb-5x01235x9x18x6x2x96x96-testing"
@@ -134,6 +135,27 @@ SOURCES = {
         files=(
             RemoteFile("images.tar.gz", 791918971, "md5:5c4f3ee8e5d25df40f4fd59a7f44e54c"),
             RemoteFile("annotations.tar.gz", 19173078, "md5:95a8c909bbe2e81eed6a22bccdf3f68f"),
+        ),
+    ),
+    "xquad": Source(
+        url=f"{_GITHUB}/google-deepmind/xquad/7d30520c717524000f0d9d2f9c10a069acd9d285/",
+        files=(
+            RemoteFile(
+                "xquad.en.json",
+                609383,
+                "sha256:e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29",
+            ),
+        ),
+    ),
+    "reviews": Source(
+        url=f"{_GITHUB}/acmi-lab/counterfactually-augmented-data/"
+        "6f232a1d2a11462a30ce08fb4825b734ab30828e/sentiment/combined/paired/",
+        files=(
+            RemoteFile(
+                "test_paired.tsv",
+                907811,
+                "sha256:9534b20850205c59015b313983cae7afb31c54c04ffcbd19cea7f1bce5011275",
+            ),
         ),
     ),
     "coco": Source(

@@ -31,11 +31,17 @@ function show(reply, edited) {
   shown = reply;
   const { now, own, labels } = reply;
   const isCaption = now.correct === null;
-  byId("picture").src = reply.image;
-  showSegments(reply);
-  const answer = isCaption
+  if (reply.words) showWords(reply);
+  else showSegments(reply);
+  let answer = isCaption
     ? `says “${now.answer}”`
     : `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
+  if (reply.mayBlock) {
+    const was = edited ? `, against ${percent(own.probability)} with its own` : "";
+    const whose = reply.known ? "the right answer" : "its first choice";
+    answer = `answers “${now.answer}”. It gives ${whose}, “${labels}”, ${percent(now.probability)}${was}`;
+  }
+  byId("click").parentNode.hidden = !reply.mayBlock;
   let mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
   if (reply.gated && Math.max(...now.attention) < FAINT) mass = "The maps are empty, or nearly";
   const word = reply.queries.length ? ` for “${reply.queries[reply.query]}”` : "";
@@ -45,7 +51,9 @@ function show(reply, edited) {
   byId("flat").hidden = !!reply.onlyBlocks;
   byId("how").textContent = reply.onlyBlocks
     ? `Click segments to block them. For this model, ${reply.onlyBlocks}.`
-    : "Click a segment to put the attention on it, and more to share it among them.";
+    : byId("click").value
+      ? "Click segments to block them."
+      : "Click a segment to put the attention on it, and more to share it among them.";
   byId("shares").parentNode.hidden = !now.shares.length;
   if (isCaption) showCaption(reply);
   const before = new Map(own.shares);
@@ -70,7 +78,25 @@ function showCaption(reply) {
   byId("references").replaceChildren(...references);
 }
 
-function showSegments({ regions, evidence, now, gated }) {
+function showWords({ words, question, evidence, now }) {
+  const holder = byId("text");
+  byId("passage").hidden = false;
+  byId("drawing").hidden = true;
+  byId("question").textContent = question ?? "";
+  if (holder.textContent !== words.join("") || holder.children.length !== words.length) {
+    const button = (word, x) => element("button", { textContent: word.trimEnd(), onclick: () => pick(x) });
+    holder.replaceChildren(...words.flatMap((word, x) => [button(word, x), word.slice(word.trimEnd().length)]));
+  }
+  const top = Math.max(...now.attention);
+  [...holder.children].forEach((button, index) => {
+    button.style.setProperty("--w", now.attention[index] / top);
+    button.className = evidence[index] ? "marked" : "";
+    Object.assign(button, { ariaPressed: picked.has(index), title: percent(now.attention[index]) });
+  });
+}
+
+function showSegments({ image, regions, evidence, now, gated }) {
+  byId("picture").src = image;
   const holder = byId("segments");
   // The buttons stay, so that the keyboard's focus does.
   if (holder.children.length !== regions.length) {
@@ -97,8 +123,8 @@ function element(tag, properties) {
 
 function pick(index) {
   if (!picked.delete(index)) picked.add(index);
-  const chosen = shown.regions.map((_, x) => +picked.has(x));
-  ask(picked.size ? (shown.onlyBlocks ? blocking(chosen) : chosen) : null);
+  const chosen = shown.evidence.map((_, x) => +picked.has(x));
+  ask(picked.size ? (shown.onlyBlocks || byId("click").value ? blocking(chosen) : chosen) : null);
 }
 
 function blocking(segments) {

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from captum.attr import LayerGradCam
@@ -7,17 +9,29 @@ from timm.models.swin_transformer import window_partition
 from torch import nn
 from torch.nn import functional
 
-from sdc.tasks.audit.attributions import attribute
-from sdc.tasks.audit.checks import examine
-from sdc.tasks.audit.edits import Editor, without
+from sdc.tasks.audit.attributions import attribute, without
+from sdc.tasks.audit.edits import Editor
+from sdc.tasks.audit.layers import list_heads
 from sdc.tasks.audit.layout import Layout
-from sdc.tasks.audit.maps import ATTENTION, read_attention
+from sdc.tasks.audit.maps import read_attention
+from sdc.tasks.audit.pictures import Pictures, examine
 from sdc.tasks.audit.probe import EVERY_ROW, Probe
+from sdc.tasks.audit.settings import ATTENTION
 from vision_models import FAMILIES, in_timm, tiny
 
 # The tokens that are no patches come first, and the model reads so many of them.
 SPECIAL = {"DeiT": (2, 2), "registers": (5, 1), "mean": (1, 0)}
 CLASSES = torch.tensor([1, 3])
+
+
+def read(model, layout, pixels, names=(), classes=None):
+    """With each map on its grid."""
+    batch = Pictures.of(pixels, layout, classes)
+    found = read_attention(batch.ready(model), batch, names)
+    maps = {name: x.unflatten(-1, layout.grid) for name, x in found.maps.items()}
+    return found._replace(
+        output=found.output[:, 0], maps=maps, heads=found.heads.unflatten(-1, layout.grid)
+    )
 
 
 def eager(model, pixels, edit=None):
@@ -49,7 +63,7 @@ def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
     seen = []
     with Probe(lambda _, call: seen.append(call.weights(EVERY_ROW))):
         model(pixels)
-    reading = read_attention(model, layout, pixels, ())
+    reading = read(model, layout, pixels)
     torch.testing.assert_close(reading.output, model(pixels), atol=1e-5, rtol=0)
     weights, _ = eager(model, pixels)
     last_of_stages = seen[1::2] if len(weights) < len(seen) else seen
@@ -57,8 +71,8 @@ def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
     if "Swin" in family:
         return
     weights = torch.cat([*weights], 1)
-    special, read = SPECIAL.get(family.split()[-1], (1, 1))
-    rows = weights[:, :, slice(read) if read else slice(special, None)].mean(2)
+    special, leading = SPECIAL.get(family.split()[-1], (1, 1))
+    rows = weights[:, :, slice(leading) if leading else slice(special, None)].mean(2)
     expected = rows[..., special:].unflatten(-1, (4, -1))
     if family == "own":
         expected = weights[:, :, -1, :-1].unflatten(-1, (6, 4)).mT
@@ -68,7 +82,7 @@ def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
 def test_shifted_windows_are_undone():
     model, pixels = tiny("timm Swin")
     _, layout, _ = examine(model, pixels)
-    reading = read_attention(model, layout, pixels, ("rollout",))
+    reading = read(model, layout, pixels, ("rollout",))
     flow, heads = torch.full((2, 1, 96), 1 / 96), []
     for number, weights in [*enumerate(eager(model, pixels)[0])][::-1]:
         rows, columns = (16, 24) if number < 2 else (8, 12)
@@ -91,7 +105,7 @@ def test_a_learned_query_is_the_last_layer():
     model, layout, _ = examine(model, pixels := torch.randn(2, 3, 34, 50))
     assert (layout.grid, layout.extent_hw) == ((4, 6), (32, 48))
     assert [x.pools for x in layout.layers] == [False, True]
-    maps = read_attention(model, layout, pixels, ATTENTION, CLASSES).maps
+    maps = read(model, layout, pixels, ATTENTION, CLASSES).maps
     [first], _ = eager(model, pixels)
     rolled = maps["last"].view(2, 1, 24) @ (first.mean(1) + torch.eye(24)) / 2
     torch.testing.assert_close(maps["rollout"], rolled.view(2, 4, 6))
@@ -101,7 +115,7 @@ def test_a_learned_query_is_the_last_layer():
 def test_maps_follow_their_papers():
     model, pixels = tiny("timm ViT")
     _, layout, _ = examine(model, pixels)
-    maps = read_attention(model, layout, pixels, (*ATTENTION, "grad-cam"), CLASSES).maps
+    maps = read(model, layout, pixels, (*ATTENTION, "grad-cam"), CLASSES).maps
     packed = []
     model.module.blocks[-1].attn.qkv.register_forward_hook(lambda *x: packed.append(x[2]))
     weights, logits = eager(model, pixels.requires_grad_())
@@ -125,17 +139,17 @@ def test_maps_follow_their_papers():
 def test_a_block_is_what_editing_the_weights_gives(head):
     model, pixels = tiny("timm ViT")
     _, layout, _ = examine(model, pixels)
-    blocked = torch.rand(2, 4, 6).round(decimals=1)
-    editor = Editor(model, layout, pixels)
-    for nothing in (torch.zeros(2, 4, 6), torch.ones(2, 4, 6)):
-        torch.testing.assert_close(editor.blocking(nothing, 1, head), model(pixels))
-    ours = editor.blocking(blocked, 1, head)
+    blocked, batch = torch.rand(2, 24).round(decimals=1), Pictures.of(pixels, layout)
+    editor = Editor(model.module, batch.ready(model), batch)
+    for nothing in (torch.zeros(2, 24), torch.ones(2, 24)):
+        torch.testing.assert_close(editor.blocking(nothing, 1, head)[:, 0], model(pixels))
+    ours = editor.blocking(blocked, 1, head)[:, 0]
     assert not torch.allclose(ours, model(pixels), atol=1e-3)
 
     def edit(layer, weights):
         for own in ([head] if head else range(3)) if layer == 1 else ():
             row = weights[:, own, 0, 1:]
-            left = row * (1 - blocked.flatten(1))
+            left = row * (1 - blocked)
             row[:] = left / left.sum(1, keepdim=True) * row.sum(1, keepdim=True)
 
     torch.testing.assert_close(ours, eager(model, pixels, edit)[1])
@@ -146,13 +160,13 @@ def test_an_effect_is_exact_for_a_small_move(family):
     model, pixels = tiny(family)
     _, layout, _ = examine(model, pixels)
     model.module.double()
-    layers = (type(x)(x.heads, x.tokens, x.cells, x.query.double()) for x in layout.layers)
-    layout, pixels = Layout(layout.grid, layout.extent_hw, (*layers,)), pixels.double()
-    evidence = 1e-5 * torch.rand(2, *layout.grid).double()
-    reading = read_attention(model, layout, pixels, (), CLASSES, evidence)
-    editor = Editor(model, layout, pixels)
-    edited = (editor.blocking(evidence, *x) for x in layout.heads)
-    exact = torch.stack([(reading.output - x)[[0, 1], CLASSES] for x in edited], 1)
+    layers = tuple(replace(x, query=x.query.double()) for x in layout.layers)
+    batch = Pictures.of(pixels.double(), replace(layout, layers=layers), CLASSES)
+    batch = replace(batch, evidence=1e-5 * torch.rand_like(batch.evidence))
+    reading = read_attention(batch.ready(model), batch, with_effects=True)
+    editor = Editor(model.module, batch.ready(model), batch)
+    edited = (editor.blocking(batch.evidence, *x) for x in list_heads(layers))
+    exact = torch.stack([(reading.output - x)[[0, 1], 0, CLASSES] for x in edited], 1)
     assert exact.abs().max() > 1e-9
     torch.testing.assert_close(reading.effects, exact, rtol=1e-3, atol=1e-12)
 

@@ -110,9 +110,11 @@ def test_on_centred_pictures_the_report_names_the_view_that_can_tell():
 
 
 def test_labels_match_by_any_name_that_one_class_has():
-    model = load_model(timm.create_model("test_resnet", num_classes=1000), None, CPU)
+    model = load_model(timm.create_model("test_resnet", num_classes=1000), CPU)
     labels = ["014.Indigo_Bunting", "n01440764", "english-setter", "crane", "Abyssinian", 7]
-    assert model.find_classes(labels) == dict(zip(labels[:3], (14, 0, 212), strict=True)) | {7: 7}
+    assert model.find_classes(labels, 1000, "") == dict(
+        zip(labels[:3], (14, 0, 212), strict=True)
+    ) | {7: 7}
 
 
 class Noisy(Reader):
@@ -177,10 +179,10 @@ def test_a_folder_gives_the_model_that_was_saved(tmp_path, family):
     edit_config(
         tmp_path, _attn_implementation="someone/kernel", attn_implementation="someone/kernel"
     )
-    loaded = load_model(tmp_path, None, CPU)
+    loaded = load_model(tmp_path, CPU)
     assert loaded.has_head == model.has_head
     torch.testing.assert_close(loaded(pixels), model(pixels))
-    first, second = (loaded.untrained(CPU)(pixels) for _ in range(2))
+    first, second = (loaded.untrained()(pixels) for _ in range(2))
     assert torch.equal(first, second)
     assert not torch.allclose(first, model(pixels))
 
@@ -195,7 +197,7 @@ def test_clip_gives_its_image_tower_and_a_base_checkpoint_no_head(tmp_path):
     classifier = transformers.AutoModelForImageClassification.from_pretrained(
         base, use_kernels=False
     )
-    assert not load_model(classifier, None, CPU).has_head
+    assert not load_model(classifier, CPU).has_head
 
 
 def test_pickles_remote_code_and_missing_tensors_are_refused(tmp_path):

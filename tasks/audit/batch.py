@@ -1,0 +1,92 @@
+"""A few examples, ready for the model, with the answer to explain. A batch can go to a worker."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from .layers import Layer
+from .model import Model
+
+Run = Callable[[], Tensor]  # gives logits, [examples, slots, classes]
+
+OWN_TOP, UNUSED = -1, -2
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A class in each slot: one label, the two ends of a span, or the tokens of a reply."""
+
+    classes: Tensor  # [examples, slots], with `OWN_TOP` for the model's choice, or `UNUSED`
+    foils: Tensor | None = None  # [examples], a class to set against the first, or `UNUSED`
+    in_log: bool = False  # whether the score is of log-probabilities, and not of logits
+
+    def settled(self, logits: Tensor) -> Self:
+        return replace(self, classes=logits.argmax(-1).where(self.classes == OWN_TOP, self.classes))
+
+    def score(self, logits: Tensor) -> Tensor:
+        score = self._sum(logits.log_softmax(-1) if self.in_log else logits)
+        if self.foils is None:
+            return score
+        pair = logits[:, 0].gather(1, torch.stack([self.classes[:, 0], self.foils.relu()], 1))
+        return torch.where(self.foils == UNUSED, score, pair[:, 0] - pair[:, 1])
+
+    def probability(self, logits: Tensor) -> Tensor:
+        return self._sum(logits.log_softmax(-1)).exp()
+
+    def is_right(self, logits: Tensor) -> Tensor:
+        on_top = ((logits.argmax(-1) == self.classes) | (self.classes == UNUSED)).all(1)
+        if self.foils is None:
+            return on_top
+        return torch.where(self.foils == UNUSED, on_top, self.score(logits) > 0)
+
+    def said(self, logits: Tensor) -> Tensor:
+        """The slots of the model's own answer. A reply is its own up to its first wrong token."""
+        slots, agreeing = (self.classes != UNUSED).sum(1), logits.argmax(-1) == self.classes
+        return slots.minimum(agreeing.cumprod(1).sum(1) + 1) if self.in_log else slots
+
+    def _sum(self, by_class: Tensor) -> Tensor:
+        picked = by_class.gather(2, self.classes.relu()[..., None])[..., 0]
+        return picked.where(self.classes != UNUSED, 0).sum(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(ABC):
+    examples: list[int]
+    evidence: Tensor  # [examples, segments]
+    sizes: list[int]  # each one's segments, after which comes padding
+    layers: tuple[Layer, ...]
+    answer: Answer | None  # none if the model has no head
+
+    @abstractmethod
+    def ready(self, model: Model) -> Run:
+        """It does first whatever work all passes share."""
+
+    @abstractmethod
+    def without(self, removed: Tensor) -> Self:
+        """With those segments, [examples, segments], taken out of the input."""
+
+    def shortened(self) -> Self:
+        """The same answer from as few queries as can give it. Rollouts need them all."""
+        return self
+
+    def attribute(self, name: str, model: Model, answer: Answer) -> Tensor:
+        raise NotImplementedError(name)
+
+    def to(self, device: torch.device) -> Self:
+        return _moved(self, device)
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
+        return replace(value, **_moved(fields, device))
+    if isinstance(value, dict):
+        return {key: _moved(x, device) for key, x in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_moved(x, device) for x in value)
+    return value.to(device) if isinstance(value, Tensor) else value

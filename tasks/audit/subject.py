@@ -1,0 +1,26 @@
+"""A model and what it is shown, in the terms that pictures and texts share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..datasets.maps.examples import Examples
+from .batch import Batch
+from .model import Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    model: Model
+    heads: list[tuple[int, int]]  # the layer and the head of each
+    maps: list[str]
+    examples: Examples  # as the judge and the page see them
+    batches: Callable[[Sequence[int]], Iterator[Batch]]
+    grid: Callable[[int], tuple[int, int]]  # of an example's segments; a text is one row
+    lengths: np.ndarray  # [examples]; those of a like length go together
+    answered: np.ndarray  # [examples], whether the data gives an answer that the model knows
+    spell: Callable[[int, list[int]], str]  # an example, and a class in each slot
+    about: Mapping[str, Any]  # for the summary
+    remedies: Mapping[str, str] = field(default_factory=dict)  # if a rival can hardly be beaten

@@ -1,0 +1,111 @@
+"""Prompts whose evidence is known by construction: `ioi`, `induction` and `needle`."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from . import MarkedTexts, Text
+
+COUNT = 128  # of ioi and of induction
+LENGTHS = (256, 512, 1024, 2048)  # of needle's prompts, in tokens
+DEPTHS = ("0 to 20%", "20 to 40%", "40 to 60%", "60 to 80%", "80 to 100%")
+AT_EACH = 4  # depth and length
+FACTS = 4  # the one that is asked for, and those like it
+AROUND = 80  # tokens, left for the question and a chat template
+
+NAMES = """Adam Alice Amy Andrew Anna Ben Brian Daniel David Emily Emma Eric George Hannah Henry
+Jack James Jane John Julia Kate Kevin Laura Lisa Mark Mary Michael Paul Peter Rachel Robert Ryan
+Sarah Simon Thomas Tom""".split()  # noqa: SIM905
+THINGS = """apple bag ball basket bell blanket book bottle bowl brush camera candle chair clock coat
+coin cup drum flag flower fork glass hammer hat horn jacket key knife ladder lamp leaf letter map
+mirror nail needle pen pencil piano pipe plate ring rope shell shirt shoe stamp stick stone sword
+table ticket towel toy watch wheel""".split()  # noqa: SIM905
+PLACES = """beach bridge church garden harbour hospital library market museum park school
+station""".split()  # noqa: SIM905
+MOODS = "busy calm cold crowded dark empty grey noisy quiet warm wet windy".split()  # noqa: SIM905
+TIMES = (
+    "all morning",
+    "at noon",
+    "by evening",
+    "in spring",
+    "on Sunday",
+    "that night",
+    "last week",
+)
+SCENES = (
+    "When {both} got to the {place}, {subject} handed the {thing} to",
+    "After {both} had left the {place}, {subject} gave the {thing} to",
+    "On Friday, {both} walked to the {place}. There, {subject} passed the {thing} to",
+    "While {both} were waiting at the {place}, {subject} offered the {thing} to",
+    "Earlier that day {both} met near the {place}, and {subject} gave the {thing} to",
+    "It was late when {both} reached the {place}, so {subject} handed the {thing} to",
+)
+
+
+def ioi(count: int | None) -> MarkedTexts:
+    """Indirect object identification, after Wang et al. (2022), in templates of our own."""
+    texts = []
+    for number in range(count or COUNT):
+        lots = random.Random(number)
+        receiver, subject = lots.sample(NAMES, 2)
+        both = " and ".join(lots.sample([receiver, subject], 2))
+        words = {"place": lots.choice(PLACES), "thing": lots.choice(THINGS)}
+        text = lots.choice(SCENES).format(both=both, subject=subject, **words)
+        start = text.index(both) + (
+            0 if both.startswith(f"{receiver} ") else len(f"{subject} and ")
+        )
+        spans = [(start, start + len(receiver))]
+        texts.append(
+            Text(name=f"ioi-{number}", text=text, spans=spans, answer=receiver, foil=subject)
+        )
+    note = "Two people are named, and one of them again. The evidence is the other's name."
+    return MarkedTexts(place="ioi", texts=texts, notes=[note])
+
+
+def induction(count: int | None) -> MarkedTexts:
+    texts = []
+    for number in range(count or COUNT):
+        lots = random.Random(number)
+        words = lots.sample(THINGS + PLACES + MOODS, lots.randint(16, 32))
+        start = lots.randint(1, len(words) - 4)
+        end = lots.randint(start + 3, len(words) - 1)
+        first = len(" ".join(words[:end])) + 1
+        text, spans = " ".join(words + words[start:end]), [(first, first + len(words[end]))]
+        texts.append(Text(name=f"induction-{number}", text=text, spans=spans, answer=words[end]))
+    note = "A run of random words is repeated. The evidence is the word that followed it before."
+    return MarkedTexts(place="induction", texts=texts, notes=[note])
+
+
+def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], int]) -> MarkedTexts:
+    """`measure` counts a sentence's tokens."""
+    texts, measure = [], cache(measure)
+    for number in range(count or AT_EACH * len(DEPTHS) * len(lengths)):
+        lots, (turn, place) = random.Random(number), divmod(number, len(lengths))
+        names, things = lots.sample(NAMES, FACTS), lots.sample(THINGS, FACTS)
+        fact, *sentences = (f"{x} has lost the {y}." for x, y in zip(names, things, strict=True))
+        room = lengths[place] - AROUND - sum(map(measure, (fact, *sentences)))
+        while (room := room - measure(filler := _filler(lots))) >= 0:
+            sentences.append(filler)
+        lots.shuffle(sentences)
+        depth = turn % len(DEPTHS)
+        above = int((depth + lots.random()) / len(DEPTHS) * (len(sentences) + 1))
+        start = sum(len(x) + 1 for x in sentences[:above])
+        texts.append(
+            Text(
+                name=f"needle-{number}",
+                text=" ".join([*sentences[:above], fact, *sentences[above:]]),
+                spans=[(start, start + len(fact))],
+                question=f"What has {names[0]} lost?",
+                lead=f"{names[0]} has lost the",
+                answer=things[0],
+                columns={"length": lengths[place], "depth": DEPTHS[depth]},
+            )
+        )
+    note = (
+        f"{FACTS} like facts lie among other sentences. The evidence is the one that is asked for."
+    )
+    return MarkedTexts(place="needle", texts=texts, notes=[note])
+
+
+def _filler(lots: random.Random) -> str:
+    return f"The {lots.choice(PLACES)} was {lots.choice(MOODS)} {lots.choice(TIMES)}."

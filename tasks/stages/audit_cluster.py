@@ -1,0 +1,115 @@
+"""Spread an audit's slices over Ray. A worker gets tensors, and reads no file of the driver's."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from filelock import FileLock
+
+from ..audit.loading import load_model
+from ..audit.model import UNNEEDED, Model
+from ..audit.slices import Arrays, Slice, Worker
+from ..core.compute import ComputeSettings
+from ..core.display import Display
+from ..core.errors import SdcError, describe
+from ..core.files import hash_file, write_whole
+from ..core.remote import store_folder
+from ..core.storage import Folder
+from ..core.workspace import Workspace
+from . import ray_session
+from .capacity import Request, local_machine
+
+_MODEL_FILES = (".json", ".safetensors")
+_loaded: dict[str, Worker] = {}  # in a worker's process, which serves one audit
+
+
+class Weights(NamedTuple):
+    """Where a worker finds the model."""
+
+    source: str  # a hub name or a folder
+    revision: str | None
+    has_head: bool
+    shared: Folder | None = None  # the folder's files, for a node that cannot see it
+    files: tuple[str, ...] = ()
+    name: str = ""  # their hash
+
+
+class Workers:
+    """A local Ray starts only when there is a slice to do."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        model: Model,
+        compute: ComputeSettings,
+        scratch: Path,
+        display: Display,
+    ) -> None:
+        self._workspace, self._model, self._scratch, self._display = (
+            workspace,
+            model,
+            scratch,
+            display,
+        )
+        self._compute = replace(compute, workers=1, runs_per_gpu=1)
+        self.ahead = 0  # slices that may be under way
+
+    @cached_property
+    def device(self) -> str:
+        if self._compute.address:
+            return "cuda" if self._request.gpus else "cpu"
+        return local_machine(self._compute).device
+
+    def start(self, piece: Slice) -> Callable[[], Arrays]:
+        return ray_session.submit(self._request, _do, self._weights, self.device, piece)
+
+    def close(self) -> None:
+        ray_session.disconnect()
+
+    @cached_property
+    def _request(self) -> Request:
+        ray_session.connect(self._compute, self._scratch)
+        request = ray_session.settle_request(self._compute, self._display)
+        slots = max(1, request.slots(ray_session.live_nodes()))
+        self.ahead = self._compute.parallel_runs - 1 if self._compute.parallel_runs else 2 * slots
+        return request
+
+    @cached_property
+    def _weights(self) -> Weights:
+        model, folder = self._model, Path(self._model.name).expanduser()
+        if not folder.exists():
+            return Weights(model.name, model.revision, model.has_head)
+        weights = Weights(str(folder.resolve()), model.revision, model.has_head)
+        if not self._compute.address:
+            return weights
+        files = sorted(x for x in folder.iterdir() if x.suffix in _MODEL_FILES)
+        name = hashlib.sha256(b"".join(map(hash_file, files))).hexdigest()[:32]
+        shared = store_folder(self._workspace, self._compute) / "models" / name
+        for file in files:
+            shared.write(file.name, file.read_bytes())
+        return weights._replace(shared=shared, files=tuple(x.name for x in files), name=name)
+
+
+def _do(weights: Weights, device: str, piece: Slice) -> Arrays | SdcError:
+    try:
+        if weights.source not in _loaded:
+            _loaded[weights.source] = Worker(_load(weights, device))
+        return _loaded[weights.source].do(piece)
+    except Exception as error:  # Ray would wrap it in a traceback
+        return SdcError(f"a worker failed ({describe(error)[:500]}). Run again to resume.")
+
+
+def _load(weights: Weights, device: str) -> Model:
+    """A node fetches the weights once: the hub's client has its own lock and cache."""
+    source = weights.source
+    if weights.shared:
+        source = ray_session.node_scratch() / "models" / weights.name
+        with FileLock(source.with_suffix(".lock")):
+            for name in (x for x in weights.files if not (source / x).exists()):
+                write_whole(source / name, weights.shared.read(name) or b"")
+    model = load_model(source, torch.device(device), processor=UNNEEDED, revision=weights.revision)
+    return replace(model, has_head=weights.has_head)

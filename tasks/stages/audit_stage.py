@@ -1,0 +1,73 @@
+"""An audit in params.yaml -> results/<audit>, doing on Ray only the slices that the store lacks."""
+
+import hashlib
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ..audit.loading import load_model
+from ..audit.opening import open_subject
+from ..audit.slices import Arrays, Slice
+from ..core.display import Display
+from ..core.storage import LocalFolder
+from ..stored.origin import Origins
+from .audit import run_audit
+from .audit_cluster import Workers
+from .maps_report import WRITTEN
+
+REVISION = "revision"
+
+
+def audit_stage(origins: Origins, name: str, folder: Path, display: Display) -> None:
+    workspace, settings, compute = (
+        origins.workspace,
+        origins.params.audit(name),
+        origins.params.compute,
+    )
+    key = hashlib.sha256(json.dumps(origins.of_slices(name)).encode()).hexdigest()[:32]
+    store = LocalFolder(workspace.store) / "audits" / key
+    pinned = (store.read(REVISION) or b"").decode() or settings.revision
+    model = load_model(settings.model, torch.device("cpu"), revision=pinned)
+    store.write(REVISION, str(model.revision).encode())
+    subject = open_subject(model, settings.data, settings, display)
+    with workspace.scratch(f"audit-{name}") as scratch:
+        workers = Workers(workspace, subject.model, compute, scratch, display)
+        runner = _Resuming(store / workers.device, workers)
+        run_audit(subject, settings, runner, folder, display)
+        workers.close()
+    (folder / WRITTEN).unlink()  # the workspace has its own record
+    display.note(f"slices: {runner.counts['done']} done, {runner.counts['stored']} in the store")
+
+
+class _Resuming:
+    """An audit asks for the same slices in the same order each time, so each has a number."""
+
+    def __init__(self, store: LocalFolder, workers: Workers) -> None:
+        self._store, self._workers, self.counts = store, workers, Counter[str]()
+
+    def __call__(self, slices: Iterable[Slice]) -> Iterator[Arrays]:
+        waiting: deque[Callable[[], Arrays]] = deque()
+        for piece in slices:
+            waiting.append(self._start(piece, f"{self.counts.total()}.safetensors"))
+            while len(waiting) > self._workers.ahead:
+                yield waiting.popleft()()
+        yield from (finish() for finish in waiting)
+
+    def _start(self, piece: Slice, file: str) -> Callable[[], Arrays]:
+        try:
+            stored = load(self._store.read(file) or b"")
+        except SafetensorError:
+            self.counts["done"] += 1
+            result = self._workers.start(piece)
+            return lambda: self._keep(file, result())
+        self.counts["stored"] += 1
+        return lambda: stored
+
+    def _keep(self, file: str, found: Arrays) -> Arrays:
+        self._store.write(file, save(found))
+        return found

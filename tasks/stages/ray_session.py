@@ -1,0 +1,150 @@
+"""Start or join Ray, find what its nodes can give, and run single tasks on it."""
+
+import logging
+import os
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+# Ray reads some of these when it is imported.
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
+os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")  # the new output ignores verbose=0
+os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
+
+import ray
+import torch
+from ray.exceptions import RayError
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from ..core.compute import ComputeSettings
+from ..core.display import Display
+from ..core.errors import InputError, SdcError
+from ..core.fingerprint import PACKAGE
+from ..core.study import own_studies_folder
+from .capacity import Request, choices
+from .ray_internals import autoscaler_refuses, has_autoscaler, on_loopback_alone
+
+RESTARTS = 3  # of work whose worker died
+PATIENCE_SECONDS = 30  # for lost nodes to come back
+
+
+def submit(request: Request, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """Gives a call that waits for the result. An `SdcError` that is returned is raised."""
+    task = ray.remote(num_gpus=request.gpus, max_retries=RESTARTS, max_calls=0)(function)
+    future = task.remote(*arguments)
+
+    def result() -> Any:
+        lost = watch_nodes(request)
+        while not ray.wait([future], timeout=1)[0]:
+            if cause := lost():
+                raise SdcError(f"{cause}. Run again to resume.")
+        try:
+            found = ray.get(future)
+        except RayError as error:
+            last_words = str(error).strip().splitlines()[-1]
+            raise SdcError(f"a worker died: {last_words} Run again to resume.") from error
+        if isinstance(found, SdcError):
+            raise found
+        return found
+
+    return result
+
+
+def watch_nodes(request: Request) -> Callable[[], str | None]:
+    """Gives a call that says so, once the cluster has long been unable to meet the request."""
+    last_able = time.monotonic()
+
+    def lost() -> str | None:
+        nonlocal last_able
+        if not (shortfall := request.shortfall(live_nodes())) or has_autoscaler():
+            last_able = time.monotonic()
+        is_lost = time.monotonic() - last_able > PATIENCE_SECONDS
+        return f"the cluster has lost nodes: {shortfall}" if is_lost else None
+
+    return lost
+
+
+def node_scratch() -> Path:
+    context = ray.get_runtime_context()
+    return Path(context.get_temp_dir(), context.get_session_name(), "sdc")
+
+
+def disconnect() -> None:
+    ray.shutdown()
+
+
+def settle_request(compute: ComputeSettings, display: Display) -> Request:
+    """The first choice that the cluster can meet. Ray itself would wait for ever."""
+    shortfall = None
+    for request in choices(compute):
+        shortfall = request.shortfall(live_nodes())
+        if not shortfall or (has_autoscaler() and _autoscaler_provides(request, display)):
+            return request
+    ending = ", and its autoscaler cannot add enough" if has_autoscaler() else ""
+    raise InputError(f"params.yaml: compute: {shortfall}{ending}.")
+
+
+def live_nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _autoscaler_provides(request: Request, display: Display) -> bool:
+    """Ray does not publish an autoscaler's limits, so ask for one run's share and see."""
+    display.note(f"asking the autoscaler for {request}")
+    group = placement_group([request.resources] * request.workers)
+    try:
+        while not group.wait(timeout_seconds=1):
+            if autoscaler_refuses(group):
+                return False
+        return True
+    finally:
+        remove_placement_group(group)
+
+
+def connect(compute: ComputeSettings, scratch: Path) -> None:
+    if ray.is_initialized():
+        return
+    if compute.address:
+        _join_cluster(compute.address, scratch)
+    else:
+        _start_local_ray(compute)
+
+
+def _start_local_ray(compute: ComputeSettings) -> None:
+    # A value from a cluster's shell profile must not put a local run on the network.
+    for library in ("GLOO", "NCCL"):
+        os.environ[f"{library}_SOCKET_IFNAME"] = socket.if_indextoname(1)
+    with on_loopback_alone():
+        ray.init(
+            address="local",
+            num_cpus=compute.cpus,
+            num_gpus=torch.cuda.device_count(),
+            object_store_memory=2**28,  # shards go through files, and an audit's slices are small
+            include_dashboard=False,
+            logging_level=logging.WARNING,
+        )
+
+
+def _join_cluster(address: str, scratch: Path) -> None:
+    # In a checkout the package's folder is also a workspace, so ship the code alone.
+    code, skipped = scratch / "code" / "sdc", shutil.ignore_patterns("__pycache__")
+    for name in ("models", "tasks"):
+        shutil.copytree(PACKAGE / name, code / name, ignore=skipped)
+    if (own := own_studies_folder()) and own.is_dir():
+        shutil.copytree(own, code / "tasks/studies", ignore=skipped, dirs_exist_ok=True)
+    for file in PACKAGE.glob("*.py"):
+        shutil.copy(file, code)
+    try:
+        if address != "auto":  # Ray itself would retry for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, runtime_env={"py_modules": [str(code)]}, logging_level=logging.WARNING)
+    except (OSError, OverflowError, RuntimeError, RayError) as error:
+        raise SdcError(
+            f"compute.address: cannot join the Ray cluster at {address}: {error}"
+        ) from error
