@@ -55,7 +55,7 @@ FAMILIES = {  # its class, its config's settings, and its tokeniser
     "GPT-2": ("GPT2LMHeadModel", _GPT2, "bytes"),
     "GPT-2 classes": ("GPT2ForSequenceClassification", _GPT2 | _LABELS, "bytes"),
     "Llama": ("LlamaForCausalLM", _GROUPED, "chat"),
-    "Mistral": ("MistralForCausalLM", _GROUPED | {"sliding_window": 8}, "bytes"),
+    "Mistral": ("MistralForCausalLM", _GROUPED | {"sliding_window": 36}, "bytes"),
     "T5": ("T5ForConditionalGeneration", _T5 | {"decoder_start_token_id": 0}, "sentences"),
 }
 

@@ -105,7 +105,7 @@ class Reader(NamedTuple):
             raise InputError(f"{model.name}: has no attention over its tokens that we can read.")
         if model.kind != "encoder" or not model.has_head:
             return cls(model, heads)
-        read = find_read(run).nonzero().flatten().tolist()
+        read = find_read(lambda: run()[:, 0]).nonzero().flatten().tolist()
         return cls(model, heads, "first" if read == [0] else "last" if len(read) == 1 else "all")
 
     @property

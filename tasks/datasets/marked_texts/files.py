@@ -87,7 +87,8 @@ def _read_record(where: str, record: Any, offsets: list[tuple[str, Span]]) -> Te
     if not isinstance(record, Mapping):
         raise _Damaged('must be an object, such as {"text": ..., "evidence": ...}')
     fields = {str(k).strip().lower(): x for k, x in record.items() if x is not None and x == x}
-    if isinstance(answers := fields.pop("answers", None), Mapping):  # SQuAD, as a row of a table
+    if isinstance(fields.get("answers"), Mapping):  # SQuAD, as a row of a table
+        answers = fields.pop("answers")
         pairs = zip(answers.get("text", ()), answers.get("answer_start", ()), strict=False)
         fields = _span_answer([{"text": x, "answer_start": y} for x, y in pairs]) | fields
     for key in (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields}):

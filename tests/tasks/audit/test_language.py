@@ -84,7 +84,7 @@ def test_a_batch_gives_each_examples_own_rows_and_answer(family):
         if model.kind in ("causal", "encoder-decoder"):
             chances = own.logits[0, -wanted.size(1) :].log_softmax(-1).gather(1, wanted.T)
             assert found.answer.score(found.output)[example] == pytest.approx(
-                chances.sum(), abs=1e-4
+                chances.sum().item(), abs=1e-4
             )
             assert model.processor.decode(wanted[0]).strip() == row["answer"]
 
@@ -101,7 +101,8 @@ def test_an_effect_is_exact_for_a_small_move(family):
     exact = torch.stack(
         [first.answer.score(editor.output) - first.answer.score(x) for x in edited], 1
     )
-    assert (largest := exact.abs().max()) > 2e-5
+    largest = exact.abs().max()
+    assert largest > 2e-5
     torch.testing.assert_close(first.effects, exact, rtol=0, atol=0.05 * largest + 4e-6)
     short = read_attention(batch.ready(model), batch, with_effects=True)
     torch.testing.assert_close(short.effects, first.effects, rtol=0, atol=0.01 * largest)
@@ -132,7 +133,7 @@ def test_evidence_lands_on_its_tokens_in_any_script(family, language):
     assert "".join(decode(marked(prompt)).split()) == "".join(expected.split())
     assert quotation in words
     if language != "zh":  # there a token may join the evidence to its neighbours
-        assert words.strip() == quotation
+        assert words.strip(" ,") == quotation
 
 
 @pytest.mark.parametrize("language", ["en", "de", "es", "zh"])

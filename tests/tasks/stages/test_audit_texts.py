@@ -121,7 +121,7 @@ def test_inspect_moves_and_blocks_a_heads_attention(tmp_path, page):
     asked = np.random.default_rng(0).dirichlet(np.ones(len(own["words"])))
     assert bench.ask(0, 0, asked.tolist())["now"]["attention"] == pytest.approx(asked, abs=1e-5)
     assert bench.ask(1, 0, own["evidence"])["now"]["probability"] != own["own"]["probability"]
-    with inspecting(tmp_path, "out") as url:
+    with inspecting(tmp_path, "out") as (_, url):
         page.goto(url)
         expect(page.locator("#text")).to_have_text(first.text)
         (word := page.locator("#text .marked")).click()
