@@ -15,72 +15,57 @@ from common import DEVICE, fresh_processes, memory_mb, publish, seconds, spread
 from scipy.stats import spearmanr
 
 import sdc
-from sdc.tasks.audit.attributions import attribute
-from sdc.tasks.audit.checks import examine
+from sdc.tasks.audit.batch import Batch
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.sweep import Batch, Subject, pick
-from sdc.tasks.audit.views import Framing, Views
+from sdc.tasks.audit.opening import open_subject
+from sdc.tasks.audit.settings import Options
+from sdc.tasks.audit.subject import Subject
 from sdc.tasks.core.display import Silent
-from sdc.tasks.datasets.marked_pictures import cut, open_folders
 
 TINY = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 BASE, CNN = "google/vit-base-patch16-224", "timm/resnet18.a1_in1k"
-QUIET = Silent().progress
 
 
-def prepare(name: str, folder: Path, count: int | None) -> tuple[Subject, list[Batch]]:
-    model, pictures = (
-        load_model(name, None, DEVICE),
-        cut(open_folders([folder], None, (), False), count),
-    )
-    views = Views("whole", pictures, Framing(model.transform, pictures.read(0)[0]))
-    model, layout, _ = examine(model, torch.stack([views[0].pixels, views[1].pixels]).to(DEVICE))
-    subject = Subject(model=model, layout=layout, views=views, device=DEVICE)
-    return subject, [*subject.batches(np.arange(len(pictures.names)), "", QUIET)]
+def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[Subject, list[Any]]:
+    model = load_model(name, DEVICE)
+    subject = open_subject(model, data, Options(examples=count, **options), Silent())
+    order = np.argsort(subject.lengths, kind="stable").tolist()
+    return subject, [x.to(DEVICE) for x in subject.batches(order)]
 
 
 def first_order(subject: Subject, batches: list[Batch]) -> np.ndarray:
-    read, effects = partial(read_attention, subject.model, subject.layout), []
-    for _, pixels, evidence in batches:
-        top = torch.full([len(pixels)], -1, device=DEVICE)
-        effects.append(read(pixels, (), top, evidence).effects)
-    return torch.cat(effects).mean(0).cpu().numpy()
+    found = [read_attention(x.ready(subject.model), x, with_effects=True) for x in batches]
+    return torch.cat([x.effects for x in found]).mean(0).cpu().numpy()
 
 
 def patched(subject: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
     effects = []
-    for _, pixels, evidence in batches:
-        editor = Editor(subject.model, subject.layout, pixels)
+    for batch in batches:
+        editor = Editor(subject.model.module, batch.ready(subject.model), batch)
         if whole_passes:
             editor.blocks.clear()
-        top = editor.output.argmax(1).cpu().numpy()
-        falls = (editor.output - editor.blocking(evidence, *x) for x in subject.layout.heads)
-        effects.append([pick(fall, top) for fall in falls])
-    return np.hstack(effects).mean(1)
+        score = batch.answer.settled(editor.output).score
+        edited = (editor.blocking(batch.evidence, *x) for x in subject.heads)
+        effects.append(torch.stack([score(editor.output) - score(x) for x in edited], 1))
+    return torch.cat(effects).mean(0).cpu().numpy()
 
 
-def rows(name: str, folder: Path, count: int) -> dict[str, float]:
-    subject, batches = prepare(name, folder, count)
-    probed = partial(read_attention, subject.model, subject.layout, names=())
-    return spread(
-        [
-            seconds(lambda x=x: probed(x.pixels)) / seconds(lambda x=x: subject.model(x.pixels))
-            for x in batches
-        ]
-    )
+@torch.no_grad()
+def rows(subject: Subject, batches: list[Batch]) -> dict[str, float]:
+    runs = [(x.ready(subject.model), x) for x in batches]
+    return spread([seconds(partial(read_attention, *x)) / seconds(x[0]) for x in runs])
 
 
 def effects(folder: Path) -> dict[str, float]:
-    subject, [batch] = prepare(BASE, folder, 2)
-    batches = [Batch(*(x[:1] for x in batch))]
+    subject, _ = prepare(BASE, folder, 4)
+    batches = [x.to(DEVICE) for x in subject.batches([0])]
     ours = np.median([seconds(lambda: first_order(subject, batches)) for _ in range(3)])
     return {"times_faster": round(seconds(lambda: patched(subject, batches, True)) / ours, 1)}
 
 
-def agreement(folder: Path) -> dict[str, float]:
-    subject, batches = prepare(TINY, folder, 64)
+def agreement(subject: Subject, batches: list[Batch]) -> dict[str, float]:
     first, exact = first_order(subject, batches), patched(subject, batches)
     leading = [{*np.argsort(-abs(x))[:10]} for x in (first, exact)]
     return {
@@ -107,19 +92,18 @@ def against_others(folder: Path) -> dict[str, Any]:
     from pytorch_grad_cam import GradCAM
 
     subject, batches = prepare(CNN, folder, 32)
-    masks = np.array([subject.views[x].evidence > 0.5 for x in range(32)])
-    module = load_model(CNN, None, DEVICE).module.requires_grad_()
+    masks = np.array([subject.examples.evidence(x).on((224, 224)) > 0.5 for x in range(32)])
+    module = load_model(CNN, DEVICE).module.requires_grad_()
 
     def ours() -> None:
-        for _, pixels, evidence in batches:
-            top = subject.model(pixels).argmax(1)
-            maps = attribute("grad-cam", subject.model, subject.layout, pixels, top)
-            sdc.score(maps.flatten(1), evidence.flatten(1))
+        for batch in batches:
+            answer = read_attention(batch.ready(subject.model), batch).answer
+            sdc.score(batch.attribute("grad-cam", subject.model, answer), batch.evidence)
 
     def theirs() -> None:
         with GradCAM(module, [module.layer4]) as method:
             maps = np.concatenate([method(x.pixels) for x in batches])
-        with_quantus(maps, masks)
+        with_quantus(maps, masks.reshape(maps.shape))
 
     return spread([seconds(theirs) / seconds(ours) for _ in range(3)])
 
@@ -131,8 +115,10 @@ if __name__ == "__main__":
     for size in (40, None):
         with fresh_processes(1) as pool:
             figures["audits"].append(pool.submit(whole_audit, pets, size).result())
-    figures["rows over a plain pass"] = {TINY: rows(TINY, pets, 80), BASE: rows(BASE, pets, 28)}
+    figures["rows over a plain pass"] = {
+        x: rows(*prepare(x, pets, n)) for x, n in ((TINY, 80), (BASE, 28))
+    }
     figures["effects against patching"] = effects(pets)
-    figures["first-order against exact effects"] = agreement(pets)
+    figures["first-order against exact effects"] = agreement(*prepare(TINY, pets, 64))
     figures["times faster than pytorch-grad-cam with Quantus"] = against_others(pets)
     publish("audit", figures)

@@ -133,7 +133,7 @@ PLAIN = [(np.zeros((32, 48, 3), np.uint8), np.ones((32, 48)))] * 4
 @pytest.mark.parametrize(
     ("model", "examples", "options", "cause"),
     [
-        (Noisy, EXAMPLES, {}, "two passes over the same pictures differ"),
+        (Noisy, EXAMPLES, {}, "two passes over the same input differ"),
         (Mixing, EXAMPLES, {}, "depends on the others in its batch"),
         (lambda: nn.Linear(3, 2), EXAMPLES, {}, r"fails on \[2, 3, 32, 48\]"),
         (in_timm("test_resnet"), PLAIN, {"maps": "last"}, "no map last, since it has no attention"),
