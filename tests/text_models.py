@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import pandas as pd
 import torch
 import transformers
 from tokenizers import (
@@ -30,6 +31,12 @@ CHAT = (
     "{% for x in messages %}<s>{{ x.role }}: {% if x.content is string %}{{ x.content | trim }}"
     "{% else %}<image>{{ x.content[1].text }}{% endif %}</s>{% endfor %}assistant:"
 )
+AUDITS = """\
+sources: {}
+experiments: {}
+audits:
+  first: {model: inputs/first, data: ioi, examples: 40}
+"""
 SPECIAL = ["<pad>", "<s>", "</s>", "<unk>", "<mask>", "<image>"]
 _SIZES = {
     "vocab_size": 900,
@@ -114,6 +121,13 @@ def saved(family, folder, seed=0):
     for part in network(family, seed):
         part.save_pretrained(folder)
     return folder
+
+
+def assert_same_numbers(folder, found):
+    """But for rounding, which depends on the number of threads."""
+    for name in ("scores", "heads"):
+        stored = pd.read_parquet(folder / f"{name}.parquet")
+        pd.testing.assert_frame_equal(stored, found[name], atol=1e-5, check_dtype=False)
 
 
 def llava():

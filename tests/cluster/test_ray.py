@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -13,11 +14,14 @@ import s3fs
 import yaml
 from ray.autoscaler._private.fake_multi_node import node_provider as fake
 
+import sdc
 from faults import PARAMS, assert_nothing_left, checkpointed_epochs, metrics, wait_for
 from group_member import train_as_group
 from local_stack import Stack
+from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.fingerprint import PACKAGE
-from support import code_blocks, command
+from support import assert_dvc_is_content, code_blocks, command
+from text_models import AUDITS, assert_same_numbers, saved
 
 pytestmark = pytest.mark.cluster
 
@@ -101,6 +105,49 @@ def test_a_plugin_and_a_sweep_reach_such_a_worker(cluster, root, run_there, env,
     runs = pd.read_parquet(root / "results/long/runs.parquet").query("split == 'test'")
     assert runs.segments.tolist() == [3, 3, 4, 4]
     assert (runs.accuracy > 0.9).all()
+
+
+def test_audits_share_such_a_worker_and_are_pulled_without_weights(
+    cluster, root, run_there, env, tmp_path, monkeypatch
+):
+    if os.geteuid():
+        pytest.skip("a mount namespace needs root")
+    (root / "params.yaml").write_text(AUDITS + "  second: {model: inputs/second, data: ioi}\n")
+    saved("GPT-2", root / "inputs/first")
+    saved("Llama", root / "inputs/second")
+    blind = hiding(PACKAGE, root, aside=tmp_path / "aside")
+    cluster.start_ray_worker("blind-auditor", cpus=2, wrapper=blind)
+    assert "audit@second: slices: " in command(root, *run_there, "--push", env=env)
+    assert_dvc_is_content(root)
+    clone = create_workspace(tmp_path.with_name(f"{tmp_path.name}-clone")).root
+    for name in ("params.yaml", "dvc.lock", ".dvc/config"):
+        shutil.copy(root / name, clone / name)
+    command(clone, "dvc", "pull", env=env)
+    monkeypatch.chdir(root)
+    assert_same_numbers(clone / "results/first", sdc.audit("inputs/first", "ioi", limit=40))
+    assert_same_numbers(clone / "results/second", sdc.audit("inputs/second", "ioi"))
+
+
+def test_an_audit_outlives_a_worker_and_resumes_after_a_kill(root, start, monkeypatch):
+    (root / "params.yaml").write_text(AUDITS.replace("40", "1500, maps: last"))
+    saved("GPT-2", root / "inputs/first")
+
+    def stored():
+        return len([*root.glob(".sdc/store/audits/*/*/*.safetensors")])
+
+    driver = start(root, "sdc", "run")
+    driver.wait_for(lambda: stored() > 2)
+    driver.wait_for(lambda: driver.descendants("ray::_do"))[0].kill()
+    driver.wait_for(lambda: stored() > 20)
+    driver.process.kill()
+    assert_nothing_left(root)
+    assert not (root / "results/first").exists()
+    kept = stored()
+    assert f"{kept} in the store" in command(root, "sdc", "run", "--set", "compute.cpus=1")
+    monkeypatch.chdir(root)
+    assert_same_numbers(
+        root / "results/first", sdc.audit("inputs/first", "ioi", limit=1500, maps="last")
+    )
 
 
 def test_a_node_is_removed(cluster, root, run_there, env, start, has_checkpoints, unbroken):

@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import httpx
+import pandas as pd
+import pytest
+
+import sdc
+from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.workspace import Stage
+from sdc.tasks.params.load import expand_groups, prepare_params
+from sdc.tasks.stored.origin import Origins
+from support import assert_dvc_is_content, command, inspecting
+from text_models import AUDITS, assert_same_numbers, saved
+
+
+def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
+    workspace, page, monkeypatch
+):
+    root = workspace.root
+    workspace.params.write_text(AUDITS)
+    saved("GPT-2", root / "inputs/first")
+    saved("T5", root / "inputs/second")
+    assert "slices: 7 done, 0 in the store" in command(root, "sdc", "run")
+    monkeypatch.chdir(root)
+    found = sdc.audit("inputs/first", "ioi", limit=40)
+    assert_same_numbers(root / "results/first", found)
+    assert (
+        json.loads((root / "results/first/summary.json").read_text())["revision"]
+        == found["revision"]
+    )
+
+    lost = sorted((workspace.store / "audits").rglob("*.safetensors"))[1:3]
+    lost[0].unlink()
+    lost[1].write_bytes(lost[1].read_bytes()[:100])
+    added = ["--set", "audits.second={model: inputs/second, data: induction, examples: 4}"]
+    planned = command(root, "sdc", "run", *added, "--dry-run")
+    assert "Would run: audit@second, report." in planned
+    command(root, "sdc", "run", *added, "--set", "compute.cpus=1")
+    assert not lost[0].exists()
+    assert_dvc_is_content(root)
+    assert "slices: 2 done, 5 in the store" in command(root, "sdc", "stage", "audit", "first")
+    assert_same_numbers(root / "results/first", found)
+
+    page.goto(workspace.report.as_uri())
+    assert (
+        page.locator("table").first.locator("tbody th").all_inner_texts()
+        == ["first"] * 2 + ["second"] * 2
+    )
+    link = page.get_by_role("link", name="second", exact=True).get_attribute("href")
+    assert "inputs/second, on 4 examples" in (workspace.report.parent / link).read_text()
+    with inspecting(root / "inputs", "second") as (_, url):
+        reply = httpx.post(f"{url}ask", json={"run": 0, "example": 0}, trust_env=False).json()
+    assert sum(reply["evidence"]) == 1
+
+    shutil.rmtree(root / "inputs/second")
+    saved("GPT-2", root / "inputs/first", seed=1)
+    origins = Origins(workspace, prepare_params(workspace))
+    assert origins.changes(Stage("audit", "first")) == ["its model's files have changed"]
+    assert origins.changes(Stage("audit", "second")) == []
+    command(root, "sdc", "stage", "report")
+    page.goto(workspace.report.as_uri())
+    assert page.locator("table").first.locator("td", has_text="out of date").count() == 2
+    assert len(pd.read_parquet(root / "results/second/heads.parquet")) == 8
+
+
+def test_the_atlas_has_a_model_of_each_kind(workspace):
+    names, _ = expand_groups(workspace, ["atlas"])
+    params = prepare_params(workspace, names)
+    assert [*params.audits] == names
+    assert params.stages(names) == [*(Stage("audit", x) for x in names), Stage("report")]
+    assert any("SmolVLM" in x.model for x in params.audits.values())
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("audits.a={model: m}", "the key 'data' is missing"),
+        ("audits.a={model: m, data: pet}", "Did you mean 'pets'"),
+        ("audits.a={model: m, data: ioi, maps: rolout}", "audits.a.maps: .*Did you mean 'rollout'"),
+        ("audits.a={model: m, data: .}", "overlaps the pipeline's outputs"),
+        ("audits.digits={model: m, data: ioi}", "an experiment has that name"),
+        ("audits={a;b: {model: m, data: ioi}}", "a name is text of"),
+    ],
+)
+def test_a_wrong_audit_is_named_before_anything_runs(workspace, override, cause):
+    before = workspace.params.read_bytes()
+    with pytest.raises(InputError, match=cause):
+        prepare_params(workspace, overrides=[override])
+    assert workspace.params.read_bytes() == before
