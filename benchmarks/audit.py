@@ -102,7 +102,7 @@ def against_others(folder: Path) -> dict[str, Any]:
 
     def theirs() -> None:
         with GradCAM(module, [module.layer4]) as method:
-            maps = np.concatenate([method(x.pixels) for x in batches])
+            maps = np.concatenate([method(x.pixels, targets=None) for x in batches])
         with_quantus(maps, masks.reshape(maps.shape))
 
     return spread([seconds(theirs) / seconds(ours) for _ in range(3)])

@@ -1,0 +1,117 @@
+"""A language audit's speed and memory, and TransformerLens as a second opinion (Linux).
+
+`pip install transformer-lens`. It fetches GPT-2 and SmolLM2. Times are of the CPU, on one thread.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from audit import patched, prepare
+from common import DEVICE, fresh_processes, memory_mb, publish, seconds, spread
+from scipy.stats import spearmanr
+
+from sdc.tasks.audit.loading import load_model
+from sdc.tasks.audit.maps import read_attention
+from sdc.tasks.audit.prompts import Prompter
+from sdc.tasks.audit.sequences import Reader, Sequences
+from sdc.tasks.datasets.marked_texts import generated
+from sdc.tasks.metrics.heads import HeadScores
+
+GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+LENGTHS = (512, 2048, 8192)
+
+
+@torch.no_grad()
+def rows(name: str, data: str, count: int, **options: Any) -> dict[str, float]:
+
+    subject, batches = prepare(name, data, count, **options)
+    runs = [(x.ready(subject.model), x) for x in batches] * (12 // len(batches))
+    return spread([seconds(partial(read_attention, *x)) / seconds(x[0]) for x in runs])
+
+
+def memory(length: int, probed: bool) -> dict[str, float]:
+    """What a plain pass adds at its peak, or every head's row and effect. In its own process."""
+    torch.set_num_threads(1)
+    prompter = Prompter(model := load_model(SMOL, DEVICE))
+    short, long = generated.needle(4, [128, length], prompter.count).texts[:2]
+    reader = Reader.of(model, prompter.prompt(short, 0))
+    batch = reader.collate([prompter.prompt(long, 0)], [0]).to(DEVICE)
+    batch = batch.shortened() if probed else batch
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of loading
+    before = memory_mb("VmRSS")
+    if probed:
+        taken = seconds(lambda: read_attention(batch.ready(model), batch, with_effects=True))
+    else:
+        taken = seconds(batch.ready(model))
+    return {"mb": round(memory_mb("VmHWM") - before), "seconds": round(taken, 1)}
+
+
+def with_lens(lens: Any, batch: Sequences) -> tuple[np.ndarray, np.ndarray]:
+    """Each head's mass from the cache, and its effect from a pass with its pattern patched."""
+    ids, answer = batch.tokens["input_ids"], batch.answer
+    evidence = batch.layers[0].to_tokens(batch.evidence)
+    logits, cache = lens.run_with_cache(ids, names_filter=lambda x: x.endswith("hook_pattern"))
+    names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(len(batch.layers))]
+    last = torch.cat([cache[name][:, :, -1, 1:] for name in names], 1)
+    mass = (last * evidence[:, None, 1:]).sum(2) / last.sum(2)
+
+    def block(pattern: torch.Tensor, hook: Any, head: int) -> torch.Tensor:
+        row = pattern[:, head, -1, 1:]
+        left = row * (1 - evidence[:, 1:])
+        row[:] = left / left.sum(1, keepdim=True) * row.sum(1, keepdim=True)
+        return pattern
+
+    hooks = ([(name, partial(block, head=head))] for name in names for head in range(12))
+    edited = (lens.run_with_hooks(ids, fwd_hooks=x)[:, -1:] for x in hooks)
+    effects = [(answer.score(logits[:, -1:]) - answer.score(x)).mean().item() for x in edited]
+    return mass.mean(0).cpu().numpy(), np.array(effects)
+
+
+@torch.no_grad()
+def against_lens() -> dict[str, Any]:
+    """On four prompts of one length, so that neither side pads."""
+    from transformer_lens.model_bridge import TransformerBridge
+
+    subject, _ = prepare(GPT2, "ioi", 64)
+    alike = np.flatnonzero(subject.lengths == np.bincount(subject.lengths).argmax())[:4]
+    [batch] = (x.to(DEVICE) for x in subject.batches(alike.tolist()))
+    own = load_model(GPT2, DEVICE)
+    own.module.set_attn_implementation("eager")
+    lens = TransformerBridge.boot_transformers("gpt2", hf_model=own.module, tokenizer=own.processor)
+    found = {}
+
+    def ours() -> None:
+        reading = read_attention(batch.ready(subject.model), batch, with_effects=True)
+        scores = HeadScores(subject.heads)
+        for heads, evidence in zip(reading.heads.cpu(), batch.evidence.cpu(), strict=True):
+            scores.add(heads.numpy(), evidence.numpy(), choosing=False)
+        found["ours"] = scores.table()["mass"].to_numpy(), reading.effects.mean(0).cpu().numpy()
+
+    slow = seconds(lambda: found.update(theirs=with_lens(lens, batch)))
+    times = spread([slow / seconds(ours) for _ in range(5)])
+    (mass, first), (their_mass, their_effects) = found["ours"], found["theirs"]
+    exact = patched(subject, [batch.shortened()])
+    return {
+        "times faster": times,
+        "largest gap in mass": float(abs(mass - their_mass).max()),
+        "largest gap in exact effect": float(abs(exact - their_effects).max()),
+        "spearman of first-order effects": round(float(spearmanr(first, their_effects)[0]), 3),
+    }
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    figures: dict[str, Any] = {"against TransformerLens": against_lens(), "memory": {}}
+    figures["rows over a plain pass"] = {
+        GPT2: rows(GPT2, "ioi", 32),
+        SMOL: rows(SMOL, "needle", 4, lengths=(512,)),
+    }
+    for tokens in LENGTHS:
+        for side in ("plain", "probed"):
+            with fresh_processes(1) as pool:
+                found = pool.submit(memory, tokens, side == "probed").result()
+                figures["memory"][f"{tokens} tokens, {side}"] = found
+    publish("language", figures)
