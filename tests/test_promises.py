@@ -14,6 +14,7 @@ import sdc
 import sdc.study
 from sdc.flows.cli import app
 from sdc.flows.new_workspace import create_workspace
+from sdc.tasks.audit.settings import AuditSettings
 from sdc.tasks.core.compute import ComputeSettings
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.files import FORMAT_VERSION
@@ -34,7 +35,7 @@ def public_names():
     from sdc.flows.flow import full
 
     commands = typer.main.get_command(app).commands
-    sections = {"compute": ComputeSettings} | {
+    sections = {"compute": ComputeSettings, "audits": AuditSettings} | {
         f"{name}.{part.lower()}": getattr(Study(name).settings, part)
         for name in BUILT_IN
         for part in ("Data", "Train", "Score")

@@ -48,9 +48,9 @@ def open_subject(model: Model, data: Any, options: Options, display: Display) ->
 def _check_fit(model: Model, data: Any, options: Options, is_text: bool) -> None:
     if not isinstance(data, str | os.PathLike | Iterable) and not hasattr(data, "__getitem__"):
         raise InputError("examples: must be a path, a built-in name, or rows.")
-    name, own, takes = (
+    name, (own, takes) = (
         _name_of(data),
-        *((TEXT_SETS, "text") if is_text else (PICTURE_SETS, "pictures")),
+        (TEXT_SETS, "text") if is_text else (PICTURE_SETS, "pictures"),
     )
     if name in (*TEXT_SETS, *PICTURE_SETS) and name not in own:
         raise InputError(
@@ -66,8 +66,11 @@ def _check_fit(model: Model, data: Any, options: Options, is_text: bool) -> None
 
 
 def _name_of(data: Any) -> str | None:
-    is_name = isinstance(data, str | os.PathLike) and not Path(data).expanduser().exists()
-    return os.fspath(data).lower() if is_name else None
+    """A set of texts is never a folder, so a report's folder may have its name."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path, name = Path(data).expanduser(), os.fspath(data).lower()
+    return None if (path.is_file() if name in TEXT_SETS else path.exists()) else name
 
 
 def _open_pictures(data: Any, options: Options, display: Display) -> MarkedPictures:

@@ -95,11 +95,10 @@ def _as_prompts(
 ) -> tuple[MarkedTexts, list[Prompt]]:
     texts, prompts, left_out = [], [], LeftOut()
     for number, text in enumerate(given.texts):
-        if prompter.kind not in ("encoder", "span"):  # it says the label
+        question = text.question or given.instruction
+        if question and prompter.kind not in ("encoder", "span"):  # it says the label
             label = text.label if isinstance(text.label, str) else None
-            text = replace(
-                text, question=text.question or given.instruction, answer=text.answer or label
-            )
+            text = replace(text, question=question, answer=text.answer or label)
         try:
             prompts.append(prompter.prompt(text, seed=number))
             texts.append(text)

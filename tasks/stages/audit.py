@@ -34,12 +34,12 @@ def audit(
     masks: str | Path | None = None,
     objects: Sequence[int] = (),
     transform: Transform | None = None,
+    curves: bool = False,
+    out: str | Path | None = None,
     tokenizer: Any = None,
     question: str | None = None,
     lengths: Sequence[int] = (),
     revision: str | None = None,
-    curves: bool = False,
-    out: str | Path | None = None,
     display: Display | None = None,
 ) -> dict[str, Any]:
     """Judge a model's maps. Gives summary.json, with the tables `heads` and `scores`.

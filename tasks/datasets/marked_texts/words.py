@@ -1,9 +1,10 @@
 """Words in any script, and evidence that is given as offsets or as a quotation."""
 
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import regex
@@ -11,6 +12,7 @@ import regex
 from ...core.errors import InputError
 from . import Span, Unusable
 
+CHECKED = 2000  # spans of a set
 _BOUNDARY = regex.compile(r"\b", regex.WORD)  # Unicode's, in UAX #29
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}\u3000-\u303f\uff00-\uff65]"
@@ -33,8 +35,8 @@ def joined(before: str, after: str) -> str:
 
 
 def fits_words(text: str, span: Span) -> bool:
-    starts, ends = find_words(text).T
-    return span[0] < span[1] and span[0] in starts and span[1] in ends
+    edges = zip(find_words(text).T, span, strict=True)
+    return span[0] < span[1] and all(bisect_left(x, y) < bisect_right(x, y) for x, y in edges)
 
 
 def find_quotation(text: str, quotation: str) -> Span:
@@ -45,7 +47,10 @@ def find_quotation(text: str, quotation: str) -> Span:
         [x.span() for x in regex.finditer(pattern, text, flags, overlapped=True)]
         for pattern, flags in ((regex.escape(quotation.strip()), 0), (loose, regex.IGNORECASE))
     ]
-    for found in (*([x for x in own if fits_words(text, x)] for own in matches), *matches):
+    for found in (
+        *([*islice((x for x in own if fits_words(text, x)), 2)] for own in matches),
+        *matches,
+    ):
         if len(found) > 1:
             raise Unusable("whose quoted evidence occurs more than once; give its offsets")
         if found:
@@ -55,6 +60,7 @@ def find_quotation(text: str, quotation: str) -> Span:
 
 def check_offsets(marked: Sequence[tuple[str, Span]], place: str) -> None:
     """Refuse a set whose bare offsets fit its words only if they are counted in another way."""
+    marked = marked[:: 1 + len(marked) // CHECKED]
     misfits = [not fits_words(*x) for x in marked]
     for name, convert in _CONVENTIONS.items() if any(misfits) else ():
         converted = [convert(*x) for x in marked]

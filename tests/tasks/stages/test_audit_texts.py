@@ -66,6 +66,12 @@ def test_needle_is_given_by_depth_and_length(tmp_path, page):
         assert page.get_by_role("heading", name=title).is_visible()
 
 
+def test_a_reports_folder_may_have_its_sets_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ioi").mkdir()
+    assert audit("GPT-2", "ioi", limit=4, maps="last")["n"] == 4
+
+
 def test_words_stay_text_on_the_page(tmp_path, page):
     attack = "<img src=x onerror=alert(1)> {{ 7 * 7 }} </p>"
     rows = [
