@@ -46,7 +46,7 @@ def open_texts(file: Path) -> MarkedTexts:
     except (ValueError, RecursionError) as error:
         if file.suffix.lower() not in (".jsonl", ".ndjson") and "Extra data" not in str(error):
             raise InputError(f"{file}: is not JSON or JSON Lines ({error}).") from error
-        lines = enumerate(content.split("\n"), start=1)
+        lines = enumerate(io.StringIO(content, newline=None), start=1)
         return _from_records(((f"line {n}", x) for n, x in lines if x.strip()), str(file))
     if isinstance(tree, dict) and "data" in tree:
         return _from_records(_squad(tree, file), str(file))
@@ -273,5 +273,5 @@ def _changed(text: str, other: str) -> list[Span]:
         (words[i][0], words[j - 1][1]) for step, i, j, *_ in steps if step != "equal" and j > i
     ]
     if not spans:
-        raise Unusable("whose twin only adds words")
+        raise Unusable("with no word that their twin lacks")
     return spans

@@ -3,7 +3,7 @@
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, pairwise
 
 import numpy as np
@@ -82,6 +82,21 @@ def _in_units(encoding: str, size: int) -> Callable[[str, Span], Span]:
     return convert
 
 
+def _after(change: Callable[[str], str]) -> Callable[[str, Span], Span]:
+    """Of offsets that were counted in the changed text."""
+
+    def convert(text: str, span: Span) -> Span:
+        if change(text) == text:
+            return span
+        places = range(len(text) + 1)
+        start, end = (
+            bisect_right(places, x, key=lambda n: len(change(text[:n]))) - 1 for x in span
+        )
+        return start, end
+
+    return convert
+
+
 def _in_words(text: str, span: Span) -> Span:
     words = [x.span() for x in regex.finditer(r"\S+", text)][slice(*span)]
     return (words[0][0], words[-1][1]) if len(words) == span[1] - span[0] > 0 else (0, 0)
@@ -90,6 +105,9 @@ def _in_words(text: str, span: Span) -> Span:
 _CONVENTIONS: dict[str, Callable[[str, Span], Span]] = {
     "count units of UTF-16, as JavaScript does": _in_units("utf-16-le", 2),
     "count bytes": _in_units("utf-8", 1),
+    "count an accent with its letter": _after(partial(unicodedata.normalize, "NFC")),
+    "count an accent apart from its letter": _after(partial(unicodedata.normalize, "NFD")),
+    "count a Windows line break as one": _after(lambda x: x.replace("\r\n", "\n")),
     "include the end": lambda _, span: (span[0], span[1] + 1),
     "count from 1": lambda _, span: (span[0] - 1, span[1]),
     "be a start and a length": lambda _, span: (span[0], span[0] + span[1]),

@@ -33,7 +33,7 @@ def test_words_in_any_script():
 
 @given(
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-    st.sampled_from(["\n", "\r\n", "\n\n", None]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n", None]),
     st.sampled_from([str, str.title]),
     st.sampled_from(["quoted", "pair", "pairs", "named"]),
     st.booleans(),
@@ -87,6 +87,11 @@ def test_a_quotation_that_occurs_twice_or_never_is_counted():
             [x | {"evidence": [x["evidence"][0] + 1, x["evidence"][1]]} for x in counted(len)],
             "from 1",
         ),
+        (
+            [x | {"text": unicodedata.normalize("NFD", x["text"])} for x in counted(len)],
+            "an accent",
+        ),
+        ([{"text": "One\r\nthe cat sat", "evidence": [8, 11]}] * 4, "line break"),
         ([{"text": "Where is the cat today", "evidence": [3, 4]}] * 4, "count words"),
         ([{"text": "a b", "evidence": [2, 9]}] * 4, r"record 1: the evidence \[2, 9\] is no span"),
         ([{"text": "a b", "evidence": 1}] * 4, "a quotation or"),
