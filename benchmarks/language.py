@@ -15,7 +15,7 @@ from scipy.stats import spearmanr
 
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.prompts import Prompter
+from sdc.tasks.audit.prompter import Prompter
 from sdc.tasks.audit.sequences import Reader, Sequences
 from sdc.tasks.datasets.marked_texts import generated
 from sdc.tasks.metrics.heads import HeadScores

@@ -43,11 +43,9 @@ def check_passes(model: Model, pair: Batch, second: Batch, inputs: str) -> None:
 def check_probe(model: Model, pair: Batch, second: Batch) -> None:
     pair, second = pair.shortened(), second.shortened()
     run = pair.ready(model)
-    plain, both, alone = (
-        run(),
-        read_attention(run, pair),
-        read_attention(second.ready(model), second),
-    )
+    plain = run()
+    both = read_attention(run, pair)
+    alone = read_attention(second.ready(model), second)
     _agree(model, plain, both.output, "its output changes while its attention is read")
     _agree(model, both.heads[1:], alone.heads, "its attention is not batched example by example")
     nothing, last = torch.zeros_like(pair.evidence), len(pair.layers) - 1

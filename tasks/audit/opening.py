@@ -48,10 +48,8 @@ def open_subject(model: Model, data: Any, options: Options, display: Display) ->
 def _check_fit(model: Model, data: Any, options: Options, is_text: bool) -> None:
     if not isinstance(data, str | os.PathLike | Iterable) and not hasattr(data, "__getitem__"):
         raise InputError("examples: must be a path, a built-in name, or rows.")
-    name, (own, takes) = (
-        _name_of(data),
-        (TEXT_SETS, "text") if is_text else (PICTURE_SETS, "pictures"),
-    )
+    name = _name_of(data)
+    own, takes = (TEXT_SETS, "text") if is_text else (PICTURE_SETS, "pictures")
     if name in (*TEXT_SETS, *PICTURE_SETS) and name not in own:
         raise InputError(
             f"{model.name}: takes {takes}, which {name} is not. Choose from: {', '.join(own)}."
@@ -90,7 +88,7 @@ def _open_pictures(data: Any, options: Options, display: Display) -> MarkedPictu
 
 def _open_texts(model: Model, data: Any, options: Options, display: Display) -> MarkedTexts:
     from ..datasets.marked_texts import files, generated
-    from .prompts import Prompter
+    from .prompter import Prompter
 
     if not isinstance(data, str | os.PathLike):
         return files.in_memory(data)

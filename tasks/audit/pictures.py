@@ -151,11 +151,9 @@ def numbered(labels: Sequence[str | int]) -> np.ndarray:
 
 def as_examples(views: Views, layout: Layout, notes: Sequence[str]) -> Examples:
     """The judge sees what the model saw."""
-    view, (height, width), pictures = (
-        lru_cache(1)(views.__getitem__),
-        layout.extent_hw,
-        views.pictures,
-    )
+    view = lru_cache(1)(views.__getitem__)
+    height, width = layout.extent_hw
+    pictures = views.pictures
 
     def evidence(example: int) -> Marked:
         shares = view(example).evidence[:height, :width]

@@ -96,11 +96,8 @@ class CostSlice:
         model, batch = worker.model, batch.shortened()
         editor = Editor(model.module, batch.ready(model), batch)
         assert batch.answer
-        answer, randoms = (
-            batch.answer.settled(editor.output),
-            map(np.random.default_rng, batch.examples),
-        )
-        before, (blocks, ranks) = answer.probability(editor.output), self._draw(batch, randoms)
+        answer = batch.answer.settled(editor.output)
+        before, (blocks, ranks) = answer.probability(editor.output), self._draw(batch)
 
         def removing(removed: Tensor) -> Tensor:
             return answer.probability(batch.without(removed).ready(model)())
@@ -126,13 +123,12 @@ class CostSlice:
             yield from _by_example(f"{name}/deletion", batch, torch.stack(gone, 1))
             yield from _by_example(f"{name}/insertion", batch, torch.stack(back, 1))
 
-    def _draw(
-        self, batch: Batch, randoms: Iterable[np.random.Generator]
-    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def _draw(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The blocks, and the share of the segments that come before each, by each map."""
         blocks, ranks = (defaultdict(partial(torch.zeros_like, batch.evidence)) for _ in range(2))
-        for row, (size, random) in enumerate(zip(batch.sizes, randoms, strict=True)):
-            evidence, example = batch.evidence[row, :size].cpu().numpy(), batch.examples[row]
+        for row, (size, example) in enumerate(zip(batch.sizes, batch.examples, strict=True)):
+            evidence = batch.evidence[row, :size].cpu().numpy()
+            random = np.random.default_rng(example)
             for column, x in choose_blocks(evidence, np.ones(size, bool), random)[0].items():
                 blocks[column][row, :size] = torch.tensor(x)
             lots = random.random(size)  # they break ties, and make `RANDOM`

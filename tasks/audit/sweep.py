@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -80,13 +81,11 @@ class Sweep:
 
     def choose_sample(self) -> np.ndarray:
         """At random, from the part that did not choose the best head as far as it goes."""
-        order, evidence = (
-            np.random.default_rng(0).permutation(self.count),
-            self.subject.examples.evidence,
-        )
+        order = np.random.default_rng(0).permutation(self.count)
+        evidence = self.subject.examples.evidence
         order = order[np.argsort(self.choosing[order], kind="stable")].tolist()
         with_evidence = (x for x in order if evidence(x).on(self.subject.grid(x)).any())
-        return np.array([x for x, _ in zip(with_evidence, range(SAMPLE), strict=False)], int)
+        return np.fromiter(islice(with_evidence, SAMPLE), int)
 
     def measure_costs(self, sample: np.ndarray, heads: pd.DataFrame, curves: bool) -> pd.DataFrame:
         """Gives the table of heads, with the exact effects of the leading ones."""

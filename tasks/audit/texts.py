@@ -18,7 +18,8 @@ from ..metrics.salience import of_words
 from .batch import OWN_TOP
 from .checks import check_passes, check_probe, choose_maps
 from .model import Model
-from .prompts import Prompt, Prompter
+from .prompter import Prompter
+from .prompts import Prompt
 from .sequences import Reader
 from .settings import ATTENTION, ATTRIBUTIONS, OWN, ROLLED, Options
 from .subject import Subject

@@ -103,11 +103,9 @@ def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data:
 
 
 def _check_audit(workspace: Workspace, params: Params, name: str) -> None:
-    keys, text, sets = (
-        ("audits", name, "data"),
-        params.audits[name].data,
-        (*PICTURE_SETS, *TEXT_SETS),
-    )
+    keys = ("audits", name, "data")
+    text = params.audits[name].data
+    sets = (*PICTURE_SETS, *TEXT_SETS)
     if (path := (workspace.root / Path(text).expanduser()).resolve()).exists():
         _check_apart(workspace, path, keys)
     elif text.lower() not in sets:

@@ -109,10 +109,8 @@ def _by_depth_and_length(scores: pd.DataFrame) -> Panel:
     if "right" in scores and scores["right"].notna().any():
         grids["accuracy"] = scores.drop_duplicates("id"), "right"
     grids = grids or {f"mass of {scores['map'].iloc[0]}": (scores.drop_duplicates("id"), "mass")}
-    figure, depths, lengths = (
-        Figure((WIDE, 3.0)),
-        *(sorted({*scores[x]}) for x in ("depth", "length")),
-    )
+    depths, lengths = (sorted({*scores[x]}) for x in ("depth", "length"))
+    figure = Figure((WIDE, 3.0))
     [cells] = figure.subplots(1, len(grids), sharey=True, squeeze=False)
     for axes, (title, (own, column)) in zip(cells, grids.items(), strict=True):
         means = own.pivot_table(column, "depth", "length").reindex(index=depths, columns=lengths)

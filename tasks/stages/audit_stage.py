@@ -24,11 +24,9 @@ REVISION = "revision"
 
 
 def audit_stage(origins: Origins, name: str, folder: Path, display: Display) -> None:
-    workspace, settings, compute = (
-        origins.workspace,
-        origins.params.audit(name),
-        origins.params.compute,
-    )
+    workspace = origins.workspace
+    settings = origins.params.audit(name)
+    compute = origins.params.compute
     key = hashlib.sha256(json.dumps(origins.of_slices(name)).encode()).hexdigest()[:32]
     store = LocalFolder(workspace.store) / "audits" / key
     pinned = (store.read(REVISION) or b"").decode() or settings.revision

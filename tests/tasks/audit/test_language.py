@@ -11,7 +11,7 @@ from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
 from sdc.tasks.audit.opening import open_subject
 from sdc.tasks.audit.probe import EVERY_ROW, Probe
-from sdc.tasks.audit.prompts import Prompter
+from sdc.tasks.audit.prompter import Prompter
 from sdc.tasks.audit.settings import Options
 from sdc.tasks.core.display import Silent
 from sdc.tasks.datasets.marked_texts import Text, Unusable, generated
