@@ -69,7 +69,7 @@ def test_the_migration_keeps_what_the_user_added(root):
     assert "Your edits to our stages are not carried over" in upgrade_pipeline(Workspace(root))
     new = read_document(pipeline)
     assert (new["stages"]["copy"], new["plots"]) == (old["stages"]["copy"], ["a.csv"])
-    assert new["vars"] == [{"code": ".sdc/code", "format": 2}, {"mine": "."}]
+    assert new["vars"] == [{"code": ".sdc/code", "format": 2}, {"mine": "."}, {"audits": {}}]
     assert (root / ".sdc/code").is_symlink()
     assert next(root.glob("kept/*/dvc.yaml")).read_bytes() == before
     assert upgrade_pipeline(Workspace(root)) is None
