@@ -28,7 +28,7 @@ def test_every_preset_is_sound_and_survives_being_saved(tiny):
             (tiny.root / preset.experiment["data"]["path"]).mkdir(parents=True)
     params = prepare_params(tiny, names)
     assert set(names) >= {"gaussians", "gaussians-paper", "line", "digits", "mnist", "cifar"}
-    assert set(params.sources) == set(SOURCES)
+    assert set(params.sources) == set(SOURCES) - {"pets", "xquad", "reviews"}  # for audits
     assert load_params(tiny) == params
 
 

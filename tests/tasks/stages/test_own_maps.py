@@ -336,7 +336,7 @@ def test_the_command_writes_a_whole_report_and_keeps_what_is_not_its_own(tmp_pat
         assert found["verdict"] == "higher"
 
     page.goto((out / "index.html").as_uri())
-    assert page.locator(".finding p").first.inner_text() == "<i>cam:"
+    assert page.locator("tbody th").first.inner_text() == "<i>cam"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     titles = {"Paired differences", "Mass by head", "Best and worst of <i>cam"}
     assert titles < {*page.locator("h3").all_inner_texts()}
