@@ -41,7 +41,7 @@ def test_change_paper_cut_down_on_clevr_changes_layout(workspace, tmp_path):
     }
     options = [f"--set=experiments.change-paper.{key}={value}" for key, value in cuts.items()]
     output = command(workspace.root, "sdc", "run", "change-paper", "--data", str(own), *options)
-    assert "Its mean PG+ is" in " ".join(output.split())
+    assert "its PG+ is" in " ".join(output.split())
     runs = pd.read_parquet(workspace.results("change-paper") / "runs.parquet")
     assert runs.ft_chance.tolist() == [0.25] * 3
     assert runs.zeroed_same.tolist() == [1] * 3
