@@ -39,7 +39,7 @@ class Worker:
         with torch.inference_mode(False), torch.backends.cudnn.flags(True, allow_tf32=False):
             for batch in piece.batches:
                 for key, values in piece.measure(self, batch.to(self.model.device)):
-                    found[key] = found[key] + values if key in found else np.array(values)
+                    found[key] = np.array(found[key] + values if key in found else values)
         return found
 
 

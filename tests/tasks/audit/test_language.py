@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import load, save
 
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
@@ -13,6 +14,7 @@ from sdc.tasks.audit.opening import open_subject
 from sdc.tasks.audit.probe import EVERY_ROW, Probe
 from sdc.tasks.audit.prompter import Prompter
 from sdc.tasks.audit.settings import Options
+from sdc.tasks.audit.slices import MapSlice, Worker
 from sdc.tasks.core.display import Silent
 from sdc.tasks.datasets.marked_texts import Text, Unusable, generated
 from sdc.tasks.datasets.marked_texts.files import open_texts
@@ -148,6 +150,17 @@ def test_xquads_answers_are_the_tokens_that_are_marked(real_data, language):
         assert "".join(text.answer.split()) in "".join(said.split())
         exact += "".join(text.answer.split()) == "".join(said.split())
     assert exact > 0.9 * 119
+
+
+def test_a_slice_is_the_same_in_any_batches_and_can_be_stored():
+    subject = open_subject(tiny("Llama"), ROWS, Options(), Silent())
+    found = []
+    for parts in ([range(4)], [[0], [1, 2], [3]]):
+        batches = [x for part in parts for x in subject.batches(part)]
+        piece = MapSlice(batches=batches, names=subject.maps, best=[3, 5])
+        found.append(load(save(Worker(subject.model).do(piece))))
+    assert found[0]["evidenced"] == 4
+    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
 
 
 def test_a_prompt_has_one_start_and_its_question_is_no_segment():
