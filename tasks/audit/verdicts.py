@@ -83,6 +83,8 @@ def _answers(sweep: Sweep) -> pd.DataFrame:
         return table
     for column in ("explained", "prediction"):
         table[column] = [subject.spell(x, sweep.answers[column][x]) for x in every]
+    if subject.model.kind in ("causal", "encoder-decoder"):  # it ends at its first wrong token
+        table.loc[table["prediction"] != table["explained"], "prediction"] += "…"
     right, score = (pd.Series(sweep.answers[x], dtype=float) for x in ("right", "score"))
     return table.assign(right=right.sort_index().where(subject.answered), score=score)
 
