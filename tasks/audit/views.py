@@ -80,6 +80,8 @@ class Views:
             window = tuple(slice(-x, None) if random.integers(2) else slice(x) for x in sides)
             picture, mask = picture[window], mask[window]
         view = View(self.framing.pixels(picture), self.framing.evidence(mask))
+        if self.others is not None:  # resizing blurs the tile into its neighbours' cells
+            view = view._replace(evidence=view.evidence.round())
         if view.pixels.shape != self._shape:
             shapes = f"{[*view.pixels.shape]}, and the first as {[*self._shape]}"
             raise InputError(f"{self.pictures.names[example]}: reaches the model as {shapes}.")

@@ -38,7 +38,7 @@ function show(reply, edited) {
     : `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
   if (reply.mayBlock) {
     const was = edited ? `, against ${percent(own.probability)} with its own` : "";
-    const whose = reply.known ? "the right answer" : "its first choice";
+    const whose = reply.known ? "the right answer" : "the answer to explain";
     answer = `answers “${now.answer}”. It gives ${whose}, “${labels}”, ${percent(now.probability)}${was}`;
   }
   byId("click").parentNode.hidden = !reply.mayBlock;

@@ -47,7 +47,7 @@ def test_a_vision_language_model_is_scored_on_its_pictures_tokens(tmp_path):
         part.save_pretrained(tmp_path / "model")
     found = sdc.audit(tmp_path / "model", "shapes", view="mosaic", limit=8, out=tmp_path / "out")
     assert (found["kind"], [*found["maps"]]) == ("vision-language", ["last", "best-head"])
-    assert found["maps"]["last"]["mass_chance"]["mean"] == pytest.approx(0.25, abs=0.001)
+    assert found["maps"]["last"]["hit_chance"]["mean"] == pytest.approx(0.25)
     reply = AuditBench(tmp_path / "out").ask(0, 0, [1] + [0] * 63)
     assert len(reply["regions"]) == 64
     assert reply["now"]["attention"][0] == pytest.approx(1)
