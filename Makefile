@@ -1,17 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+RUNNABLE := .venv/runnable
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: install run test test-cluster lint bench bench-pipeline
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# TORCH_INDEX is the address of another build of PyTorch, such as the one for CPUs.
+$(RUNNABLE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(if $(TORCH_INDEX),$(PIP) --no-deps --index-url '$(TORCH_INDEX)' torch torchvision)
+	$(PIP) --editable .
 	touch $@
 
-run: install
+$(INSTALLED): $(RUNNABLE)
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+run: $(RUNNABLE)
 	$(BIN)/sdc run
 
 test: install

@@ -6,6 +6,8 @@ from .tasks.core.lazy import export_lazily
 from .tasks.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .models.captioning.captioner import Captioner as Captioner
+    from .models.change.captioner import ChangeCaptioner as ChangeCaptioner
     from .models.pooling.poolings import Pooling as Pooling
     from .models.shared.contract import AttentionModel as AttentionModel
     from .models.shared.contract import Output as Output
@@ -17,5 +19,6 @@ if TYPE_CHECKING:
     from .tasks.stages.audit import audit as audit
     from .tasks.stages.own_maps import score as score
     from .tasks.stored.load import load as load
+    from .tasks.stored.shown import results as results
 
 __getattr__, __dir__ = export_lazily(__name__)

@@ -61,9 +61,10 @@ stages:
       outs:
         - results/${key}/runs.parquet
         - results/${key}/attention.parquet
+        - results/${key}/summary.json
         - results/${key}/details
       metrics:
-        - results/${key}/summary.json
+        - results/${key}/headline.json
 
   audit:
     foreach: ${audits}

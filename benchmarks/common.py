@@ -16,6 +16,7 @@ from torch import Tensor
 
 from sdc.tasks.core.compute import ComputeSettings
 from sdc.tasks.core.display import Silent
+from sdc.tasks.core.process import prepare_process
 from sdc.tasks.core.settings import Experiment
 from sdc.tasks.core.storage import LocalFolder
 from sdc.tasks.core.workspace import Stage, Workspace
@@ -26,7 +27,7 @@ from sdc.tasks.params.schema import Params, parse_params, source_at
 from sdc.tasks.stages.capacity import local_machine
 from sdc.tasks.stages.pipeline import make_output
 from sdc.tasks.stored.origin import Origins
-from sdc.tasks.training.loop import TrainingContext, prepare_process
+from sdc.tasks.training.loop import TrainingContext
 from sdc.tasks.training.plan import place_runs, plan_runs
 from sdc.tasks.training.runs import Run
 from sdc.tasks.training.store import RunStore

@@ -27,7 +27,8 @@ from common import (
 from plain_loop import Model, train_epoch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sdc.tasks.training.loop import Trainer, open_learner, prepare_process
+from sdc.tasks.core.process import prepare_process
+from sdc.tasks.training.loop import Trainer, open_learner
 from sdc.tasks.training.plan import plan_runs
 
 ROUNDS, EPOCHS_PER_ROUND = 7, 3

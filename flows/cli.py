@@ -3,18 +3,22 @@
 import os
 import signal
 import sys
+import traceback
+from bdb import BdbQuit
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..tasks.core.errors import SdcError, describe
+from ..tasks.core.errors import InputError, SdcError, describe
 from ..tasks.core.files import FORMAT_VERSION
+from ..tasks.core.process import spare_the_collector
 from ..tasks.core.version import __version__
 from ..tasks.core.workspace import Stage, Workspace
 from ..tasks.studies import use_own_studies
-from .events import EVENTS_VARIABLE, Relay
+from .events import EVENTS_VARIABLE, PLAN_VARIABLE, Relay
 from .terminal import Terminal
 
 app = typer.Typer(
@@ -24,6 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+Yes = Annotated[bool, typer.Option("--yes", help="Delete without asking.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -99,6 +105,9 @@ def run(
     rescore: Annotated[
         bool, typer.Option("--rescore", help="Score the stored runs again, and train nothing.")
     ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Keep to this process, for breakpoints and prints.")
+    ] = False,
 ) -> None:
     """Run experiments, then print their results and the report's path."""
     from .local_run import Options, run_locally
@@ -115,13 +124,61 @@ def run(
         pull=pull,
         dry_run=dry_run,
         rescore=rescore,
+        debug=debug,
     )
+    if not debug:
+        _refuse_breakpoints()
     _tidy_up_on_hangup()
     try:
         run_locally(Workspace.find(), options, confirm)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BdbQuit):
         print("\nStopped. Run again to resume.", file=sys.stderr)
+        raise KeyboardInterrupt from None
+    except SdcError as error:
+        if debug and error.__cause__:
+            traceback.print_exception(error.__cause__)
         raise
+
+
+@app.command()
+def status() -> None:
+    """Show what is done, due, running, failed or out of date, and why."""
+    from .upkeep import show_status
+
+    show_status(Workspace.find())
+
+
+@app.command()
+def compare(
+    first: Annotated[
+        str, typer.Argument(metavar="FIRST", help="EXPERIMENT, with :VARIANT or @REVISION or both.")
+    ],
+    second: Annotated[
+        str | None, typer.Argument(metavar="[SECOND]", help="By default the first, as it is now.")
+    ] = None,
+) -> None:
+    """Show paired differences between experiments, or between git revisions."""
+    from .upkeep import show_comparison
+
+    show_comparison(Workspace.find(), first, second)
+
+
+@app.command()
+def remove(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...")], yes: Yes = False
+) -> None:
+    """Take experiments or audits out of params.yaml, and delete their outputs."""
+    from .upkeep import remove
+
+    remove(Workspace.find(), [*dict.fromkeys(names)], _before_deleting(yes))
+
+
+@app.command()
+def clean(yes: Yes = False) -> None:
+    """Delete the stored runs that no experiment uses, and caches."""
+    from .upkeep import clean
+
+    clean(Workspace.find(), _before_deleting(yes))
 
 
 @app.command()
@@ -267,12 +324,16 @@ def stage(kind: str, name: Annotated[str, typer.Argument()] = "") -> None:
     """Do the work of one stage. dvc.yaml calls this."""
     from ..tasks.stages.pipeline import run_stage
 
+    plan = os.environ.get(PLAN_VARIABLE)
+    planned = None if plan is None else [Stage(*x.split("@")) for x in plan.split()]
+    _refuse_breakpoints()
     with _display() as display:
-        run_stage(Workspace.find(), Stage(kind, name), display)
+        run_stage(Workspace.find(), Stage(kind, name), display, planned)
 
 
 def main() -> None:
     _bypass_proxies_on_loopback()
+    spare_the_collector()
     try:
         app()
     except (SdcError, OSError) as error:
@@ -287,6 +348,20 @@ def _bypass_proxies_on_loopback() -> None:
     if listed != "*":
         hosts = dict.fromkeys(filter(None, [*listed.split(","), "127.0.0.1", "localhost"]))
         os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
+
+
+def _before_deleting(yes: bool) -> Callable[[str], None]:
+    def confirm(question: str) -> None:
+        if not (yes or sys.stdin.isatty()):
+            raise InputError("nothing was deleted, as there is no terminal to ask in. Add --yes.")
+        if not yes:
+            typer.confirm(question, abort=True)
+
+    return confirm
+
+
+def _refuse_breakpoints() -> None:
+    os.environ.setdefault("PYTHONBREAKPOINT", "sdc.tasks.core.plugins.refuse_breakpoint")
 
 
 def _tidy_up_on_hangup() -> None:

@@ -1,21 +1,20 @@
 """Ask DVC to bring stages up to date. It alone decides what is stale."""
 
-import json
 import logging
 import os
 import sys
 import sysconfig
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..tasks.core.display import Display
 from ..tasks.core.errors import InputError, SdcError
 from ..tasks.core.files import write_whole
 from ..tasks.core.workspace import Stage, Workspace
-from ..tasks.stages.pipeline import PLAN_VARIABLE
 from ..tasks.training.runs import group_by
-from .events import EVENTS_VARIABLE, parse_event
+from .events import EVENTS_VARIABLE, PLAN_VARIABLE, parse_event
 from .guard import guarded
 
 FEW_TARGETS = 4
@@ -25,6 +24,18 @@ chatter = logging.getLogger("sdc.stage")  # all that DVC, Ray and a stage's libr
 
 class DvcError(SdcError):
     pass
+
+
+@contextmanager
+def as_dvc_error(command: str) -> Iterator[None]:
+    """For DVC as a library, which wraps an error in others."""
+    try:
+        yield
+    except Exception as error:
+        causes: list[BaseException] = [error]
+        while causes[-1].__cause__:
+            causes.append(causes[-1].__cause__)
+        raise DvcError(f"dvc {command}: {': '.join(map(str, causes)).rstrip('.')}.") from error
 
 
 @dataclass
@@ -39,28 +50,24 @@ class Dvc:
     display: Display
     lane: str = "stage"  # commands in one lane never overlap
 
-    def is_up_to_date(self, stages: Sequence[Stage]) -> bool:
-        try:
-            return not self.stale(stages)
-        except DvcError:
-            return False
-
     def stale(self, stages: Sequence[Stage]) -> set[Stage]:
+        from .dvc_internals import changed_stages  # DVC takes a second to import
+
         # DVC reads all of params.yaml again for each target, so many are asked for as their group.
         groups = group_by(stages, lambda stage: stage.kind)
         targets = [
             y for x in groups for y in (map(str, x) if len(x) <= FEW_TARGETS else [x[0].kind])
         ]
-        changed = json.loads(self.call("status", "--json", *targets).lines[-1])
+        with as_dvc_error("status"):
+            changed = changed_stages(self.workspace.root, targets)
         return {stage for stage in stages if str(stage) in changed}
 
     def reproduce(self, stage: Stage, to_come: Sequence[Stage], pull: bool = False) -> Outcome:
         """`to_come` are the stages that will follow, whose folders it must look after."""
         lock_file, backup = self.workspace.lock, self.workspace.private / f"{self.lane}.lock.bak"
-        plan = {PLAN_VARIABLE: " ".join(map(str, to_come))}
         write_whole(backup, lock_file.read_bytes() if lock_file.exists() else b"schema: '2.0'\n")
         try:
-            return self.call("repro", "--single-item", *["--pull"] * pull, str(stage), **plan)
+            return self._repro(stage, to_come, pull)
         except BaseException:
             # DVC rewrites dvc.lock in place, and deletes a stage's outputs before it runs.
             with suppress(SdcError, OSError):
@@ -68,6 +75,14 @@ class Dvc:
                 if stage.name:  # the others' outputs stay, or are written anew each time
                     self.call("checkout", "--allow-missing", str(stage))
             raise
+
+    @property
+    def lane_lock(self) -> Path:
+        return self.workspace.private / f"{self.lane}.lock"
+
+    def _repro(self, stage: Stage, to_come: Sequence[Stage], pull: bool) -> Outcome:
+        plan = {PLAN_VARIABLE: " ".join(map(str, to_come))}
+        return self.call("repro", "--single-item", *["--pull"] * pull, str(stage), **plan)
 
     def call(self, *arguments: str, **variables: str) -> Outcome:
         command = [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments]
@@ -79,8 +94,7 @@ class Dvc:
             **variables,
         }
         outcome, failure = Outcome(), None
-        lock = self.workspace.private / f"{self.lane}.lock"
-        with guarded(command, self.workspace.root, environment, lock=lock) as process:
+        with guarded(command, self.workspace.root, environment, lock=self.lane_lock) as process:
             for line in filter(None, map(str.rstrip, process.stdout or ())):
                 match parse_event(line):
                     case ["start"]:

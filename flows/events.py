@@ -5,6 +5,7 @@ import time
 from typing import Any, Self
 
 EVENTS_VARIABLE = "SDC_EVENTS"  # set when a flow is listening
+PLAN_VARIABLE = "SDC_PLAN"  # the stages that a flow has yet to run
 MARK = "@sdc "
 PROGRESS_SECONDS = 0.1
 

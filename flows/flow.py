@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,6 +12,7 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import wait
+from prefect.logging.handlers import PrefectConsoleHandler
 
 from ..tasks.core.errors import SdcError
 from ..tasks.core.results import Results
@@ -21,11 +21,13 @@ from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.report.study import headline
 from ..tasks.report.tables import interval_note, overview_table
 from ..tasks.stored.origin import Origins
+from . import steps
 from .checks import check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
+from .log import log_to_file
 from .plan import plan_stages, restore_runs
-from .server import SERVED_VARIABLE, log_to_file
-from .terminal import Terminal, duration
+from .server import SERVED_VARIABLE
+from .terminal import Terminal
 
 AUDITS_AT_ONCE = 4  # each holds its model in this machine's memory
 
@@ -54,7 +56,7 @@ def full(
     if isinstance(overrides, dict):
         overrides = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
     with exclusive(here := Workspace.find()):
-        log_to_file(here)
+        log_to_file(here, PrefectConsoleHandler)
         logger = get_run_logger()
         names, lacking = expand_groups(here, experiments or [])
         if lacking:
@@ -97,27 +99,16 @@ def _in_waves(stages: list[Stage], on_cluster: bool) -> Iterator[list[Stage]]:
 def reproduce(
     workspace: Workspace, stage: Stage, to_come: list[Stage], pull: bool, alone: bool = True
 ) -> None:
-    started, shown = time.monotonic(), stage != FINGERPRINT
-    with Terminal(speaker="" if alone else str(stage)) as terminal:
-        if shown and alone:
-            terminal.say(str(stage), style="bold")
-        display = _Logged(terminal, get_run_logger())
-        outcome = Dvc(workspace, display, "stage" if alone else str(stage)).reproduce(
-            stage, to_come, pull and shown
-        )
-    display.logger.info("\n".join(outcome.lines))
-    if shown:
-        elapsed = duration(time.monotonic() - started)
-        display.note(f"done in {elapsed}" if outcome.worked else "up to date")
+    terminal = Terminal(speaker="" if alone else str(stage))
+    display = _Logged(terminal, get_run_logger())
+    dvc = Dvc(workspace, display, "stage" if alone else str(stage))
+    display.logger.info("\n".join(steps.reproduce(dvc, terminal, stage, to_come, pull)))
 
 
 @task(name="push", task_run_name="push", cache_policy=NO_CACHE, persist_result=False)
 def push_outputs(workspace: Workspace, stages: list[Stage]) -> None:
     terminal = Terminal()
-    terminal.say("push", style="bold")
-    display = _Logged(terminal, get_run_logger())
-    outcome = Dvc(workspace, display).call("push", "--run-cache", *map(str, stages))
-    display.note(" ".join(outcome.lines[-1:]))
+    steps.push(Dvc(workspace, _Logged(terminal, get_run_logger())), terminal, stages)
 
 
 def _publish_table(results: Results) -> None:

@@ -1,25 +1,25 @@
-"""`sdc run`: settle the params, run the flow if anything is stale, and show the results."""
+"""`sdc run`: settle the params, run the stages that are stale, and show the results."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from importlib import import_module
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..tasks.core.files import read_json
 from ..tasks.core.results import SUMMARY, Results
-from ..tasks.core.workspace import Workspace
+from ..tasks.core.workspace import Stage, Workspace
 from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.stages.fingerprint import write_fingerprints
 from ..tasks.stored.origin import Origins
 from ..tasks.stored.outputs import protect
 from ..tasks.stored.upgrade import upgrade_pipeline
 from .checks import RunsFailed, check_storage, exclusive, raise_for_failed_runs
-from .dvc import Dvc
-from .plan import Plan, plan_stages, restore_runs
+from .dvc import Dvc, DvcError
+from .in_process import run_here
+from .log import log_to_file
+from .plan import Plan, plan_stages, restore_runs, with_what_follows
 from .preview import show_costs, show_stages
-from .server import log_to_file, prefect_server
+from .server import is_configured, prefect_server
 from .terminal import Terminal
 
 
@@ -32,6 +32,7 @@ class Options:
     pull: bool
     dry_run: bool
     rescore: bool
+    debug: bool
 
 
 def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str], object]) -> None:
@@ -47,7 +48,12 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
             if options.dry_run:
                 return
             confirm("Start?")
-        params = prepare_params(workspace, names, options.overrides, options.data)
+        # A breakpoint should first see real scores.
+        params = prepare_params(
+            workspace, names, options.overrides, options.data, try_mechanisms=not options.debug
+        )
+        if options.debug:
+            params = replace(params, compute=params.compute.in_one_process())
         if upgraded := upgrade_pipeline(workspace):
             terminal.say(upgraded)
         dvc = Dvc(workspace, terminal)
@@ -61,13 +67,8 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
         if plan.warning:
             confirm("Train them again?")
         asked = [*plan.names, *plan.audits]
-        if asked and (_has_work(origins, plan, dvc) or options.push):
-            check_storage(workspace, params.compute, options.push, options.pull)  # before the flow
-            with prefect_server(workspace), suppress(RunsFailed):  # the table comes first
-                from .flow import full
-
-                log_to_file(workspace)
-                full(asked, push=options.push, pull=options.pull, rescore=options.rescore)
+        if asked and ((due := _due_stages(origins, plan, dvc)) or options.push):
+            _run(origins, plan, due, options)
             origins = Origins(workspace, params)
         elif asked:
             terminal.say("Everything is up to date.")
@@ -92,13 +93,27 @@ def _preview(workspace: Workspace, names: list[str], options: Options, terminal:
         show_stages(origins, plan, terminal)
 
 
-def _has_work(origins: Origins, plan: Plan, dvc: Dvc) -> bool:
+def _due_stages(origins: Origins, plan: Plan, dvc: Dvc) -> list[Stage]:
     write_fingerprints(origins)
     protect(origins.workspace, plan.stages, dvc.display)
-    with ThreadPoolExecutor() as pool:
-        answer = pool.submit(dvc.is_up_to_date, plan.stages)
-        import_module("sdc.tasks.report.study")  # each takes a second, and the results need this
-        return not answer.result()
+    with suppress(DvcError):  # a stage will say what is wrong
+        return with_what_follows(origins.params, plan, dvc.stale(plan.stages))
+    return plan.stages
+
+
+def _run(origins: Origins, plan: Plan, due: list[Stage], options: Options) -> None:
+    workspace, compute = origins.workspace, origins.params.compute
+    pull = check_storage(workspace, compute, options.push, options.pull) and options.pull
+    if options.debug or not (compute.address or is_configured()):
+        return run_here(workspace, plan.stages, due, pull, options.push, options.debug)
+    with prefect_server(workspace), suppress(RunsFailed):  # the table comes first
+        from prefect.logging.handlers import PrefectConsoleHandler
+
+        from .flow import full
+
+        log_to_file(workspace, PrefectConsoleHandler)
+        full([*plan.names, *plan.audits], push=options.push, pull=pull, rescore=options.rescore)
+    return None
 
 
 def _show_audits(workspace: Workspace, names: Sequence[str], terminal: Terminal) -> None:

@@ -1,11 +1,12 @@
 """Which stages a run needs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..tasks.core.errors import InputError
 from ..tasks.core.workspace import Stage
+from ..tasks.params.schema import Params, source_at
 from ..tasks.stages.fingerprint import upgrade_warning
 from ..tasks.stored.origin import Origins
 from .dvc import Dvc, DvcError
@@ -42,6 +43,16 @@ def _only_rescore(origins: Origins, plan: Plan) -> Plan:
     if not (names := [name for name in plan.names if name not in causes]):
         raise InputError(f"there is nothing to rescore. {' '.join(notes)}")
     return Plan(names, [*(Stage("score", name) for name in names), Stage("report")], notes)
+
+
+def with_what_follows(params: Params, plan: Plan, stale: Collection[Stage]) -> list[Stage]:
+    """The plan's stages that are stale, or that read what a stale one makes."""
+    due = {*stale}
+    for name in plan.names:
+        source = Stage("download", source_at(params.experiments[name].data.path) or "")
+        chain = [source, *(Stage(x, name) for x in ("shard", "train", "score"))]
+        due |= {stage for place, stage in enumerate(chain) if due.intersection(chain[:place])}
+    return [x for x in plan.stages if x in due or (due and x.kind == "report")]
 
 
 def restore_runs(dvc: Dvc, names: Sequence[str], pull: bool) -> None:

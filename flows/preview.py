@@ -5,17 +5,17 @@ from contextlib import suppress
 
 from ..tasks.core.errors import InputError
 from ..tasks.core.files import FORMAT_VERSION
-from ..tasks.core.settings import Experiment
-from ..tasks.core.workspace import Stage, Workspace
+from ..tasks.core.workspace import Workspace
 from ..tasks.datasets.sources import RECEIPT, download_size
+from ..tasks.params.costs import count_runs, estimate
 from ..tasks.params.load import load_params
+from ..tasks.params.plugins import find_plugins
 from ..tasks.params.presets import load_presets
 from ..tasks.params.schema import Params, source_at
 from ..tasks.stages.fingerprint import write_fingerprints
 from ..tasks.stored.origin import Origins
-from ..tasks.training.plan import search
 from .dvc import Dvc
-from .plan import Plan
+from .plan import Plan, with_what_follows
 from .terminal import Terminal, megabytes, printable
 
 
@@ -33,7 +33,7 @@ def show_costs(workspace: Workspace, params: Params, plan: Plan, terminal: Termi
 def _show_experiments(
     workspace: Workspace, params: Params, names: Sequence[str], terminal: Terminal
 ) -> None:
-    presets, rows = load_presets(), []
+    presets, rows, notes = load_presets(), [], []
     missing = {
         x: download_size(x) for x in params.sources if not (workspace.source(x) / RECEIPT).exists()
     }
@@ -42,11 +42,15 @@ def _show_experiments(
         experiment = params.experiments[name]
         size = missing.pop(source_at(experiment.data.path) or "", 0)  # each is fetched once
         total += size
-        cost = presets[name].cost if name in presets else "unknown"
-        rows.append([name, experiment.study, str(_count_runs(experiment)), megabytes(size), cost])
-    terminal.show_table(
-        ["experiment", "study", "runs", "download", "the preset's rough cost"], rows
-    )
+        plugins = find_plugins(workspace, experiment)
+        runs, cost = count_runs(experiment, plugins), estimate(experiment, plugins, presets)
+        rows.append([name, experiment.study, str(runs), megabytes(size), str(cost or "unknown")])
+        if cost and cost.uncounted:
+            unlike = f"differs in {', '.join(cost.uncounted)} too, which is not counted"
+            notes.append(f"{name}: scaled from the preset {cost.preset}. It {unlike}.")
+    terminal.show_table(["experiment", "study", "runs", "download", "rough cost"], rows)
+    for note in notes:
+        terminal.say_wrapped(note)
     terminal.say(f"To download in all: {megabytes(total)}.")
 
 
@@ -58,15 +62,10 @@ def show_stages(origins: Origins, plan: Plan, terminal: Terminal) -> None:
         known = [x for x in plan.stages if _settings(saved, *x) == _settings(params, *x)]
         write_fingerprints(Origins(workspace, saved))
         due -= {*known} - Dvc(workspace, terminal).stale(known) if known else set()
-    for name in plan.names:
-        source = Stage("download", source_at(params.experiments[name].data.path) or "")
-        chain = [source, *(Stage(x, name) for x in ("shard", "train", "score")), Stage("report")]
-        due |= {stage for place, stage in enumerate(chain) if due.intersection(chain[:place])}
-    if any(stage.kind == "audit" for stage in due):
-        due.add(Stage("report"))
     for note in filter(None, [*plan.notes, plan.warning]):
         terminal.say(note)
-    terminal.say(f"Would run: {', '.join(str(x) for x in plan.stages if x in due) or 'nothing'}.")
+    names = map(str, with_what_follows(params, plan, due))
+    terminal.say(f"Would run: {', '.join(names) or 'nothing'}.")
     terminal.say("Runs that the store already has are not trained again. Nothing was changed.")
 
 
@@ -75,10 +74,6 @@ def _saved_params(workspace: Workspace) -> Params | None:
     with suppress(InputError):
         return load_params(workspace) if workspace.format() == FORMAT_VERSION else None
     return None
-
-
-def _count_runs(experiment: Experiment) -> int:
-    return len(experiment.cases) * len([*search(experiment.train)])
 
 
 def _settings(params: Params, kind: str, name: str) -> object:

@@ -1,6 +1,5 @@
 """The Prefect server: the user's, or else one on loopback for as long as it is needed."""
 
-import logging
 import os
 import secrets
 import socket
@@ -9,7 +8,6 @@ import time
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from logging.handlers import RotatingFileHandler
 from typing import NamedTuple
 
 import httpx
@@ -21,7 +19,6 @@ from ..tasks.core.workspace import Workspace
 from .guard import guarded
 
 STARTUP_SECONDS = 180  # the first start builds a database, perhaps on a busy machine
-LOG_BYTES = 10**7
 AUTH_VARIABLE = "PREFECT_API_AUTH_STRING"
 SERVED_VARIABLE = "SDC_SERVED"  # which workspace a runner serves
 OUR_USER = "sdc-serve:"  # starts a secret that we made
@@ -36,6 +33,13 @@ class Server(NamedTuple):
     url: str
     secret: str | None  # user:password
     is_secret_ours: bool = False
+
+
+def is_configured() -> bool:
+    """Whether the user has a server, on which somebody may be watching."""
+    from prefect.settings import PREFECT_API_URL
+
+    return bool(PREFECT_API_URL.value())
 
 
 @contextmanager
@@ -101,21 +105,6 @@ def closed_server_settings(port: int, secret: str) -> dict[str, str]:
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": ",".join(origins),
         AUTH_VARIABLE: secret,
     }
-
-
-def log_to_file(workspace: Workspace) -> None:
-    """Send to the workspace's log all that Prefect and the stages would print."""
-    from prefect.logging.handlers import PrefectConsoleHandler
-
-    replaced = PrefectConsoleHandler | RotatingFileHandler
-    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
-        if isinstance(logger, logging.Logger):
-            logger.handlers = [x for x in logger.handlers if not isinstance(x, replaced)]
-    file = RotatingFileHandler(workspace.log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
-    file.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
-    logging.root.addHandler(file)
-    logging.getLogger("sdc").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # a full disk gets one message, not one for each line
 
 
 def _check_configured(url: str) -> None:

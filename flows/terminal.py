@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TextIO
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column, Table
 
@@ -19,11 +19,11 @@ PLAIN_PROGRESS_SECONDS = 30  # between lines, where output is a file and no bar 
 
 
 class Terminal:
-    def __init__(self, speaker: str = "") -> None:
+    def __init__(self, speaker: str = "", file: TextIO | None = None, bars: bool = True) -> None:
         """One of several speakers has its name before each note, and no bar."""
-        self._speaker = speaker and f"{speaker}: "
+        self._speaker, self._bars = speaker and f"{speaker}: ", bars and not speaker
         # No markup: a user's text stays text.
-        self.console = Console(markup=False, highlight=False, emoji=False)
+        self.console = Console(file=file, markup=False, highlight=False, emoji=False)
         if not self.console.is_terminal:
             self.console.width = 160
         self._bar: Progress | None = None
@@ -43,6 +43,10 @@ class Terminal:
     def say_wrapped(self, text: str, indent: str = "") -> None:
         width = min(self.console.width, 80) - len(indent)
         self.say(textwrap.indent(textwrap.fill(text, width, break_on_hyphens=False), indent))
+
+    def announce(self, step: str) -> None:
+        if not self._speaker:
+            self.say(step, style="bold")
 
     def note(self, text: str) -> None:
         self.say(f"  {self._speaker}{text}")
@@ -72,9 +76,12 @@ class Terminal:
             self._bar.stop()
         self._bar = self._label = None
 
-    def show_table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    def show_table(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], justify: JustifyMethod = "right"
+    ) -> None:
         first, *others = header
-        columns = [Column(first), *(Column(title, justify="right") for title in others)]
+        columns = [Column(first, overflow="fold")]
+        columns += [Column(title, justify=justify, overflow="fold") for title in others]
         self._print_table(columns, rows)
 
     def show_presets(self, presets: Mapping[str, Preset]) -> None:
@@ -102,7 +109,7 @@ class Terminal:
     def _start_progress(self, label: str, now: float) -> None:
         self.end_progress()
         self._label, self._first, self._last_line = label, (now, 0.0), now
-        if self.console.is_terminal and not self._speaker:
+        if self.console.is_terminal and self._bars:
             self._bar = Progress(
                 TextColumn("  {task.description}", markup=False),
                 BarColumn(),
@@ -110,6 +117,8 @@ class Terminal:
                 TextColumn("{task.fields[left]}"),
                 console=self.console,
                 transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
                 refresh_per_second=2,
             )
             self._bar.add_task(label, left="")

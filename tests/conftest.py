@@ -26,7 +26,7 @@ def pytest_configure(config):
 def as_on_a_worker():
     import torch
 
-    from sdc.tasks.training.loop import prepare_process
+    from sdc.tasks.core.process import prepare_process
 
     prepare_process()
     torch.set_num_threads(1)

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import tarfile
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -135,6 +136,7 @@ def train_here(root, experiment, **context):
         train(own, TrainingContext(shards=shards, store=store, device=CPU, **context))
         runs += own
     stored, stage = [store.read_run(run.key) for run in runs], Stage("train", experiment.name)
+    stored = [(replace(x, variant=run.name), y) for run, (x, y) in zip(runs, stored, strict=True)]
     with replacing(workspace, stage, Notes()) as folder:
         write_runs(folder, stored, Hardware())
         write_origin(folder, stage, origins_of(root, experiment).of_new_output(stage))

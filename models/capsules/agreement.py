@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from ..shared.mechanisms import Mechanism, softmax
+
 PRIMARY, FINAL = 8, 16  # the lengths of the capsules, under routing
 START_GAIN = 3  # of queries and keys
 TINY = 1e-30
@@ -89,6 +91,7 @@ class SelfAttention(nn.Module):
     def __init__(self, grid: tuple[int, int], types: int, classes: int) -> None:
         super().__init__()
         self.grid, self.length = grid, (grid[0] - 2) * (grid[1] - 2)
+        self.mechanism: Mechanism = softmax
         # Queries, keys and values. They start so that a place attends to those like itself.
         self.maps = nn.Parameter(torch.eye(PRIMARY).repeat(3, types, 1, 1))
         self.maps.data[:2] *= START_GAIN
@@ -98,7 +101,7 @@ class SelfAttention(nn.Module):
     def forward(self, primary: Tensor) -> Agreed:
         """The attention is what each place receives, averaged over heads and queries."""
         queries, keys, values = self._project(primary)
-        return self._apply_rows((queries / PRIMARY**0.5 @ keys.mT).softmax(-1), values)
+        return self._apply_rows(self.mechanism(queries / PRIMARY**0.5 @ keys.mT, None), values)
 
     def edit(self, own: Agreed, attention: Tensor) -> Agreed:
         """Each query keeps its own preferences, so the places' outputs keep their layout."""
@@ -106,12 +109,14 @@ class SelfAttention(nn.Module):
         return self._apply_rows(rows.view_as(own.weights), own.values)
 
     def capsules(self, primary: Tensor) -> Tensor:
-        """For training, which never needs the rows."""
+        """For training, where softmax never needs the rows."""
+        if self.mechanism is not softmax:
+            return self(primary).capsules
         return self._to_capsules(scaled_dot_product_attention(*self._project(primary)))
 
     def _apply_rows(self, rows: Tensor, values: Tensor) -> Agreed:
         """[batch, types, places, places], and [batch, types, places, 8]."""
-        received = rows.detach().float().mean((1, 2))
+        received = rows.float().mean((1, 2))
         return Agreed(self._to_capsules(rows @ values), received, rows, values)
 
     def _project(self, primary: Tensor) -> tuple[Tensor, Tensor, Tensor]:

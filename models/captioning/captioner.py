@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from ..shared.contract import AttentionModel, Output
-from ..shared.mechanisms import Mechanism
+from ..shared.mechanisms import Mechanism, softmax
 from ..shared.search import State, beam_search, words_before
 from ..shared.words import END, PAD
+from .stem import Stem
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Architecture:
     dropout: float = 0.0
     closed: bool = False  # start from a learned state, not from the mean feature
     normalise_context: bool = False
+    stem_stride: int | None = None  # if the inputs are pixels
+    grid: tuple[int, int] = (1, 1)
 
 
 class Captioned(NamedTuple):
@@ -41,13 +44,12 @@ class Seen(NamedTuple):
 
 
 class Captioner(AttentionModel[Captioned, Seen]):
-    def __init__(
-        self, architecture: Architecture, mechanism: Mechanism, stem: nn.Module | None = None
-    ) -> None:
+    def __init__(self, architecture: Architecture, mechanism: Mechanism = softmax) -> None:
         super().__init__()
         channels, state = architecture.channels, architecture.state_width
         self.mechanism, self.closed = mechanism, architecture.closed
-        self.stem = stem or nn.Identity()
+        stride = architecture.stem_stride
+        self.stem = Stem(stride, channels, architecture.grid) if stride else nn.Identity()
         self.embed = nn.Embedding(architecture.vocabulary, architecture.embedding_width)
         self.begin = nn.Linear(channels, 2 * state)
         self.key = nn.Linear(channels, architecture.attention_width)  # A

@@ -20,10 +20,10 @@ class Heads(nn.Module):
     def merge(self, mixed: Tensor) -> Tensor:
         return self.out(mixed.transpose(-2, -3).flatten(-2))
 
-    def weights(self, asking: Tensor, asked: Tensor) -> Tensor:
+    def scores(self, asking: Tensor, asked: Tensor) -> Tensor:
         """[..., heads, asking, asked], in float32."""
         query, key = self.split(self.query(asking)), self.split(self.key(asked))
-        return (query @ key.mT / key.shape[-1] ** 0.5).float().softmax(-1)
+        return (query @ key.mT / key.shape[-1] ** 0.5).float()
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Self-attention, before the heads are merged."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..shared.mechanisms import Mechanism, softmax
 from .blocks import Block, Heads
 
 ROUNDING = 1e-5
@@ -28,12 +29,14 @@ class Bottleneck(nn.Module):
     ) -> None:
         super().__init__()
         self.own, self.skip, self.gated = own, skip, gated
+        self.mechanism: Mechanism = softmax
         self.norm, self.heads = nn.LayerNorm(width), Heads(width, heads)
 
     def forward(self, tokens: Tensor, override: Tensor | None = None) -> Passed:
         asked = self.norm(tokens)
         order = [0, 1] if self.own else [1, 0]  # whose CLS looks at each picture
-        p = self.heads.weights(asked[:, order, :1], asked)[..., 1:]  # [batch, 2, heads, 1, cells]
+        scores = self.heads.scores(asked[:, order, :1], asked)
+        p = self.mechanism(scores, None)[..., 1:]  # [batch, 2, heads, 1, cells]
         p = p if override is None else reweigh_heads(p[..., 0, :], override)[..., None, :]
         weights = gate(p) if self.gated else with_cls(p)
         memory = self.heads.merge(weights @ self.heads.split(self.heads.value(asked)))[:, :, 0]
@@ -51,7 +54,7 @@ class OrdinaryBlock(nn.Module):
         heads, length, joined = self.block.heads, tokens.shape[2], tokens.flatten(1, 2)
         normed = self.block.norm(joined)
         firsts = torch.tensor([0, length], device=tokens.device)
-        rows = heads.weights(normed[:, firsts], normed)  # [batch, heads, 2, tokens]
+        rows = heads.scores(normed[:, firsts], normed).softmax(-1)  # [batch, heads, 2, tokens]
         patches = firsts[:, None] + torch.arange(1, length, device=tokens.device)
         patches = patches.expand(*rows.shape[:2], -1, -1)
         p, mixed = rows.gather(-1, patches), heads(normed)

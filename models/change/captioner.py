@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..shared.contract import AttentionModel, Output
 from ..shared.convolutions import Convolutions
 from .blocks import Block, sinusoids
-from .bottleneck import Passed
+from .bottleneck import Bottleneck, Passed
 from .language import CaptionVector, Decoder
 
 JOINT_BLOCKS = 2
@@ -48,9 +48,10 @@ class Description(NamedTuple):
 class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
     may_sum_under_one = True
 
-    def __init__(self, architecture: Architecture, last: nn.Module) -> None:
-        """`last` is a module of `bottleneck`."""
+    def __init__(self, architecture: Architecture, last: nn.Module | None = None) -> None:
+        """`last` is a module of `bottleneck`, by default TAB."""
         super().__init__()
+        last = last or Bottleneck(architecture.width)
         width, heads, stride = architecture.width, architecture.heads, architecture.stem_stride
         self.embed = nn.Sequential(
             Convolutions(stride, width) if stride else nn.Identity(),

@@ -1,12 +1,19 @@
 """A pooling on its backbone, which is frozen until fine-tuning begins."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ..shared.contract import AttentionModel, Output
-from .poolings import Pooling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    channels: int
+    grid: tuple[int, int]
+    classes: int
 
 
 class Pictures(NamedTuple):
@@ -14,7 +21,7 @@ class Pictures(NamedTuple):
     pixels: Tensor | None  # [batch, height, width, 3] in uint8, if the backbone is to be fine-tuned
 
 
-class Recogniser(AttentionModel[Pictures, Tensor]):
+class Recogniser(AttentionModel[Pictures, Any]):
     """`stem` trains from the start. `backbone` takes over from the stored features once `tuned`."""
 
     mean: Tensor
@@ -22,7 +29,7 @@ class Recogniser(AttentionModel[Pictures, Tensor]):
 
     def __init__(
         self,
-        pooling: Pooling,
+        pooling: AttentionModel[Tensor, Any],
         mean: Tensor,
         std: float,
         stem: nn.Module,
@@ -30,7 +37,7 @@ class Recogniser(AttentionModel[Pictures, Tensor]):
     ) -> None:
         super().__init__()
         self.pooling, self.stem, self.backbone, self.std = pooling, stem, backbone, std
-        self.only_blocks = pooling.only_blocks
+        self.only_blocks, self.may_sum_under_one = pooling.only_blocks, pooling.may_sum_under_one
         self.register_buffer("mean", mean)
         self.register_buffer("tuned", torch.tensor(False))
 
@@ -40,8 +47,8 @@ class Recogniser(AttentionModel[Pictures, Tensor]):
             features = self.backbone.eval()(inputs.pixels)  # batch statistics stay as pretrained
         return self.stem((features.float() - self.mean) / self.std).permute(0, 3, 1, 2)
 
-    def encode(self, inputs: Pictures) -> Tensor:
+    def encode(self, inputs: Pictures) -> Any:
         return self.pooling.encode(self.feature_map(inputs))
 
-    def decode(self, encoded: Tensor, attention: Tensor | None = None) -> Output:
+    def decode(self, encoded: Any, attention: Tensor | None = None) -> Output:
         return self.pooling.decode(encoded, attention)

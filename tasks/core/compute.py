@@ -1,7 +1,7 @@
 """The `compute` section of params.yaml: where the work runs. Changing it reruns nothing."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .settings import Count, Positive, SettingError, Switch, Text
 
@@ -23,3 +23,6 @@ class ComputeSettings:
             raise SettingError(("address",), cause)
         if self.store and "://" in self.store and not re.fullmatch(r"s3://[\w./-]+", self.store):
             raise SettingError(("store",), "should be a folder or s3://bucket/folder.")
+
+    def in_one_process(self) -> "ComputeSettings":
+        return replace(self, address=None, cpus=1, workers=1)

@@ -98,9 +98,10 @@ class Code:
 
     def _imports(self, module: Module) -> list[Module]:
         found, neighbours = [], self.neighbours(module)
+        is_ours = module.is_ours
         for use in self.syntax(module).uses:
             top, dot, rest = use.partition(".")
-            if not module.is_ours or top in ("", "sdc"):  # our libraries are never followed
+            if not is_ours or top in ("", "sdc"):  # our libraries are never followed
                 with suppress(ImportError):  # more dots than packages
                     name = resolve_name(neighbours.get(top, top) + dot + rest, _package_of(module))
                     found += self._reach(name)
@@ -144,13 +145,14 @@ class Code:
 
     def _named_files(self, module: Module) -> Iterator[Path]:
         assert module.file
+        is_ours = module.is_ours
         for text in self.syntax(module).strings:
             path = module.file.parent / text
-            if self.plugins and "/" in text and not module.is_ours and not path.exists():
+            if self.plugins and "/" in text and not is_ours and not path.exists():
                 path = self.plugins.parent / text  # a stage runs in the workspace's root
             if path.is_file() and path.suffix != ".py":
                 yield path
-            elif module.is_ours and text == "templates":
+            elif is_ours and text == "templates":
                 yield from sorted(path.glob("[!.]*"))
 
 

@@ -2,13 +2,13 @@
 
 import builtins
 import inspect
-import re
 import sys
 import threading
 import traceback
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from bdb import BdbQuit
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
@@ -20,11 +20,11 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from .errors import InputError, describe
-from .settings import PLUGINS
+from .settings import METHOD_NAME, PLUGINS, Value
 
 Part = TypeVar("Part", bound=Callable[..., Any])
 
-NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,31}")  # it goes into folder names and DVC's dotted keys
+_GIVEN = {"mechanism": 2, "loss": 3, "model": 1}  # arguments from the study; a module gets none
 
 
 @dataclass
@@ -42,9 +42,35 @@ class Parts:
         texts = [x.__doc__ for x in parts if inspect.isfunction(x) or inspect.isclass(x)]
         return next((text.strip().partition("\n")[0] for text in texts if text), None)
 
-    def new_mechanism(self) -> Any:
-        """A class is built anew for each model, whose parameters its own then join."""
-        return self.mechanism() if isinstance(self.mechanism, type) else self.mechanism
+    @property
+    def declared(self) -> list[inspect.Parameter]:
+        """The parameters that params.yaml may set."""
+        return [x for kind in _GIVEN for x in self._keywords(kind)]
+
+    def with_values(self, values: Mapping[str, Value]) -> "Parts":
+        """Each part gets those that it declares. `mechanism` then makes one, as a class would."""
+        bound = {
+            kind: partial(part, **{x.name: values[x.name] for x in self._keywords(kind, values)})
+            for kind, part in vars(self).items()
+            if part
+        }
+        if self.mechanism and not isinstance(self.mechanism, type):
+            bound["mechanism"] = partial(partial, bound["mechanism"])
+        return Parts(**bound)
+
+    def _keywords(self, kind: str, among: Mapping | None = None) -> list[inspect.Parameter]:
+        if not (part := getattr(self, kind)):
+            return []
+        given = 0 if kind == "mechanism" and isinstance(part, type) else _GIVEN[kind]
+        with suppress(ValueError):  # a built-in function has no signature
+            return [
+                x
+                for place, x in enumerate(inspect.signature(part).parameters.values())
+                if x.kind == x.KEYWORD_ONLY
+                or (x.kind == x.POSITIONAL_OR_KEYWORD and place >= given)
+                if among is None or x.name in among
+            ]
+        return []
 
 
 class PluginModule(NamedTuple):
@@ -78,6 +104,8 @@ class Plugin:
         """Turn an error into a message that names the last line of the plug-in to run."""
         try:
             yield
+        except BdbQuit:
+            raise
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
             paths = {module.path for module in self.modules}
@@ -109,7 +137,7 @@ def register_model(name: str) -> Callable[[Part], Part]:
 
 
 def _registrar(kind: str, name: str) -> Callable[[Part], Part]:
-    if not isinstance(name, str) or not NAME.fullmatch(name):
+    if not isinstance(name, str) or not METHOD_NAME.fullmatch(name):
         raise InputError(
             f'give a name, as in @sdc.register_{kind}("Mine"): a letter, then up to 31 letters, '
             "digits and _."
@@ -126,6 +154,11 @@ def _registrar(kind: str, name: str) -> Callable[[Part], Part]:
         return part
 
     return register
+
+
+def refuse_breakpoint(*_: object, **__: object) -> None:
+    """Where no terminal is attached, a debugger would wait unseen."""
+    raise RuntimeError("breakpoint() stops only under `sdc run --debug`")
 
 
 @cache

@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 
 from .errors import InputError
 from .files import FORMAT_VERSION, check_version, read_bytes, read_json
-from .settings import DataInfo
+from .settings import DataInfo, unswept
 from .study import Study
 
 RUNS, ATTENTION, SUMMARY = "runs.parquet", "attention.parquet", "summary.json"
+HEADLINE = "headline.json"
 DETAILS, ABOUT = "details", "experiment.json"
 _VERSION_KEY = b"sdc.version"
 
@@ -31,6 +32,7 @@ class Detail(StrEnum):
     """
 
     CURVES = "curves"  # every study: a row for each validation
+    SEARCH = "search"  # every study: the last validation at each value of a plug-in's parameter
     CLASSES = "classes"  # classifiers: each test example's label and scores
     GALLERY = "gallery"  # classifiers: drawn examples of each outcome
     EXAMPLES = "examples"  # pictures and pairs: the first few, with their maps
@@ -182,8 +184,10 @@ class Results(Generic[Info]):
         return self.about.get("variants", {}).get(variant, {}).get("role")
 
     def label(self, variant: str) -> str:
-        """Such as "SM-2", or "Oracle-2 (supervised)"."""
-        return f"{variant} ({role})" if (role := self.role(variant)) else variant
+        """Such as "SM-2", or "Oracle-2 (supervised)", with the user's name for it if any."""
+        role, name = self.role(variant), self.about.get("variants", {}).get(variant, {}).get("name")
+        shown = name + variant.removeprefix(unswept(variant)) if name else variant
+        return f"{shown} ({role})" if role else shown
 
     @property
     def contenders(self) -> list[str]:

@@ -3,6 +3,7 @@
 Pydantic checks them (see `params`), but is not imported here: training runs without it.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
@@ -11,10 +12,8 @@ from .errors import InputError, unknown
 
 T = TypeVar("T")
 
-PLUGINS, INPUTS = (
-    "plugins",
-    "inputs",
-)  # the folders of the code, and other files, that settings name
+PLUGINS, INPUTS = "plugins", "inputs"  # the folders of the code and other files that settings name
+METHOD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,31}")  # it goes into paths and DVC's dotted keys
 LEAST_EXAMPLES = 4  # of an audit: two to choose a head, and two to test it
 
 
@@ -49,6 +48,7 @@ class OneOrMore:
 
 Several = Annotated[tuple[T, ...], OneOrMore()]
 Text = Annotated[str, Limits(min_length=1)]
+Label = Annotated[str, Limits(min_length=1, max_length=60)]
 Switch = Annotated[bool, Limits()]
 Count = Annotated[int, Limits(ge=1)]
 Width = Annotated[int, Limits(ge=1, le=4096)]
@@ -57,6 +57,7 @@ Seed = Annotated[int, Limits(ge=0, lt=2**32)]
 Positive = Annotated[float, Limits(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Limits(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Limits(gt=0, lt=1)]
+Value = bool | int | float | str  # of a plug-in's parameter
 
 
 class SettingError(Exception):
@@ -87,10 +88,13 @@ class DataSettings:
 class TrainSettings:
     SEARCHED: ClassVar[tuple[str, ...]] = ("lr",)  # settings whose list of values is a search
     METHODS: ClassVar[tuple[str, ...]] = ()  # those built in
+    BASE: ClassVar[str] = ""  # the variant on which a plug-in builds, unless its own names another
     SELECTED_ON: ClassVar[Literal["accuracy", "loss"]] = "accuracy"  # on the validation split
 
     variants: Several[Text]
     plugins: Several[Text] | None = None  # files that register more methods
+    parameters: dict[str, Several[Any]] | None = None  # of their parts; a list is a search
+    sweep: Text | None = None  # the parameter whose values each get a row instead
     seeds: Several[Seed] = (0,)
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 100
     batch_size: Count = 250
@@ -107,9 +111,21 @@ class TrainSettings:
         """The searched settings that make a difference to this variant."""
         return self.SEARCHED
 
-    def check_variants(self, known: Collection[str], pluggable: bool = False) -> None:
-        if self.plugins and not pluggable:
-            raise SettingError(("plugins",), "this study takes none.")
+    def own_methods(self) -> list[str]:
+        """Those that plug-ins must register. Whether they do is settled when they are loaded."""
+        named = filter(METHOD_NAME.fullmatch, map(method_of, self.variants if self.plugins else ()))
+        return [method for method in named if method not in self.METHODS]
+
+    def base_of(self, variant: str) -> str:
+        """'Mine-TAB' -> 'TAB'. A built-in variant is its own."""
+        method, _, rest = variant.partition("-")
+        return variant if method in self.METHODS else rest or self.BASE
+
+    def with_own(self, bases: Collection[str]) -> list[str]:
+        """The names of the plug-ins' methods, alone and on each of these variants."""
+        return [x + end for x in self.own_methods() for end in ("", *(f"-{y}" for y in bases))]
+
+    def check_variants(self, known: Collection[str]) -> None:
         for index, variant in enumerate(self.variants):
             if variant not in known:
                 raise SettingError(("variants", index), unknown("variant", variant, known))
@@ -117,13 +133,23 @@ class TrainSettings:
 
 def method_of(variant: str) -> str:
     """A variant is a method's name, and after a dash whatever else its study needs."""
-    return variant.partition("-")[0]
+    return unswept(variant).partition("-")[0]
+
+
+def swept_name(variant: str, parameter: str, value: Value) -> str:
+    """What the results call a variant at one value of `train.sweep`."""
+    return f"{variant}({parameter}={value})"
+
+
+def unswept(name: str) -> str:
+    return name.partition("(")[0]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings:
     examples: Natural | None = 1000  # test examples per run in attention.parquet; null keeps all
     baseline: Text | None = None  # what the other variants are compared with; by default the first
+    names: dict[str, Label] | None = None  # what the report calls each variant
 
     def check_installed(self) -> None:
         """As for `DataSettings`."""

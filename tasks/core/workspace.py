@@ -95,6 +95,19 @@ class Workspace:
     def log(self) -> Path:
         return self.private / "run.log"
 
+    @property
+    def curves(self) -> Path:
+        return self.private / "curves"
+
+    @property
+    def drawings(self) -> Path:
+        """What the report drew for each experiment."""
+        return self.private / "report"
+
+    def needed(self, experiment: str) -> Path:
+        """The keys of the runs that it last asked for, which `sdc clean` spares."""
+        return self.private / "needed" / experiment
+
     def output(self, stage: Stage) -> Path:
         return self.root / OUTPUTS[stage.kind] / stage.name
 

@@ -1,4 +1,4 @@
-"""FT, apart from the other metrics because training logs it: an edit here retrains."""
+"""FT and mass, apart from the other metrics because training logs them: an edit here retrains."""
 
 import numpy as np
 
@@ -12,3 +12,10 @@ def focus_true(attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray) -
     evidence = np.where(valid, evidence, 0)
     top = attention == attention.max(-1, keepdims=True)
     return np.where(evidence.any(-1), (evidence * top).sum(-1) / top.sum(-1), np.nan)
+
+
+def mass_on_evidence(attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Likewise, the share of the weight that lies on it. A map of zeros counts as flat."""
+    attention, evidence = np.where(valid, attention, 0), np.where(valid, evidence, 0)
+    attention = np.where(attention.any(-1, keepdims=True), attention, valid)
+    return np.where(evidence.any(-1), (attention * evidence).sum(-1) / attention.sum(-1), np.nan)

@@ -24,12 +24,12 @@ def add_preset(document: CommentedMap, name: str) -> None:
     experiments = _section(document, "experiments")
     if name in (listed := [*experiment_names(document), *audit_names(document)]):
         return
-    presets, audits = load_presets(), load_audit_presets()
+    presets, audits = load_presets(mentioning=f"{name}:"), load_audit_presets()
     if name in audits:
         _section(document, "audits")[name] = audits[name]
         document["audits"].fa.set_block_style()
         return
-    if name not in presets:
+    if name not in presets and name not in (presets := load_presets()):
         choices = [*listed, *presets, *audits, *GROUPS, ATLAS]
         raise InputError(unknown("experiment or preset", name, choices))
     experiments[name] = presets[name].experiment
@@ -84,6 +84,13 @@ def drop_source(document: CommentedMap, name: str | None) -> None:
         del sources[name]
     if not sources:
         sources.fa.set_flow_style()
+
+
+def drop_entry(document: CommentedMap, name: str) -> None:
+    section = _section(document, "audits" if name in audit_names(document) else "experiments")
+    section.pop(name, None)
+    if not section:
+        section.fa.set_flow_style()
 
 
 def _section(document: CommentedMap, key: str) -> CommentedMap:

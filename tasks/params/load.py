@@ -13,6 +13,7 @@ from ..core.workspace import Workspace
 from ..core.yaml import dump_yaml, line_of, read_document
 from ..datasets.sources import SOURCES, holds_own_copy
 from ..studies import check_extra, use_own_studies
+from ..training.plan import search
 from . import edit
 from .plugins import match_plugins
 from .presets import ATLAS, GROUPS, load_audit_presets, members
@@ -35,6 +36,7 @@ def prepare_params(
     overrides: Sequence[str] = (),
     data: Path | None = None,
     save: bool = True,
+    try_mechanisms: bool = True,
 ) -> Params:
     """Make the edits of `sdc run`, and check that the named experiments, or all, can start."""
     if data is not None and len(set(names)) != 1:
@@ -61,12 +63,20 @@ def prepare_params(
             params.experiments[name].data.check_installed()
             params.experiments[name].score.check_installed()
             _check_data_path(workspace, params, name)
-            _check_plugins(workspace, params.experiments[name])
+            _check_plugins(workspace, params.experiments[name], try_mechanisms)
     except SettingError as error:
         raise _locate(error, read_document(workspace.params), origins) from error
     if save and (after := dump_yaml(document)) != before:
         write_whole(workspace.params, after.encode())
     return params
+
+
+def remove_from_params(workspace: Workspace, names: Sequence[str]) -> None:
+    """Their sources stay, as does what was downloaded."""
+    document = _open(workspace)
+    for name in names:
+        edit.drop_entry(document, name)
+    write_whole(workspace.params, dump_yaml(document).encode())
 
 
 def expand_groups(workspace: Workspace, names: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -138,11 +148,13 @@ def _check_data_path(workspace: Workspace, params: Params, name: str) -> None:
         raise SettingError(keys, "DVC would read ${ as a variable. Rename the folder.")
 
 
-def _check_plugins(workspace: Workspace, experiment: Experiment) -> None:
-    for variant, plugin in match_plugins(workspace, experiment).items():
-        from ..training.rehearsal import check_mechanism  # it imports torch
+def _check_plugins(workspace: Workspace, experiment: Experiment, try_mechanisms: bool) -> None:
+    plugins = match_plugins(workspace, experiment)
+    for variant, _, _, parameters in search(experiment.train, plugins):
+        if try_mechanisms and variant in plugins:
+            from ..training.rehearsal import check_mechanism  # it imports torch
 
-        check_mechanism(plugin, variant)
+            check_mechanism(plugins[variant], variant, parameters)
 
 
 def _path_hint(path: Path, source: str | None) -> str:

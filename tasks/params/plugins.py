@@ -1,11 +1,13 @@
 """Match an experiment's variants to the plug-ins that it names."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from ..core.errors import InputError, near_miss, unknown
 from ..core.fingerprint import Code
 from ..core.plugins import Plugin, PluginModule
-from ..core.settings import PLUGINS, Experiment, SettingError, method_of
+from ..core.settings import PLUGINS, Experiment, SettingError, TrainSettings, method_of
 from ..core.workspace import Workspace
 
 
@@ -35,7 +37,49 @@ def match_plugins(workspace: Workspace, experiment: Experiment) -> dict[str, Plu
     for index, method in enumerate(map(method_of, settings.variants)):
         if method not in known:
             raise SettingError((*keys, "variants", index), unknown("method", method, known))
+    _check_parameters(settings, owners, keys)
     return {x: owners[method_of(x)] for x in settings.variants if method_of(x) in owners}
+
+
+def _check_parameters(
+    settings: TrainSettings, owners: Mapping[str, Plugin], keys: tuple[str, ...]
+) -> None:
+    given, used = settings.parameters or {}, {*map(method_of, settings.variants)}
+    declared = [(name, x) for name, plugin in owners.items() for x in plugin.load()[name].declared]
+    for name, values in given.items():
+        place = (*keys, "parameters", name)
+        if name not in (known := [x.name for _, x in declared]):
+            rule = (
+                "A plug-in declares one as a keyword of its function, or of its class's __init__."
+            )
+            raise SettingError(place, f"{unknown('parameter', name, known)} {rule}")
+        if not all(map(_kind, values)):
+            raise SettingError(place, "should be finite numbers, text, true or false.")
+        for wanted in (_kind(x.default) for _, x in declared if x.name == name):
+            if wrong := [x for x in values if wanted not in (None, _kind(x))]:
+                raise SettingError(
+                    place, f"should be {wanted}, like its default, not {wrong[0]!r}."
+                )
+    for method, x in declared:
+        if method in used and x.default is x.empty and x.name not in given:
+            cause = f"{method} declares {x.name} without a default, so it needs a value here."
+            raise SettingError((*keys, "parameters"), cause)
+    if swept := settings.sweep:
+        if swept not in given:
+            cause = f"must be in train.parameters: {unknown('parameter', swept, given)}"
+            raise SettingError((*keys, "sweep"), cause)
+        if not any(method in used and x.name == swept for method, x in declared):
+            raise SettingError((*keys, "sweep"), f"none of train.variants has a {swept}.")
+        if {*map(_kind, given[swept])} != {"a number"}:
+            raise SettingError((*keys, "sweep"), f"takes numbers, and {swept} has other values.")
+
+
+def _kind(value: object) -> str | None:
+    if isinstance(value, bool):
+        return "true or false"
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return "a number"
+    return "text" if isinstance(value, str) else None
 
 
 def _read(workspace: Workspace, code: Code, path: str, keys: tuple[str | int, ...]) -> Plugin:

@@ -23,12 +23,13 @@ class Preset:
     experiment: CommentedMap  # the block that goes into params.yaml, comments included
 
 
-def load_presets() -> dict[str, Preset]:
+def load_presets(mentioning: str = "") -> dict[str, Preset]:
+    """Parsing is slow, so `mentioning` passes over the files that lack this text."""
     files = {study: Study(study).folder / "presets.yaml" for study in study_names()}
     return {
         name: Preset(**entry)
         for study, file in files.items()
-        if file.exists()
+        if file.exists() and mentioning in file.read_text("utf-8")
         for name, entry in parse_yaml(file.read_text("utf-8"), f"{study}/{file.name}").items()
     }
 

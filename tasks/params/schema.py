@@ -116,7 +116,7 @@ def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
     required = [x.name for x in fields if x.default is dataclasses.MISSING]
     _check_keys(block, keys, required=required, optional=[x.name for x in fields])
     try:
-        return _adapter(settings).validate_python({k: _plain(v) for k, v in block.items()})
+        return _adapter(settings).validate_python({k: _setting(v) for k, v in block.items()})
     except SettingError as error:
         raise SettingError((*keys, *error.keys), error.cause) from error
     except ValidationError as invalid:
@@ -130,7 +130,7 @@ def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:
         else:
             wanted = error["msg"].removeprefix("Input ").replace("tuple", "list")
             cause = f"{wanted}, not {error['input']!r:.80}."
-        index = inner[:1] if isinstance(block[name], list) else []
+        index = inner[:1] if isinstance(block[name], list | Mapping) else []
         raise SettingError((*keys, name, *index), cause) from invalid
 
 
@@ -148,6 +148,7 @@ def parse_experiment(name: Any, block: Any) -> Experiment:
     if score.baseline and score.baseline not in train.variants:
         cause = f"must be in train.variants: {unknown('variant', score.baseline, train.variants)}"
         raise SettingError((*keys, "score", "baseline"), cause)
+    _check_names(score.names or {}, train.variants, (*keys, "score", "names"))
     return Experiment(
         name=str(name),
         study=str(study),
@@ -156,6 +157,17 @@ def parse_experiment(name: Any, block: Any) -> Experiment:
         score=score,
         sweep=cases if cases[0].swept else (),
     )
+
+
+def _check_names(names: Mapping[str, str], variants: Sequence[str], keys: Keys) -> None:
+    shown = [names.get(variant, variant) for variant in variants]
+    for variant, name in names.items():
+        if variant not in variants:
+            raise SettingError((*keys, variant), unknown("variant", variant, variants))
+        if shown.count(name) > 1:
+            raise SettingError((*keys, variant), f"another variant is called {name!r}.")
+        if not name.isprintable() or name.startswith("_"):  # a plot's legend would drop it
+            raise SettingError((*keys, variant), "should be one line, and not start with _.")
 
 
 def _parse_cases(settings: type[DataSettings], block: Any, keys: Keys) -> tuple[Case, ...]:
@@ -201,6 +213,11 @@ def _check_keys(
     for key in required:
         if key not in block:
             raise SettingError(keys, f"the key {key!r} is missing.")
+
+
+def _setting(value: Any) -> Any:
+    is_keyed = isinstance(value, Mapping)
+    return {_plain(k): _plain(x) for k, x in value.items()} if is_keyed else _plain(value)
 
 
 def _plain(value: Any, depth: int = 1) -> Any:

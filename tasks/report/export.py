@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from matplotlib import rc_context
 from pylatexenc.latexencode import unicode_to_latex
 
 from .numbers import ABSENT, ESTIMATE, NUMBER
@@ -32,8 +33,11 @@ class Folder:
         if self.out_of_date:
             panel.figure.text(0.5, 0.5, OUT_OF_DATE, ha="center", size=28, alpha=0.3, rotation=20)
         svg, pdf = io.BytesIO(), io.BytesIO()
+        if layout := panel.figure.get_layout_engine():  # `savefig` would draw all twice for it
+            layout.execute(panel.figure)
+            with rc_context({"figure.constrained_layout.use": False}):
+                panel.figure.set_layout_engine(None)
         panel.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        panel.figure.set_layout_engine("none")  # the layout is settled, and is half the work
         panel.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         return {
             "SVG": self._add(panel.title, "svg", svg.getvalue()),

@@ -1,12 +1,16 @@
 """The figures that every study gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..core.results import Detail, Results
+from ..core.settings import unswept
 from ..metrics.intervals import Estimate
 from ..metrics.judge import decide
 from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style, shorten
@@ -136,24 +140,14 @@ def sweep_curves(results: Results) -> Panel:
     for axes, metric in zip(figure.subplots(1, 2), ("ft", "accuracy"), strict=True):
         for variant in first.summary:
             found = [case.summary[variant]["test"][metric] for case in cases]
-            mean, low, high = (
-                np.array([x[k] for x in found], float) for k in ("mean", "low", "high")
-            )
-            look = line_style(first, variant) | mark_style(first, variant)
-            axes.plot(values, mean, **look)
-            axes.fill_between(values, low, high, color=look["color"], alpha=0.15, linewidth=0)
+            _band(axes, values, found, line_style(first, variant) | mark_style(first, variant))
         if all(ceilings := [case.conclusions.get("ceiling", {}) for case in cases]):
             ceiling = [x[metric] for x in ceilings]
             axes.plot(values, ceiling, "_-.", color=INK, linewidth=1, label="Bayes rule")
         if metric == "ft":
             chance = [case.runs.query("split == 'test'")["ft_chance"].mean() for case in cases]
             axes.plot(values, chance, "_:", color=GREY, linewidth=1, label="chance")
-        if 0 < WIDE_RANGE * values[0] <= values[-1]:
-            axes.set_xscale("log")
-            axes.minorticks_off()
-        axes.set_xticks(values, [f"{value:g}" for value in values])
-        axes.set(xlabel=swept, ylabel=TITLES.get(metric, metric), ylim=(0, 1.03))
-        in_percent(axes, "y")
+        _sweep_axes(axes, swept, values, metric)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
     return Panel(
         title=f"FT and accuracy against {swept}",
@@ -161,3 +155,73 @@ def sweep_curves(results: Results) -> Panel:
         figure=figure,
         layout="wide",
     )
+
+
+def parameter_curves(results: Results) -> Iterator[Panel]:
+    """Of a plug-in's parameters: the one that is swept, and each that is searched."""
+    if swept := results.about["train"].get("sweep"):
+        yield _swept_parameter(results, swept)
+    if results.has(Detail.SEARCH):
+        for name, tried in results.detail(Detail.SEARCH).groupby("parameter", sort=False):
+            yield _searched_parameter(results, str(name), tried)
+
+
+def _swept_parameter(results: Results, swept: str) -> Panel:
+    values, figure = sorted(results.about["train"]["parameters"][swept]), Figure((WIDE, 3.4))
+    at = {variant: x.get("at") for variant, x in results.about["variants"].items()}
+    for axes, metric in zip(figure.subplots(1, 3), ("mass", "ft", "accuracy"), strict=True):
+        for variant in dict.fromkeys(map(unswept, at)):
+            own = sorted((x for x in at if unswept(x) == variant), key=lambda x: at[x] or 0)
+            found, look = [results.estimate(x, metric) for x in own], line_style(results, own[0])
+            if own == [variant]:  # it has no such parameter
+                _band(axes, values, found * len(values), look | {"linestyle": "--"})
+            else:
+                label = look["label"].replace(own[0].removeprefix(variant), "")
+                _band(axes, values, found, look | {"label": label, "marker": "o"})
+        _sweep_axes(axes, swept, values, metric)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    return Panel(
+        title=f"Mass, FT and accuracy against {swept}",
+        caption="On the test set. Lines are means over seeds, and bands their 95% intervals. "
+        f"A dashed line is a variant with no {swept}.",
+        figure=figure,
+        layout="wide",
+    )
+
+
+def _searched_parameter(results: Results, name: str, tried: pd.DataFrame) -> Panel:
+    metric, figure = results.study.settings.Train.SELECTED_ON, Figure((HALF, 3.4))
+    axes, values = figure.subplots(), [*map(str, results.about["train"]["parameters"][name])]
+    for variant, own in tried.groupby("variant", sort=False):
+        runs = own.groupby(["value", "seed"])[f"validation_{metric}"]
+        best = (runs.min() if metric == "loss" else runs.max()).astype(float)
+        look = line_style(results, str(variant)) | mark_style(results, str(variant))
+        axes.plot(best.groupby("value").mean().reindex(values).to_numpy(), **look)
+    axes.set_xticks(range(len(values)), [*map(shorten, values)])
+    axes.set(xlabel=name, ylabel=f"validation {metric}")
+    if metric == "accuracy":
+        in_percent(axes, "y")
+    figure.legend(loc="outside right upper")
+    return Panel(
+        title=f"The search for {name}",
+        caption="Means over seeds, each at its best of the other searched settings. The tables "
+        "have each seed's best run on validation.",
+        figure=figure,
+    )
+
+
+def _band(
+    axes: Axes, values: Sequence[float], found: Sequence[Estimate], look: Mapping[str, Any]
+) -> None:
+    mean, low, high = (np.array([x[k] for x in found], float) for k in ("mean", "low", "high"))
+    axes.plot(values, mean, **look)
+    axes.fill_between(values, low, high, color=look["color"], alpha=0.15, linewidth=0)
+
+
+def _sweep_axes(axes: Axes, swept: str, values: Sequence[float], metric: str) -> None:
+    if 0 < WIDE_RANGE * values[0] <= values[-1]:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.set(xlabel=swept, ylabel=TITLES.get(metric, metric), ylim=(0, 1.03))
+    in_percent(axes, "y")

@@ -63,7 +63,8 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
     }
     panels, exhibits, paired, answers = [], [], None, None
     if results.scored_variants:
-        panels = [*figures.panels(results), plots.learning_curves(results)]
+        panels = [*plots.parameter_curves(results), *figures.panels(results)]
+        panels.append(plots.learning_curves(results))
         exhibits = figures.exhibits(results)
         if results.judged:
             judged = {results.label(x): results.summary[x] for x in results.scored_variants}

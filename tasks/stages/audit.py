@@ -21,6 +21,7 @@ from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.settings import SettingError
 from ..report.audit import build_parts
+from ..report.notebook import MapResults
 from .maps_report import check_folder, write_report
 
 
@@ -81,4 +82,4 @@ def run_audit(
         }
         if out is not None:
             write_report(Path(out), subject.examples, judged, build_parts)
-    return judged.summary | {"heads": judged.heads, "scores": judged.scores}
+    return MapResults(judged.summary, heads=judged.heads, scores=judged.scores)

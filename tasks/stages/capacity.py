@@ -61,6 +61,12 @@ def local_machine(compute: ComputeSettings) -> Hardware:
     return Hardware("cuda", gpu_precision(), compute.workers)
 
 
+def needs_ray(compute: ComputeSettings) -> bool:
+    """To train. On one machine's CPUs, plain processes start sooner."""
+    has_gpu = compute.gpu or local_machine(compute).device == "cuda"
+    return bool(compute.address or compute.workers > 1 or has_gpu)
+
+
 def gpu_precision() -> Literal["float32", "bfloat16"]:
     """The default on this machine's GPU."""
     native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)

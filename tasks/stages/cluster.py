@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
@@ -25,10 +25,10 @@ from ..core.compute import ComputeSettings
 from ..core.display import Display
 from ..core.errors import SdcError
 from ..training.runs import Hardware, Run
-from ..training.worker import Job, Message, Worker
+from ..training.worker import RESTARTS, Job, Message, Worker, stopped, workers_died
 from ..training.worker_group import WorkerGroup
 from .capacity import Request, cut_stacks, gpu_precision
-from .ray_session import RESTARTS, connect, live_nodes, node_scratch, settle_request, watch_nodes
+from .ray_session import connect, live_nodes, node_scratch, settle_request, watch_nodes
 
 
 def cluster_machine(compute: ComputeSettings, scratch: Path, display: Display) -> Hardware:
@@ -41,40 +41,43 @@ def cluster_machine(compute: ComputeSettings, scratch: Path, display: Display) -
 
 
 def run_on_ray(
-    job: Job, compute: ComputeSettings, scratch: Path, display: Display
-) -> dict[str, str]:
-    """Train every run into the store. Returns, by key, the errors of runs whose own code failed."""
+    job: Job,
+    groups: Sequence[Sequence[Run]],
+    compute: ComputeSettings,
+    scratch: Path,
+    display: Display,
+    hear: Callable[[Message], None],
+) -> None:
+    """Train every run into the store. Those of a group could train as one stack."""
     connect(compute, scratch)
-    errors = _Driver(job, compute, settle_request(compute, display), scratch).run(display)
+    _Driver(job, groups, compute, settle_request(compute, display), scratch).run(hear)
     ray.shutdown()  # after an error, threads may still be inside Ray, and it stops at exit
-    return errors
 
 
 class _Driver:
     """Ray's libraries block, so they run in threads while this one listens to the workers."""
 
-    def __init__(self, job: Job, compute: ComputeSettings, request: Request, scratch: Path) -> None:
+    def __init__(
+        self,
+        job: Job,
+        groups: Sequence[Sequence[Run]],
+        compute: ComputeSettings,
+        request: Request,
+        scratch: Path,
+    ) -> None:
         self.job, self.compute, self.request, self.scratch = job, compute, request, scratch
         self.worker_scratch = None if compute.address else scratch
         self.slots = compute.parallel_runs or request.slots(live_nodes()) // request.workers
-        self.stacks = cut_stacks(job.groups, request, self.slots)
+        self.stacks = cut_stacks(groups, request, self.slots)
         self.ended: set[str] = set()
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self.mailbox = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
 
-    def run(self, display: Display) -> dict[str, str]:
-        count, shares_done, errors = sum(map(len, self.stacks)), {}, {}
-        display.progress(f"{count} runs", 0, count)
+    def run(self, hear: Callable[[Message], None]) -> None:
         for message in self._listen(self._launch()):
-            if message.stopped:
-                raise _stop(message.stopped)
-            if message.failed:
-                errors |= dict.fromkeys(message.keys, message.failed)
+            hear(message)
             if message.ended:
                 self.ended.update(message.keys)
-            shares_done |= dict.fromkeys(message.keys, message.share_done)
-            display.progress(f"{count} runs", sum(shares_done.values()), count)
-        return errors
 
     def _listen(self, fits: list[AsyncResult[None]]) -> Iterator[Message]:
         lost = watch_nodes(self.request)
@@ -88,7 +91,7 @@ class _Driver:
             if len(over) == len(fits):
                 return
             if cause := lost():
-                raise _stop(cause)
+                raise stopped(cause)
 
     def _launch(self) -> list[AsyncResult[None]]:
         if self.request.workers == 1:
@@ -203,10 +206,5 @@ def _worker(
     return Worker(job=job, device=device, scratch=scratch, send=mailbox.put, group=group)
 
 
-def _stop(cause: str) -> SdcError:
-    return SdcError(f"training stopped: {cause.rstrip('.')}. Run again to resume.")
-
-
 def _workers_died(error: Exception) -> SdcError:
-    last_words = str(error).strip().splitlines()[-1]
-    return _stop(f"a run's worker died {RESTARTS + 1} times: {last_words}")
+    return workers_died(str(error).strip().splitlines()[-1])

@@ -71,7 +71,9 @@ def score(
             scores = score_rows(maps)
             return summarise(scores) | task | ({"examples": scores} if per_example else {})
         judged = judge_tables({"map": maps}, reading, report)
-    return as_json(judged) | task | ({"examples": judged.scores} if per_example else {})
+    from ..report.notebook import MapResults
+
+    return MapResults(as_json(judged) | task | ({"examples": judged.scores} if per_example else {}))
 
 
 def as_read(maps: Maps, reading: Reading, place: object) -> Maps:

@@ -26,10 +26,10 @@ from ..core.display import Display
 from ..core.errors import InputError, SdcError
 from ..core.fingerprint import PACKAGE
 from ..core.study import own_studies_folder
+from ..training.worker import RESTARTS
 from .capacity import Request, choices
 from .ray_internals import autoscaler_refuses, has_autoscaler, on_loopback_alone
 
-RESTARTS = 3  # of work whose worker died
 PATIENCE_SECONDS = 30  # for lost nodes to come back
 
 

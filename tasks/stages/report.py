@@ -65,7 +65,7 @@ def _draw_once(results: Results, origins: Origins) -> Path:
     digest = hashlib.sha256(f"{matplotlib.__version__} {code} {results.notice}".encode())
     for path in filter(Path.is_file, sorted(results.folder.rglob("*"))):
         digest.update(hash_file(path))
-    cache = origins.workspace.private / "report" / results.name
+    cache = origins.workspace.drawings / results.name
     drawn = cache / digest.hexdigest()[:24]
     if not drawn.exists():
         shutil.rmtree(cache, ignore_errors=True)

@@ -1,6 +1,7 @@
 """runs/<experiment> -> results/<experiment>."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,8 @@ from ..core import results
 from ..core.compute import ComputeSettings
 from ..core.display import Display
 from ..core.files import dump_json
-from ..core.results import Detail
-from ..core.settings import Case, Experiment, method_of
+from ..core.results import Detail, Results
+from ..core.settings import Case, Experiment, method_of, unswept
 from ..core.study import Study
 from ..core.workspace import Workspace
 from ..datasets.shards import open_cases
@@ -30,7 +31,9 @@ from ..scoring.splits import SHARED_METRICS, NotFinite, join
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
 from ..training.feed import in_order
+from ..training.output import read_chosen
 from ..training.records import Record
+from ..training.runs import group_by
 
 MAX_THREADS = 4  # each holds a model and a batch
 JUDGED = tuple(dict.fromkeys(column for pair in LEADS.values() for column in pair))
@@ -64,17 +67,18 @@ def score(
         "cuda" if torch.cuda.is_available() and compute.gpu is not False else "cpu"
     )
     torch.set_num_threads(1)  # runs are scored side by side, and sums keep one order
-    cases = {}
+    cases, threads = {}, min(compute.cpus or cpu_count(), MAX_THREADS)
     with (
         workspace.scratch(f"score-{experiment.name}") as scratch,
-        ThreadPoolExecutor(min(compute.cpus or cpu_count(), MAX_THREADS)) as pool,
+        ThreadPoolExecutor(threads) as pool,
     ):
         for case, shards in open_cases(
             workspace.shards(experiment.name), experiment, scratch
         ).items():
             trained = TrainedRuns(workspace, experiment, shards, device)
             scorer, scored, count = CaseScorer(trained, case), [], len(trained.records)
-            for frames in pool.map(scorer.score_run, trained.records):
+            each = pool.map if threads > 1 else map
+            for frames in each(scorer.score_run, trained.records):
                 scored.append(frames)
                 display.progress(f"{count} runs {case.name}".strip(), len(scored), count)
             cases[case] = scorer.gather(scored)
@@ -84,6 +88,22 @@ def score(
     else:
         [scores] = cases.values()
         _write(folder, scores, results.ATTENTION_SCHEMA)
+    (folder / results.HEADLINE).write_text(json.dumps(_headline(Results(folder)), indent=1) + "\n")
+
+
+def _headline(found: Results[Any]) -> dict[str, Any]:
+    """For DVC's tables: the chosen variant on the test set, in a sweep at its last value."""
+    last = found.parts[-1]
+    if not last.contenders:
+        return {"variant": None}
+    means = {
+        x: last.estimate(last.chosen, x)["mean"] for x in ("accuracy", "ft", "mass", "mass_chance")
+    }
+    return {
+        "variant": f"{last.chosen} at {last.name}" if found.cases else last.chosen,
+        **{name: x and round(x, 4) for name, x in means.items()},
+        **last.summary[last.chosen]["verdicts"],
+    }
 
 
 def _write_sweep(folder: Path, experiment: Experiment, cases: dict[Case, CaseScores]) -> None:
@@ -151,6 +171,8 @@ class CaseScorer:
             name: join(run.details.get(name, pd.DataFrame()) for run in scored)
             for name in {name for run in scored for name, x in run.details.items() if len(x)}
         }
+        if len(search := self._search()):
+            details[Detail.SEARCH] = search
         about, variants = self._about(), {}
         queries = details.pop(Detail.QUERIES, pd.DataFrame(columns=["variant", "seed", "split"]))
         test = queries.loc[queries["split"] == "test"].filter(STORED)
@@ -203,9 +225,31 @@ class CaseScorer:
         metrics = {split: own | size for split, own in metrics.items()}
         return RunScores(metrics, attention, details | {Detail.CURVES: pd.DataFrame(record.curve)})
 
-    def _describe(self, variant: str) -> str:
+    def _about_variant(self, record: Record) -> dict[str, Any]:
+        variant, names = unswept(record.variant), self.experiment.score.names or {}
         plugin = self.trained.plugins.get(variant)
-        return plugin.describe(method_of(variant)) if plugin else self.scoring.describe(variant)
+        text = plugin.describe(method_of(variant)) if plugin else self.scoring.describe(variant)
+        about = {"about": text, "role": self.trained.open_task(record).role}
+        if variant in names:
+            about["name"] = names[variant]
+        if variant != record.variant:
+            about["at"] = record.parameters[str(self.experiment.train.sweep)]
+        return about
+
+    def _search(self) -> pd.DataFrame:
+        """The last validation of every run that tried a value of a searched parameter."""
+        settings, digests = self.experiment.train, {x.shards_digest for x in self.trained.records}
+        searched = [
+            k for k, x in (settings.parameters or {}).items() if x[1:] and k != settings.sweep
+        ]
+        records = read_chosen(self.trained.folder, with_the_rest=True) if searched else []
+        return pd.DataFrame(
+            {"variant": x.variant, "seed": x.seed, "parameter": name, "value": str(value)}
+            | x.curve[-1]
+            for x in records
+            for name, value in x.parameters.items()
+            if x.status == "ok" and x.shards_digest in digests and name in searched
+        )
 
     def _row(self, record: Record, split: str, measured: dict[str, float]) -> dict[str, Any]:
         return {
@@ -217,13 +261,15 @@ class CaseScorer:
             "status": record.status,
             **{name: measured.get(name, math.nan) for name in (*self.metrics, "n", "excluded")},
             **{name: record.hyper.get(name, math.nan) for name in self.experiment.train.SEARCHED},
+            **{f"parameters.{name}": x for name, x in record.parameters.items()},
             "epochs": record.epochs,
             "run": record.folder,
         }
 
     def _about(self) -> dict[str, Any]:
         experiment, shards, records = self.experiment, self.shards, self.trained.records
-        tasks = {record.variant: self.trained.open_task(record) for record in records}
+        firsts = [first for first, *_ in group_by(records, lambda x: x.variant)]
+        baselines = (x.variant for x in firsts if unswept(x.variant) == experiment.score.baseline)
         return {
             "study": experiment.study,
             "data": dataclasses.asdict(self.case.data),
@@ -232,10 +278,8 @@ class CaseScorer:
             "info": vars(shards.info),
             "examples": {split: shards.size(split) for split in shards.splits},
             "environments": list({str(x.environment): x.environment for x in records}.values()),
-            "variants": {
-                name: {"about": self._describe(name), "role": x.role} for name, x in tasks.items()
-            },
+            "variants": {x.variant: self._about_variant(x) for x in firsts},
             "only_blocks": dict(sorted(self.only_blocks.items())),
             "salience": self.scoring.salience and self.scoring.salience.about,
-            "baseline": experiment.score.baseline or records[0].variant,
+            "baseline": next(baselines, records[0].variant),
         }

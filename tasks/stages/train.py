@@ -5,9 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from joblib import cpu_count
+
 from ..core.compute import ComputeSettings
 from ..core.display import Display
 from ..core.errors import SdcError
+from ..core.files import write_whole
 from ..core.remote import store_folder
 from ..core.settings import Experiment, SettingError
 from ..core.storage import LocalFolder
@@ -21,8 +24,10 @@ from ..training.records import Record, make_record
 from ..training.rehearsal import rehearse
 from ..training.runs import Hardware, Run, group_by
 from ..training.store import RunStore
-from ..training.worker import Job
-from .capacity import local_machine
+from ..training.worker import Job, Message, stopped
+from .capacity import Request, cut_stacks, local_machine, needs_ray
+from .live_curves import LiveCurves
+from .local_workers import train_here, train_in_processes
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ def train(
     folder: Path,
     display: Display,
     earlier: Hardware | None = None,
+    debug: bool = False,
 ) -> None:
     """If the `earlier` kind of machine trained all that is asked for, its runs stay.
 
@@ -74,10 +80,12 @@ def train(
         if earlier and pending and runs != runs_on(earlier):
             display.note(f"earlier runs trained on {earlier}, and are not mixed with {machine}")
         display.note(f"runs: {len(pending)} to train, {len(runs) - len(pending)} in the run store")
-        errors = {}
+        write_whole(workspace.needed(experiment.name), "\n".join(x.key for x in runs).encode())
+        curves = LiveCurves(workspace.curves / experiment.name, runs)
+        listener = _Listener(len(pending), curves, display)
         if pending:
-            errors = _fan_out(pending, shards, stores.shared, scratch, compute, display)
-    write_runs(folder, _collect(runs, stores, errors, display), machine)
+            _fan_out(pending, shards, stores.shared, scratch, compute, listener, debug)
+    write_runs(folder, _collect(runs, stores, listener), machine)
 
 
 @contextmanager
@@ -98,37 +106,63 @@ def _find_machine(compute: ComputeSettings, scratch: Path, display: Display) -> 
     return cluster_machine(compute, scratch, display)
 
 
+class _Listener:
+    """Shows what the workers say, and keeps, by key, the errors of runs whose own code failed."""
+
+    def __init__(self, count: int, curves: LiveCurves, display: Display) -> None:
+        self.count, self.curves, self.display = count, curves, display
+        self.shares_done, self.errors = dict[str, float](), dict[str, str]()
+
+    def __call__(self, message: Message) -> None:
+        if message.stopped:
+            raise stopped(message.stopped)
+        if message.failed:
+            self.errors |= dict.fromkeys(message.keys, message.failed)
+        for key in message.keys:
+            self.curves.update(key, message.curves.get(key, []), message.ended)
+        self.shares_done |= dict.fromkeys(message.keys, message.share_done)
+        self.display.progress(f"{self.count} runs", sum(self.shares_done.values()), self.count)
+
+
 def _fan_out(
     runs: list[Run],
     shards: dict[str, Shards],
     store: RunStore,
     scratch: Path,
     compute: ComputeSettings,
-    display: Display,
-) -> dict[str, str]:
-    for first, *_ in group_by(runs, lambda run: (run.shards_digest, run.variant)):
-        if first.plugin:  # a fault is named before a local Ray starts
+    listener: _Listener,
+    debug: bool,
+) -> None:
+    for first, *_ in group_by(runs, lambda x: (x.shards_digest, x.variant, str(x.parameters))):
+        if first.plugin:  # a fault is named before any worker starts
             rehearse(first, first.plugin, shards[first.shards_digest])
-    from .cluster import run_on_ray
-
     cases = group_by(runs, lambda run: run.shards_digest)
+    groups = [group for x in cases for group in group_alike(x, shards[x[0].shards_digest])]
     job = Job(
-        groups=[group for x in cases for group in group_alike(x, shards[x[0].shards_digest])],
         shards={
             k: store.share_shards(x) if compute.address else x.folder for k, x in shards.items()
         },
         store=store,
         checkpoint_seconds=compute.checkpoint_seconds,
     )
-    # The runs' keys name the device, so Ray is held to it.
-    return run_on_ray(
-        job, replace(compute, gpu=runs[0].hardware.device == "cuda"), scratch, display
-    )
+    listener(Message((), 0.0))
+    if needs_ray(compute) and not debug:
+        from .cluster import run_on_ray
+
+        # The runs' keys name the device, so Ray is held to it.
+        compute = replace(compute, gpu=runs[0].hardware.device == "cuda")
+        return run_on_ray(job, groups, compute, scratch, listener.display, listener)
+    slots = 1 if debug else min(compute.cpus or cpu_count(), compute.parallel_runs or len(runs))
+    stacks = cut_stacks(groups, Request(workers=1, gpus=0), slots)
+    if min(slots, len(stacks)) == 1:
+        return train_here(job, stacks, scratch, listener, debug)
+    return train_in_processes(job, stacks, slots, scratch, listener)
 
 
 def _collect(
-    runs: list[Run], stores: Stores, errors: dict[str, str], display: Display
+    runs: list[Run], stores: Stores, listener: _Listener
 ) -> Iterator[tuple[Record, bytes | None]]:
+    errors = listener.errors
     for run in runs:
         if stored := stores.read_run(run.key):
             record, weights = stored
@@ -139,5 +173,6 @@ def _collect(
                 f"{stores.shared.folder} lacks {run}: it was cut short, or went elsewhere."
             )
         if record.status != "ok":
-            display.note(f"{run} {record.status}: {record.reason}")
-        yield record, weights
+            listener.display.note(f"{run} {record.status}: {record.reason}")
+        listener.curves.update(run.key, record.curve, ended=True)
+        yield replace(record, variant=run.name), weights

@@ -23,15 +23,8 @@ from ..params.load import load_params
 from ..training.feed import in_order
 from ..training.records import Record
 from ..training.task import Judgement
-from .origin import Origins
+from .origin import Origins, OutOfDateWarning
 from .trained import TrainedRuns
-
-
-class OutOfDateWarning(UserWarning):
-    pass
-
-
-warnings.simplefilter("always", OutOfDateWarning, append=True)  # not only a line's first time
 
 
 class Examples(NamedTuple):

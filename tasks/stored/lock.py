@@ -1,8 +1,10 @@
 """What dvc.lock says of each stage's last run. DVC itself cannot be asked from inside a stage."""
 
 import hashlib
+import io
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from ..core.files import write_whole
 from ..core.remote import dvc_config
 from ..core.workspace import Stage, Workspace
 
@@ -17,6 +20,19 @@ from ..core.workspace import Stage, Workspace
 class Lock:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+
+    def stages(self) -> list[Stage]:
+        """Those of a source, an experiment or an audit. A pulled lock may name anything."""
+        found = (re.fullmatch(r"(\w+)@(\w[\w-]*)", str(name)) for name in self._stages)
+        return [Stage(*match.groups()) for match in found if match]
+
+    def drop(self, stages: Collection[Stage]) -> None:
+        if not self._stages.keys().isdisjoint(map(str, stages)):
+            document = (yaml := YAML()).load(self.workspace.lock.read_bytes())
+            for stage in stages:
+                document["stages"].pop(str(stage), None)
+            yaml.dump(document, stream := io.BytesIO())
+            write_whole(self.workspace.lock, stream.getvalue())
 
     def settings(self, stage: Stage, section: str) -> Any:
         """The experiment's block in params.yaml when the stage ran, or None."""

@@ -7,6 +7,7 @@ its code and of the user's files. It is stored with the output, and so travels w
 import dataclasses
 import hashlib
 import json
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,6 +46,13 @@ CHANGES = {
     ("audit", "masks"): "its masks have changed",
     ("audit", "model"): "its model's files have changed",
 }
+
+
+class OutOfDateWarning(UserWarning):
+    pass
+
+
+warnings.simplefilter("always", OutOfDateWarning, append=True)  # not only a line's first time
 
 
 class Origins:

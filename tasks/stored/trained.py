@@ -11,7 +11,7 @@ from safetensors.torch import load
 
 from ...models.shared.contract import AttentionModel
 from ..core.errors import InputError
-from ..core.settings import Experiment
+from ..core.settings import Experiment, unswept
 from ..core.workspace import Workspace
 from ..datasets.shards import MANIFEST, Shards
 from ..params.plugins import find_plugins
@@ -40,7 +40,7 @@ class TrainedRuns:
         self.plugins = find_plugins(workspace, experiment)
 
     def open_task(self, record: Record) -> Task:
-        run = record.as_run(self.experiment.train, self.plugins.get(record.variant))
+        run = record.as_run(self.experiment.train, self.plugins.get(unswept(record.variant)))
         return run.open_task(self.shards, self.device)
 
     def open_model(self, record: Record, task: Task) -> AttentionModel[Any, Any]:

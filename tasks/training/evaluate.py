@@ -9,7 +9,7 @@ import torch
 
 from ...models.shared.contract import AttentionModel
 from ..datasets.shards import Shards
-from ..metrics.focus import focus_true
+from ..metrics.focus import focus_true, mass_on_evidence
 from .feed import in_order
 from .task import Batch, Task
 from .worker_group import WorkerGroup
@@ -19,6 +19,7 @@ class Validation(NamedTuple):
     accuracy: float | None  # none if nothing was asked
     loss: float  # NaN if any output is not finite
     ft: float | None  # for the learning curves only: selection never reads evidence
+    mass: float | None  # likewise
     queries: int
 
 
@@ -34,15 +35,15 @@ def validate(
     """The workers take the batches in turn, so that each example counts once."""
     group.adopt_buffers(model)
     model.eval()
-    sums = np.zeros(6)
+    sums = np.zeros(7)
     batches = in_order(shards, split, task.evaluation_batch_size, limit)
     for rows in islice(batches, group.rank, None, group.size):
         sums += _sum_batch(model, task, task.collate(split, rows))
     totals = group.sum(torch.from_numpy(sums).to(next(model.parameters()).device))
-    queries, loss, asked, correct, with_evidence, focused = totals.tolist()
+    queries, loss, asked, correct, with_evidence, *focused = totals.tolist()
     accuracy = correct / asked if asked else None
-    ft = focused / with_evidence if with_evidence else None
-    return Validation(accuracy, loss / queries, ft, int(queries))
+    ft, mass = (x / with_evidence if with_evidence else None for x in focused)
+    return Validation(accuracy, loss / queries, ft, mass, int(queries))
 
 
 def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> list[float]:
@@ -50,11 +51,12 @@ def _sum_batch(model: AttentionModel[Any, Any], task: Task, batch: Batch) -> lis
     real = output.valid.any(-1)  # [batch, queries]
     queries = real.sum().item()
     if not output.attention.isfinite().all():
-        return [queries, math.nan, 0, 0, 0, 0]
+        return [queries, math.nan, 0, 0, 0, 0, 0]
     judged = task.judge(batch, output)
     asked = real if judged.asked is None else judged.asked
     loss, correct = judged.loss[real].double().sum().item(), judged.correct[asked].double()
     maps = (output.attention, judged.evidence, output.valid)
-    ft = focus_true(*(values[asked].cpu().numpy() for values in maps))
+    rows = [values[asked].cpu().numpy() for values in maps]
+    ft, mass = focus_true(*rows), mass_on_evidence(*rows)
     known = int(correct.isfinite().sum()), correct.nansum().item()
-    return [queries, loss, *known, int(np.isfinite(ft).sum()), float(np.nansum(ft))]
+    return [queries, loss, *known, *map(float, (np.isfinite(ft).sum(), *np.nansum([ft, mass], 1)))]

@@ -1,31 +1,28 @@
 """The training loop of every study. It knows nothing of Ray, DVC or Prefect."""
 
-import ctypes
 import math
-import os
-import platform
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ..core.process import prepare_process
 from ..datasets.shards import Shards
 from .checkpoint import Position, dump_weights
 from .evaluate import validate
 from .feed import Feed, Step
 from .learner import Learner, by_autograd
-from .records import Record, make_record
+from .records import Curve, Record, make_record
 from .runs import Run, group_by
 from .store import RunStore
 from .worker_group import WorkerGroup
 
 CURVE_POINTS = 50  # validation is measured about this many times in a run
 COMPILE_STEPS = 20_000  # a shorter run would not win back the time spent compiling
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # see mallopt(3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +35,7 @@ class TrainingContext:
     group: WorkerGroup = field(default_factory=WorkerGroup)
     checkpoint_seconds: float = 60.0
     on_step: Callable[[float], None] = lambda share_done: None
+    on_validation: Callable[[Run, Curve], None] = lambda run, curve: None
 
 
 def train(runs: Sequence[Run], context: TrainingContext) -> list[Record]:
@@ -166,6 +164,7 @@ class Trainer:
             if learner.task.curve_examples:
                 measured["train_accuracy"] = measure("train", learner.task.curve_examples).accuracy
             learner.position.curve.append({"epoch": epoch, "train_loss": loss, **measured})
+            self.context.on_validation(learner.run, learner.position.curve)
         return self._finish(learner) if last else None
 
     def _finish(self, learner: Learner, diverged: str | None = None) -> Record:
@@ -183,15 +182,3 @@ class Trainer:
         if self.context.group.is_leader:
             self.context.store.write_run(record, dump_weights(learner.model))
         return record
-
-
-@cache
-def prepare_process() -> None:
-    """Call it before a process's first matrix product, which is when MKL reads its setting."""
-    # Otherwise a product's rounding depends on its address, and so on a run's place in its stack.
-    os.environ.setdefault("MKL_CBWR", "AUTO")
-    # Otherwise glibc gives a step's activations back to the kernel, and each page faults anew.
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_TRIM_THRESHOLD, 2**30)
-        mallopt(_MMAP_THRESHOLD, 2**25)  # the most that it allows

@@ -42,8 +42,8 @@ def read_machine(path: Path) -> Hardware | None:
     return None
 
 
-def read_chosen(path: Path) -> list[Record]:
-    files = [path / entry["folder"] / RECORD for entry in _read_index(path) if entry["chosen"]]
+def read_chosen(path: Path, with_the_rest: bool = False) -> list[Record]:
+    files = [path / x["folder"] / RECORD for x in _read_index(path) if x["chosen"] or with_the_rest]
     return [Record.load(read_bytes(file), file) for file in files]
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..core.fingerprint import Code, Fingerprint
-from ..core.plugins import Plugin
-from ..core.settings import Experiment, TrainSettings
+from ..core.plugins import Parts, Plugin
+from ..core.settings import Experiment, TrainSettings, Value, method_of
 from ..core.study import Study
 from ..datasets.shards import Shards
 from .runs import Hardware, Run
@@ -19,12 +19,22 @@ def training_fingerprint(study: str, code: Code) -> Fingerprint:
     return code.fingerprint(f"{__package__}.worker", f"{package}.settings", f"{package}.training")
 
 
-def search(settings: TrainSettings) -> Iterator[tuple[str, int, dict[str, float]]]:
-    """Each variant and seed, with each choice of the settings that it searches."""
-    for variant, seed in itertools.product(settings.variants, settings.seeds):
-        names = settings.searched_by(variant)
-        for values in itertools.product(*(getattr(settings, name) for name in names)):
-            yield variant, seed, dict(zip(names, values, strict=True))
+def search(
+    settings: TrainSettings, plugins: Mapping[str, Plugin]
+) -> Iterator[tuple[str, int, dict[str, float], dict[str, Value]]]:
+    """Each variant and seed, with each choice of its searched settings and of its parameters."""
+    for variant in settings.variants:
+        hyper = {name: getattr(settings, name) for name in settings.searched_by(variant)}
+        parts = plugins[variant].load()[method_of(variant)] if variant in plugins else Parts()
+        declared = {x.name for x in parts.declared}
+        own = {k: x for k, x in (settings.parameters or {}).items() if k in declared}
+        for parameters in _choices(own):
+            for seed, searched in itertools.product(settings.seeds, _choices(hyper)):
+                yield variant, seed, searched, parameters
+
+
+def _choices(lists: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(lists, x, strict=True)) for x in itertools.product(*lists.values())]
 
 
 def plan_runs(
@@ -32,7 +42,7 @@ def plan_runs(
 ) -> list[Run]:
     """`plugins` gives the one behind each variant that is not built in."""
     code, runs = training_fingerprint(experiment.study, Code()), []
-    for variant, seed, hyper in search(experiment.train):
+    for variant, seed, hyper, parameters in search(experiment.train, plugins or {}):
         plugin = (plugins or {}).get(variant)
         run = Run(
             study=experiment.study,
@@ -43,6 +53,7 @@ def plan_runs(
             shards_digest=shards_digest,
             code_digest=f"{code}.{plugin.package_digest}+{plugin.digest}" if plugin else str(code),
             plugin=plugin,
+            parameters=parameters,
         )
         runs.append(run)
     return runs

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..core.errors import InputError
 from ..core.files import dump_json, load_json
 from ..core.plugins import Plugin
-from ..core.settings import TrainSettings
+from ..core.settings import TrainSettings, Value, unswept
 from ..core.version import __version__
 from .runs import Run
 
@@ -24,6 +24,7 @@ RECORD, WEIGHTS = "run.json", "weights.safetensors"
 AGAIN = "`sdc run` brings the experiment up to date."
 
 Status = Literal["ok", "diverged", "failed"]
+Curve = list[dict[str, Any]]  # a point for each validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,23 +33,24 @@ class Record:
     status: Status
     reason: str | None  # why it is not ok
     study: str
-    variant: str
+    variant: str  # in runs/, with the value of a sweep
     seed: int
     hyper: dict[str, float]
     settings: dict[str, Any]
     shards_digest: str
     code_digest: str
     epochs: int
-    curve: list[dict[str, Any]]
+    curve: Curve
     environment: dict[str, str]
     hardware: dict[str, Any] | None = None  # format 1 has none
+    parameters: dict[str, Value] = dataclasses.field(default_factory=dict)
     step_seconds: float | None = None
     weights_sha256: str | None = None
 
     @property
     def folder(self) -> str:
         """Its place in runs/<experiment>."""
-        return f"{self.variant}_seed{self.seed}_{self.key[:8]}"
+        return run_folder(self.variant, self.seed, self.key)
 
     def as_run(self, settings: TrainSettings, plugin: Plugin | None = None) -> Run:
         """The run behind this record. Its own settings replace those that have changed since."""
@@ -60,13 +62,14 @@ class Record:
         own = {k: tuple(x) if isinstance(x, list) else x for k, x in self.settings.items()}
         return Run(
             study=self.study,
-            variant=self.variant,
+            variant=unswept(self.variant),
             seed=self.seed,
             hyper=self.hyper,
-            settings=dataclasses.replace(settings, variants=(self.variant,), **own),
+            settings=dataclasses.replace(settings, variants=(unswept(self.variant),), **own),
             shards_digest=self.shards_digest,
             code_digest=self.code_digest,
             plugin=plugin,
+            parameters=self.parameters,
         )
 
     def dump(self) -> bytes:
@@ -78,6 +81,10 @@ class Record:
             return cls(**load_json(content, place))
         except TypeError as error:
             raise InputError(f"{place}: not a run's record ({error}).") from error
+
+
+def run_folder(name: str, seed: int, key: str) -> str:
+    return f"{name}_seed{seed}_{key[:8]}"
 
 
 def make_record(

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ..core.plugins import Plugin
-from ..core.settings import TrainSettings
+from ..core.plugins import Parts, Plugin
+from ..core.settings import TrainSettings, Value, method_of, swept_name
 from ..core.study import Study
 
 if TYPE_CHECKING:
@@ -47,12 +47,33 @@ class Run:
     code_digest: str  # the fingerprint of training, and after a + the plug-in's
     hardware: Hardware = Hardware()
     plugin: Plugin | None = None
+    parameters: dict[str, Value] = dataclasses.field(default_factory=dict)  # of the plug-in's parts
+
+    @property
+    def name(self) -> str:
+        """Its row in the results."""
+        if (swept := self.settings.sweep) and swept in self.parameters:
+            return swept_name(self.variant, swept, self.parameters[swept])
+        return self.variant
+
+    @property
+    def parts(self) -> Parts:
+        """What its plug-in brings, if it has one."""
+        found = self.plugin.load()[method_of(self.variant)] if self.plugin else Parts()
+        return found.with_values(self.parameters)
 
     def describe(self) -> dict[str, Any]:
         """All that decides the result. Other variants, seeds and rates do not."""
         description = dataclasses.asdict(dataclasses.replace(self, plugin=None))
         del description["plugin"]
-        for name in ("variants", "plugins", "seeds", *self.settings.SEARCHED):
+        for name in (
+            "variants",
+            "plugins",
+            "parameters",
+            "sweep",
+            "seeds",
+            *self.settings.SEARCHED,
+        ):
             del description["settings"][name]
         return description
 
@@ -75,6 +96,7 @@ class Run:
 
     def __str__(self) -> str:
         choices = "".join(f", {name} {value:g}" for name, value in self.hyper.items())
+        choices += "".join(f", {name} {value}" for name, value in self.parameters.items())
         return f"{self.variant} (seed {self.seed}{choices})"
 
 

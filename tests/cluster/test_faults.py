@@ -36,10 +36,11 @@ def finish_without_going_back(driver, root, status=0):
     return driver.finish(status)
 
 
-def test_sigkill_in_each_stage(root, start, unbroken):
+@pytest.mark.parametrize("with_prefect", [False, True])
+def test_sigkill_in_each_stage(root, start, env, unbroken, with_prefect):
     for kind in ("download", "shard", "train", "score", "report"):
-        driver = start(root, "sdc", "run")  # with its own Prefect server, which must go too
-        driver.wait_for(lambda: driver.descendants(f"sdc stage {kind}"))  # noqa: B023
+        driver = start(root, "sdc", "run", env=env if with_prefect else None)
+        driver.wait_for(lambda: any(root.glob(f".sdc/activity/{kind}*")))  # noqa: B023
         if kind == "train":
             driver.wait_for(lambda: well_under_way(root))
         driver.process.kill()
@@ -60,10 +61,10 @@ def test_ctrl_c(root, start, unbroken):
     assert metrics(root) == unbroken
 
 
-def test_a_worker_is_killed(root, start, env, unbroken):
-    driver = start(root, "sdc", "run", env=env)
+def test_a_worker_is_killed(root, start, unbroken):
+    driver = start(root, "sdc", "run")
     driver.wait_for(lambda: well_under_way(root))
-    workers = driver.descendants("ray::ImplicitFunc")
+    workers = [x for x in driver.descendants("forkserver") if not x.children()]
     assert workers
     for worker in workers:
         worker.kill()
@@ -90,7 +91,9 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", str(tmp_path)], check=True)
 
 
-def test_a_full_disk(small_disk, start, env, unbroken):
+@pytest.mark.parametrize("with_prefect", [False, True])
+def test_a_full_disk(small_disk, start, env, unbroken, with_prefect):
+    env = env if with_prefect else None
     root, ballast = create_workspace(small_disk / "workspace").root, small_disk / "ballast"
     (root / "params.yaml").write_text(PARAMS)
 

@@ -1,4 +1,4 @@
-"""`sdc run` on real Prefect, DVC and Ray. Most tests start from a copy of a finished workspace."""
+"""`sdc run` on real DVC, Prefect and Ray. Most tests start from a copy of a finished workspace."""
 
 import json
 import os
@@ -19,7 +19,6 @@ import sdc
 from faults import assert_nothing_left
 from sdc.flows.new_workspace import create_workspace
 from sdc.flows.server import prefect_server
-from sdc.tasks.core.workspace import Workspace
 from support import (
     TINY_PARAMS,
     assert_dvc_is_content,
@@ -40,29 +39,15 @@ def stages_that_worked(output):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
-    """Behind a proxy, as on most university machines."""
     workspace = create_workspace(tmp_path_factory.mktemp("first") / "a work space")
     workspace.params.write_text(TINY_PARAMS)
-    with socket.socket() as proxy:  # it refuses every connection
-        proxy.bind(("127.0.0.1", 0))
-        address = "127.0.0.1:{1}".format(*proxy.getsockname())
-        proxies = {"http_proxy": f"http://{address}", "ALL_PROXY": f"socks5://{address}"}
-        env = {k: x for k, x in os.environ.items() if k.lower() != "no_proxy"} | proxies
-        return workspace.root, command(workspace.root, "sdc", "run", env=env)
-
-
-@pytest.fixture(scope="module")
-def server(first_run):
-    """The first run started its own Prefect server. The others share this one."""
-    with prefect_server(Workspace(first_run[0])) as server:
-        yield server
+    (workspace.root / "random.py").write_text("raise SystemExit('not ours to import')")
+    return workspace.root, command(workspace.root, "sdc", "run")
 
 
 @pytest.fixture
-def root(first_run, server, tmp_path, monkeypatch):
+def root(first_run, tmp_path):
     """A copy as `cp -rL` makes it."""
-    monkeypatch.setenv("PREFECT_API_URL", server.url)
-    monkeypatch.setenv("PREFECT_API_AUTH_STRING", server.secret)
     return shutil.copytree(first_run[0], tmp_path / "copy")
 
 
@@ -85,10 +70,21 @@ def test_the_terminal_shows_stages_then_the_table_and_no_chatter(first_run):
     assert output.index("Does it point at the evidence?") < output.index("Test set, in %")
     assert output.endswith(f"Report: {root}/report/index.html\n")
     assert not any(word in output for word in ("INFO", "Ray", "refect"))
-    assert "Beginning flow run" in (root / ".sdc/run.log").read_text()
+    assert_nothing_left(root)
 
 
-def test_each_stage_is_a_prefect_task_with_its_logs(first_run):
+def test_with_a_server_each_stage_is_a_prefect_task_and_gives_the_same_bytes(first_run, workspace):
+    """Behind a proxy, as on most university machines."""
+    workspace.params.write_text(TINY_PARAMS)
+    with prefect_server(workspace) as server, socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # it refuses every connection
+        address = "127.0.0.1:{1}".format(*proxy.getsockname())
+        env = {k: x for k, x in os.environ.items() if k.lower() != "no_proxy"}
+        env |= {"http_proxy": f"http://{address}", "ALL_PROXY": f"socks5://{address}"}
+        env |= {"PREFECT_API_URL": server.url, "PREFECT_API_AUTH_STRING": server.secret}
+        assert "refect" not in command(workspace.root, "sdc", "run", env=env)
+    assert "Beginning flow run" in workspace.log.read_text()
+    assert contents(workspace.root, "runs", "results") == contents(first_run[0], "runs", "results")
     query = "select name, state_type, message from task_run join log on task_run_id = task_run.id"
     with closing(sqlite3.connect(Path(os.environ["PREFECT_HOME"], "prefect.db"))) as database:
         rows = database.execute(query.replace("name", "task_run.name")).fetchall()
@@ -101,7 +97,7 @@ def test_a_second_run_does_nothing_and_dvc_agrees(root):
     planned = command(root, "sdc", "run", "--dry-run", "--set", "experiments.tiny.train.epochs=7")
     assert "Would run: train@tiny, score@tiny, report." in planned
     assert_dvc_is_content(root)
-    assert "variants.SM-0.test.ft.mean" in command(root, "dvc", "metrics", "show")
+    assert "results/tiny/headline.json" in command(root, "dvc", "metrics", "show")
 
 
 def test_dvc_repro_alone_gives_the_same_bytes(first_run, workspace):

@@ -42,6 +42,7 @@ class Data(SplitSettings):
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainSettings):
     METHODS: ClassVar[tuple[str, ...]] = tuple(map(method_of, VARIANTS))
+    BASE: ClassVar[str] = "AA-Caps"
 
     batch_size: Count = 128
     channels: Width = 256  # of the stem's first convolution
@@ -50,7 +51,7 @@ class Train(TrainSettings):
     shift: Annotated[int, Limits(ge=0, le=32)] = 2  # pixels, at most
 
     def __post_init__(self) -> None:
-        self.check_variants(VARIANTS)
+        self.check_variants([*VARIANTS, *self.with_own(VARIANTS)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """One run of the capsules study, as the trainer and the scorer see it."""
 
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,8 +9,10 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ....models.capsules.networks import Architecture, CapsuleNetwork, PlainNetwork
+from ....models.shared.contract import AttentionModel
 from ...datasets.shards import IMAGE_ID, Columns, Shards
 from ...training.collate import augment, send
+from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, ClassifierTask
 from .settings import Info, Train
@@ -23,19 +25,24 @@ class CapsulesTask(ClassifierTask):
         self.run, self.info, self.device = run, shards.info, device
         self.settings = cast(Train, run.settings)
         self.grid = self.info.grid
+        self.base, self.own = run.settings.base_of(run.variant), run.parts
         self.role = "control" if run.variant in ("CapsNet-flat", "CNN") else None
 
-    def build_model(self) -> CapsuleNetwork | PlainNetwork:
+    def build_model(self) -> AttentionModel[Tensor, Any]:
         architecture = Architecture(
             picture=self.info.picture,
             classes=len(self.info.classes),
             channels=self.settings.channels,
             types=self.settings.types,
         )
-        if self.run.variant == "CNN":
-            return PlainNetwork(architecture)
-        passes = {"CapsNet": self.settings.passes, "CapsNet-flat": 1}.get(self.run.variant)
-        return CapsuleNetwork(architecture, passes)
+        passes = {"CapsNet": self.settings.passes, "CapsNet-flat": 1}.get(self.base)
+        model = own_model(self.own, architecture) or (
+            PlainNetwork(architecture)
+            if self.base == "CNN"
+            else CapsuleNetwork(architecture, passes)
+        )
+        install_mechanism(self.own, getattr(model, "agreement", None), self.base)
+        return model
 
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         """Training never reads the evidence, so a shift leaves it where it was."""
@@ -48,10 +55,12 @@ class CapsulesTask(ClassifierTask):
         pictures = pixels[:, top : top + height, left : left + width] / 255
         return Batch(pictures, tensor(rows["label"]), tensor(rows["evidence"]).float())
 
-    def loss(self, model: CapsuleNetwork | PlainNetwork, batch: Batch, phase: int = 0) -> Tensor:
-        if isinstance(model, PlainNetwork):
-            return super().loss(model, batch)
-        return model.loss(batch.inputs, batch.label)
+    def loss(self, model: Any, batch: Batch, phase: int = 0) -> Tensor:
+        if self.own.loss:
+            return self.own.loss(model, batch.inputs, batch.label)
+        if isinstance(model, CapsuleNetwork):
+            return model.loss(batch.inputs, batch.label)
+        return super().loss(model, batch)
 
 
 open_task = CapsulesTask

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from ...core.plugins import NAME
 from ...core.settings import (
     Count,
     Limits,
@@ -57,11 +56,8 @@ class Train(TrainSettings):
     normalise_context: Switch = True
 
     def __post_init__(self) -> None:
-        methods = [*METHODS]
-        if self.plugins:  # which names they register is settled when they are loaded
-            methods += filter(NAME.fullmatch, map(method_of, self.variants))
-        known = [f"{method}{suffix}" for method in methods for suffix in ("", CLOSED)]
-        self.check_variants(known, pluggable=True)
+        methods = [*METHODS, *self.own_methods()]
+        self.check_variants([f"{method}{end}" for method in methods for end in ("", CLOSED)])
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         return self.SEARCHED if method_of(variant) == "ER" else ("lr", "coverage_weight")

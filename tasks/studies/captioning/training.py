@@ -10,17 +10,14 @@ from torch import Tensor
 
 from ....models.captioning.captioner import Architecture, Captioned, Captioner
 from ....models.captioning.losses import caption_loss, word_losses
-from ....models.captioning.stem import Stem
 from ....models.shared.contract import Output
 from ....models.shared.mechanisms import MECHANISMS, softmax
 from ....models.shared.search import sayable
 from ....models.shared.words import UNKNOWN
-from ...core.errors import InputError
-from ...core.plugins import Parts
 from ...core.settings import method_of
 from ...datasets.shards import Columns, Shards
 from ...training.collate import send
-from ...training.own_mechanism import OwnMechanism
+from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, Judgement, Task
 from .settings import CLOSED, Info, Train
@@ -50,10 +47,7 @@ class CaptioningTask(Task):
         self.grid = self.info.grid
         self.role = "control" if method == "Uniform" else None
         self.mechanism = MECHANISMS.get(method, softmax)
-        self.own = run.plugin.load()[method] if run.plugin else Parts()
-        if run.plugin and self.own.model:
-            cause = "captioning takes a mechanism or a loss, and not a whole model"
-            raise InputError(f"{run.plugin.path}: {method}: {cause}.")
+        self.own = run.parts
         self._mean = torch.tensor(self.info.mean, device=device)
         self._synonyms = send(_synonyms(self.info), device)
 
@@ -68,11 +62,12 @@ class CaptioningTask(Task):
             dropout=settings.dropout,
             closed=self.run.variant.endswith(CLOSED),
             normalise_context=settings.normalise_context,
+            stem_stride=stride,
+            grid=info.grid,
         )
-        stem = Stem(stride, settings.stem_width, info.grid) if stride else None
-        model = Captioner(architecture, self.mechanism, stem)
-        if self.own.mechanism:  # last, so that the rest starts from the same weights as in SM
-            model.mechanism = OwnMechanism(self.own.new_mechanism())
+        own = own_model(self.own, architecture, Captioner)
+        model = own or Captioner(architecture, self.mechanism)
+        install_mechanism(self.own, model, self.run.variant)
         return model
 
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:

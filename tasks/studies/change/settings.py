@@ -42,6 +42,7 @@ class Data(PictureSettings):
 class Train(TrainSettings):
     SEARCHED: ClassVar[tuple[str, ...]] = ("lr", "attention_weight")
     METHODS: ClassVar[tuple[str, ...]] = ("TAB", "MHSA")
+    BASE: ClassVar[str] = "TAB"
     SELECTED_ON: ClassVar[Literal["accuracy", "loss"]] = "loss"
 
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 10
@@ -56,12 +57,12 @@ class Train(TrainSettings):
     decoder_layers: Annotated[int, Limits(ge=1, le=24)] = 1
 
     def __post_init__(self) -> None:
-        self.check_variants(VARIANTS)
+        self.check_variants([*VARIANTS, *self.with_own(VARIANTS)])
         if self.width % 4 or self.width % self.heads:
             raise SettingError(("width",), f"must divide by 4, and by the {self.heads} heads.")
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
-        return ("lr",) if variant in UNSUPERVISED else self.SEARCHED
+        return ("lr",) if self.base_of(variant) in UNSUPERVISED else self.SEARCHED
 
 
 @dataclass(frozen=True, kw_only=True)

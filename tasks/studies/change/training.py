@@ -16,6 +16,7 @@ from ....models.shared.words import END, PAD, UNKNOWN
 from ...datasets.shards import Columns, Shards
 from ...datasets.text import Phrases, Words
 from ...training.collate import send
+from ...training.own_parts import check_shape, install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, Judgement, Task
 from .settings import UNSUPERVISED, Info, Train
@@ -33,12 +34,11 @@ class ChangeTask(Task):
         self.settings = cast(Train, run.settings)
         self.grid = self.info.grid
         self.phase_starts = (self.settings.adaptation,)
-        supervised = run.variant not in UNSUPERVISED and self.info.boxed_pairs["train"]
+        self.base, self.own = run.settings.base_of(run.variant), run.parts
+        supervised = self.base not in UNSUPERVISED and self.info.boxed_pairs["train"]
         self.role = "supervised" if supervised else None
-        self.reading, self._mean = (
-            Reading(self.info),
-            torch.tensor(self.info.mean, device=device),
-        )
+        self.reading = Reading(self.info)
+        self._mean = torch.tensor(self.info.mean, device=device)
 
     def build_model(self) -> ChangeCaptioner:
         settings, info = self.settings, self.info
@@ -53,7 +53,10 @@ class ChangeTask(Task):
             single_blocks=settings.single_blocks,
             decoder_layers=settings.decoder_layers,
         )
-        return ChangeCaptioner(architecture, self._last_block())
+        own = own_model(self.own, architecture, ChangeCaptioner)
+        model = own or ChangeCaptioner(architecture, self._last_block())
+        install_mechanism(self.own, model.last, self.base)
+        return model
 
     def has_batch_statistics(self) -> bool:
         """The contrastive loss sets each pair against the rest of its batch."""
@@ -77,7 +80,11 @@ class ChangeTask(Task):
         if phase == 0:
             pairs = model.pair_vector(memory.unflatten(1, (2, -1))[:, :, 0].flatten(1))
             return losses.contrastive_loss(pairs, model.caption_vector(words), words)
-        loss = losses.caption_loss(model.decoder(memory, words), words)
+        if self.own.loss:
+            loss = self.own.loss(model, batch.inputs, words)
+            check_shape("the loss, one for each example,", loss, words.shape[:1])
+        else:
+            loss = losses.caption_loss(model.decoder(memory, words), words)
         if self.role != "supervised":
             return loss
         best_patch = self.settings.attention_target == "best-patch"
@@ -96,8 +103,8 @@ class ChangeTask(Task):
         return Judgement(batch.evidence.maps, *(x[:, None].expand(-1, 2) for x in each))
 
     def _last_block(self) -> nn.Module:
-        width, heads, undone = self.settings.width, self.settings.heads, self.run.variant[4:]
-        if self.run.variant == "MHSA":
+        width, heads, undone = self.settings.width, self.settings.heads, self.base[4:]
+        if self.base == "MHSA":
             return OrdinaryBlock(width, heads)
         return Bottleneck(
             width,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
 from ...core.errors import unknown
-from ...core.plugins import NAME
 from ...core.settings import (
     Count,
     DataInfo,
@@ -18,7 +17,6 @@ from ...core.settings import (
     Share,
     Switch,
     TrainSettings,
-    method_of,
 )
 from ...datasets.settings import Format
 
@@ -89,9 +87,7 @@ class Train(TrainSettings):
     def __post_init__(self) -> None:
         depth = len(self.focus_channels) + len(self.focus_widths)
         known = [f"{method}-{layer}" for method in METHODS for layer in range(depth + 1)]
-        if self.plugins:  # which names they register is settled when they are loaded
-            own = {x for x in map(method_of, self.variants) if NAME.fullmatch(x)} - set(METHODS)
-            known += [*own, *(f"{method}-{layer}" for method in own for layer in range(depth + 1))]
+        known += self.with_own([*map(str, range(depth + 1))])
         for index, variant in enumerate(self.variants):
             if variant not in known:
                 rule = (

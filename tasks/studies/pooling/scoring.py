@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ....models.pooling.aggregators import NetVLAD
+from ....models.pooling.poolings import Pooling
 from ...core.results import Detail
 from ...datasets.shards import Shards
 from ...metrics.comparisons import by_variant, significance
@@ -59,7 +60,8 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     metrics["test"]["class_accuracy"] = by_class.mean()
     add_test_scores(tables, {"class_accuracy": by_class})
     model, task, shards, *_ = trained
-    vlad = model.pooling.aggregator if isinstance(model.pooling.aggregator, NetVLAD) else None
+    aggregator = model.pooling.aggregator if isinstance(model.pooling, Pooling) else None
+    vlad = aggregator if isinstance(aggregator, NetVLAD) else None
     own, flat = (Similarity(len(shards.info.classes), vlad.size if vlad else 0) for _ in "ab")
     weights, cells = [], []
     for rows in in_order(shards, "test", task.evaluation_batch_size):

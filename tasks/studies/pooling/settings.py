@@ -43,6 +43,7 @@ class Data(PictureSettings):
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainSettings):
     METHODS: ClassVar[tuple[str, ...]] = tuple(map(method_of, VARIANTS))
+    BASE: ClassVar[str] = "Att-NetVLAD"
 
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 20
     batch_size: Count = 32
@@ -54,7 +55,7 @@ class Train(TrainSettings):
     stem_width: Width = 64
 
     def __post_init__(self) -> None:
-        self.check_variants(VARIANTS)
+        self.check_variants([*VARIANTS, *self.with_own(VARIANTS)])
 
 
 @dataclass(frozen=True, kw_only=True)

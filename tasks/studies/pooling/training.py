@@ -11,13 +11,14 @@ from safetensors.torch import load
 from torch import Tensor, nn
 
 from ....models.pooling.poolings import Pooling
-from ....models.pooling.recogniser import Pictures, Recogniser
+from ....models.pooling.recogniser import Architecture, Pictures, Recogniser
 from ....models.shared.convolutions import Convolutions
 from ....models.shared.feature_grid import FeatureGrid
 from ...core.errors import InputError
 from ...datasets.shards import IMAGE_ID, Columns, Shards
 from ...training.collate import MOVES, send
 from ...training.feed import in_order
+from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, ClassifierTask
 from .settings import BACKBONE, PLAIN, Info, Train
@@ -32,16 +33,20 @@ class PoolingTask(ClassifierTask):
         self.run, self.shards, self.info, self.device = run, shards, shards.info, device
         self.settings = cast(Train, run.settings)
         self.grid = self.info.grid
-        self.role = None if run.variant in PLAIN else "control"
+        self.base, self.own = run.settings.base_of(run.variant), run.parts
+        self.role = None if run.plugin or run.variant in PLAIN else "control"
         self.phase_starts = (self.settings.frozen,) if self.info.backbone else ()
-        self.words_setting = "bow_words" if run.variant.endswith("BoW") else "vlad_words"
+        self.words_setting = "bow_words" if self.base.endswith("BoW") else "vlad_words"
         self.words: int = getattr(self.settings, self.words_setting)
 
     def build_model(self) -> Recogniser:
         info, stride, width = self.info, self.info.stem_stride, self.settings.stem_width
         stem = Convolutions(stride, width) if stride else nn.Identity()
         channels = width if stride else len(info.mean)
-        pooling = Pooling(self.run.variant, channels, len(info.classes), self.words)
+        architecture = Architecture(channels=channels, grid=info.grid, classes=len(info.classes))
+        own = own_model(self.own, architecture)
+        pooling = own or Pooling(self.base, channels, architecture.classes, self.words)
+        install_mechanism(self.own, pooling, self.base)
         return Recogniser(pooling, torch.tensor(info.mean), info.std, stem, self._backbone())
 
     @torch.no_grad()
@@ -49,7 +54,7 @@ class PoolingTask(ClassifierTask):
         if model.backbone is not None:
             stored = self.shards.columns(BACKBONE)["safetensors"]
             model.backbone.load_state_dict(load(stored.tobytes()))
-        if "Net" in self.run.variant:
+        if isinstance(model.pooling, Pooling) and "Net" in self.base:
             model.pooling.start(self._sample_features(model), self.run.seed)
 
     def rate_factor(self, phase: int) -> float:
@@ -70,6 +75,10 @@ class PoolingTask(ClassifierTask):
 
     def loss(self, model: Recogniser, batch: Batch, phase: int = 0) -> Tensor:
         model.tuned.fill_(phase > 0)
+        if self.own.loss:
+            return self.own.loss(model, batch.inputs, batch.label)
+        if not isinstance(model.pooling, Pooling):
+            return super().loss(model, batch)
         features = model.feature_map(batch.inputs)
         return model.pooling.loss(features, batch.label, self.settings.attention_weight)
 

@@ -13,7 +13,7 @@ from ...report.pictures import has_evidence
 from ...report.plots import accuracy_against_ft
 from ...report.study import Figures
 from ...report.tables import contrasts_table, estimates_by_variant, parameter_count
-from .settings import Info
+from .settings import MODELS, Info
 
 QUESTIONS = {
     "encoders": "Does alignment help a GCN more than a GAT?",
@@ -70,9 +70,9 @@ def describe(results: Results[Info]) -> list[str]:
         "zero, which is why that curve starts low."
     )
     meanings = {
-        name.rpartition("-")[2] if x["role"] is None else name: x["about"]
+        name.rpartition("-")[2] if x["role"] is None and name in MODELS else name: x["about"]
         for name, x in about["variants"].items()
-        if name.count("-") == 1
+        if name.count("-") <= 1
     }
     return [
         f"{_ORIGINS[data['format']]} There are {examples['train']:,} to train on, and "

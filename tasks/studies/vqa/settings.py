@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
 from ...core.errors import InputError
-from ...core.plugins import NAME
 from ...core.settings import (
     Count,
     DataInfo,
@@ -56,6 +55,7 @@ class Data(SplitSettings):
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainSettings):
     METHODS: ClassVar[tuple[str, ...]] = (*ENCODERS, *map(method_of, CONTROLS), *MECHANISMS)
+    BASE: ClassVar[str] = "GCN-aligned"
 
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 10
     batch_size: Count = 64
@@ -66,14 +66,9 @@ class Train(TrainSettings):
     curriculum: Annotated[float, Limits(ge=0, lt=1)] = 0.0  # the share before every hop is in
 
     def __post_init__(self) -> None:
-        mechanisms = [*MECHANISMS]
-        if self.plugins:  # which names they register is settled when they are loaded
-            named = filter(NAME.fullmatch, map(method_of, self.variants))
-            mechanisms += [x for x in named if x not in self.METHODS]
-        attending = [
-            f"{x}-{model}" for x in mechanisms for model in MODELS if "fusion" not in model
-        ]
-        self.check_variants([*MODELS, *CONTROLS, *attending], pluggable=True)
+        attending = [model for model in MODELS if "fusion" not in model]
+        prefixed = [f"{mechanism}-{model}" for mechanism in MECHANISMS for model in attending]
+        self.check_variants([*MODELS, *CONTROLS, *prefixed, *self.with_own(attending)])
 
 
 @dataclass(frozen=True, kw_only=True)

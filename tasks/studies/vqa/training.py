@@ -1,24 +1,22 @@
 """One run of the VQA study, as the trainer and the scorer see it."""
 
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from ....models.shared.contract import Output
+from ....models.shared.contract import AttentionModel, Output
 from ....models.shared.mechanisms import MECHANISMS, softmax
 from ....models.shared.words import PAD, UNKNOWN
 from ....models.vqa.answerer import Answerer, Architecture, Graphs, Head
 from ....models.vqa.graphs import GAT, GCN
-from ...core.errors import InputError
-from ...core.plugins import Parts
 from ...core.settings import method_of
 from ...datasets.shards import Columns, Shards
 from ...training.collate import send
-from ...training.own_mechanism import OwnMechanism
+from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, ClassifierTask, Judgement
 from .settings import CONTROLS, OBJECTS, RELATIONS, VECTORS, Info, Train, head_of
@@ -36,17 +34,13 @@ class VqaTask(ClassifierTask):
     def __init__(self, run: Run, shards: Shards[Info], device: torch.device) -> None:
         self.run, self.shards, self.info, self.device = run, shards, shards.info, device
         self.settings, method = cast(Train, run.settings), method_of(run.variant)
-        self.head: Head = cast(Head, head_of(run.variant))
+        self.base, self.own = run.settings.base_of(run.variant), run.parts
         self.role = "control" if run.variant in CONTROLS else None
         self.mechanism = MECHANISMS.get(method, softmax)
-        self.own = run.plugin.load()[method] if run.plugin else Parts()
-        if run.plugin and self.own.model:
-            cause = "VQA takes a mechanism or a loss, and not a whole model"
-            raise InputError(f"{run.plugin.path}: {method}: {cause}.")
         if share := self.settings.curriculum:  # one hop, then up to two, then all
             self.phase_starts = (share / 2, share)
 
-    def build_model(self) -> Answerer:
+    def build_model(self) -> AttentionModel[Graphs, Any]:
         settings, known = self.settings, self.info.known
         architecture = Architecture(
             vocabulary=known["words"],
@@ -57,15 +51,16 @@ class VqaTask(ClassifierTask):
             layers=settings.layers,
             bases=settings.bases,
         )
-        layer = GAT if "GAT" in self.run.variant.split("-") else GCN
-        model = Answerer(architecture, layer, self.head, self.mechanism)
-        if self.own.mechanism and model.alignment:
-            model.alignment.mechanism = OwnMechanism(self.own.new_mechanism())
+        if own := own_model(self.own, architecture):
+            return own
+        layer = GAT if "GAT" in self.base.split("-") else GCN
+        model = Answerer(architecture, layer, cast(Head, head_of(self.base)), self.mechanism)
+        install_mechanism(self.own, model.alignment, self.base)
         return model
 
     @torch.no_grad()
-    def initialise(self, model: Answerer) -> None:
-        if self.info.vector_width:
+    def initialise(self, model: Any) -> None:
+        if self.info.vector_width and isinstance(model, Answerer):
             vectors = send(self.shards.columns(VECTORS)["vector"], self.device)
             found = vectors[:, 0].isfinite()
             # At the scale of the words that start at random.

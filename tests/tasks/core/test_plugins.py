@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from support import (
     code_blocks,
     make_experiment,
     make_shards,
+    report_here,
     score_here,
     stage_here,
     train_here,
@@ -197,3 +199,60 @@ def test_a_fault_in_a_neighbour_is_named(tmp_path):
     write_files(tmp_path, {"plugins/helper.py": b"\n1 / 0"})
     with pytest.raises(InputError, match=r"plugins/helper\.py, line 2: ZeroDivisionError"):
         find_plugins(Workspace(tmp_path), with_plugins(tmp_path, mine="import helper"))
+
+
+TEMPERED = """
+import sdc, torch
+@sdc.register_mechanism("Mine")
+class Mine(torch.nn.Module):
+    def __init__(self, temperature=1, *, signed=False):
+        super().__init__()
+        self.temperature = temperature
+
+    def forward(self, scores, valid):
+        return (scores / self.temperature).softmax(-1)
+"""
+
+
+def test_a_list_of_values_is_searched_on_validation_and_a_sweep_reuses_its_runs(tmp_path):
+    settings = {"parameters": {"temperature": [1e12, 0.5]}, "epochs": 30, "lr": 0.02}
+    searched = with_plugins(tmp_path, "line", ["SM-0", "Mine-0"], settings, mine=TEMPERED)
+    _, flat, sharp = records = train_here(tmp_path, searched)
+    assert flat.curve[-1]["validation_mass"] == pytest.approx(1 / 9, abs=1e-3)
+    assert sharp.curve[-1]["validation_accuracy"] > flat.curve[-1]["validation_accuracy"]
+    runs = score_here(tmp_path, searched).runs.query("variant == 'Mine-0'")
+    assert {*runs["parameters.temperature"]} == {0.5}
+    assert "The search for temperature" in report_here(tmp_path, searched)
+    swept = replace(searched, train=replace(searched.train, sweep="temperature"))
+    assert [x.key for x in train_here(tmp_path, swept)] == [x.key for x in records]
+    assert [*score_here(tmp_path, swept).summary][1:] == [
+        f"Mine-0(temperature={x})" for x in (1e12, 0.5)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("train.parameters.temprature=2", "parameters.temprature: .*Did you mean 'temperature'"),
+        ("train.parameters.temperature=hot", "should be a number, like its default, not 'hot'"),
+        ("train.parameters.signed=1", "should be true or false"),
+        ("train.parameters.temperature=.nan", "finite numbers"),
+        ("train.parameters.temperature=[[1]]", "finite numbers"),
+        ("train.parameters.temperature={a: 1}", "finite numbers"),
+        ("train.parameters.temperature=[1, 1.0]", "parameters.temperature: 1.0 is listed twice"),
+        ("train.parameters=[1]", "parameters: should be a valid dict"),
+        ("train.sweep=temperature", "must be in train.parameters"),
+        ("train={parameters: {signed: [true]}, sweep: signed}", "takes numbers"),
+        ("train={variants: SM-0, parameters: {temperature: 1}, sweep: temperature}", "none of"),
+        ("train.variants=Needy", "Needy declares scale without a default"),
+        ("score.names={Mine: Ours}", "names.Mine: unknown variant"),
+        ("score.names={Mine-0: SM-0}", "another variant is called 'SM-0'"),
+        ("score.names={Mine-0: 3}", "should be a valid string"),
+    ],
+)
+def test_a_wrong_parameter_or_name_is_refused(tmp_path, change, message):
+    text = f"{TEMPERED}\nsdc.register_loss('Needy')(lambda model, inputs, label, scale: 0)"
+    write_files(tmp_path, {"params.yaml": TINY_PARAMS.encode(), "plugins/mine.py": text.encode()})
+    edits = ["train={plugins: plugins/mine.py, variants: [SM-0, Mine-0]}", change]
+    with pytest.raises(InputError, match=message):
+        prepare_params(Workspace(tmp_path), overrides=[f"experiments.tiny.{x}" for x in edits])

@@ -10,6 +10,7 @@ from sdc.tasks.stages import cluster
 from sdc.tasks.stages.fingerprint import prepare
 from sdc.tasks.stages.pipeline import make_output
 from sdc.tasks.stored.origin import Origins
+from sdc.tasks.training.worker import Message
 from support import Notes, code_blocks, edit, run_here, write_files
 
 PARAMS = """\
@@ -105,8 +106,10 @@ def test_another_machine_keeps_finished_runs_but_never_mixes_them(root, monkeypa
     edit(root / "params.yaml", "gpu: false", "gpu: false, workers: 2")
     edit(root / "params.yaml", "[0, 1]", seeds)
     prepare(origins(root), [stage := Stage("train", "x")], display := Notes())
-    monkeypatch.setattr(
-        cluster, "run_on_ray", lambda job, *_: {x.key: "untried" for y in job.groups for x in y}
-    )
+
+    def fail_them_all(job, groups, *rest):
+        rest[-1](Message(tuple(x.key for y in groups for x in y), 1, failed="untried"))
+
+    monkeypatch.setattr(cluster, "run_on_ray", fail_them_all)
     make_output(origins(root), stage, display)
     assert note in display.notes

@@ -41,7 +41,7 @@ _CIFAR = {
 _PAPER_RATES = {0.0005, 0.001, 0.003}
 # What may differ from the preset. The classes are compared through the shards.
 _FREE = ("path", "format", "foreground", "seed", "variants", "seeds", "lr")
-_FREE += ("stream", "compile", "bfloat16", "plugins", "image_size")
+_FREE += ("stream", "compile", "bfloat16", "plugins", "parameters", "sweep", "image_size")
 
 
 def published(results: Results[Info]) -> Published | None:

@@ -24,9 +24,8 @@ from .....models.shared.mechanisms import (
     spherical_softmax,
     uniform,
 )
-from ....core.plugins import Parts
 from ....core.settings import method_of
-from ....training.own_mechanism import OwnMechanism
+from ....training.own_parts import install_mechanism, own_model
 from ....training.runs import Run
 from ....training.task import Role
 
@@ -80,18 +79,12 @@ METHODS = {
 
 
 def choose_method(run: Run) -> Method:
-    name = method_of(run.variant)
     if run.plugin is None:
-        return METHODS[name]
-    parts = run.plugin.load()[name]
-    return Method(partial(_build_own, parts), losses=(parts.loss or soft_loss,))
+        return METHODS[method_of(run.variant)]
+    return Method(partial(_build_own, run), losses=(run.parts.loss or soft_loss,))
 
 
-def _build_own(parts: Parts, architecture: Architecture, seed: int) -> AttentionModel[Any, Any]:
-    if parts.model:
-        return parts.model(architecture)
-    # The mechanism comes last, so that f and g start from the same weights as in SM.
-    model = FocusClassify(architecture, softmax)
-    if parts.mechanism:
-        model.mechanism = OwnMechanism(parts.new_mechanism())
+def _build_own(run: Run, architecture: Architecture, seed: int) -> AttentionModel[Any, Any]:
+    model = own_model(run.parts, architecture) or FocusClassify(architecture, softmax)
+    install_mechanism(run.parts, model, run.variant)
     return model

@@ -1,0 +1,27 @@
+"""`sdc.results`: what an experiment or an audit of a workspace found, for a notebook."""
+
+import warnings
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.files import read_json
+from ..core.results import SUMMARY, out_of_date
+from ..core.workspace import Stage, Workspace
+from ..params.load import load_params
+from ..report.notebook import ExperimentResults, MapResults
+from .origin import Origins, OutOfDateWarning
+
+
+def results(name: str, *, workspace: str | Path = ".") -> ExperimentResults | MapResults:
+    """They show themselves as tables and a figure, and `to_frame()` gives a data frame."""
+    here = Workspace.find(workspace)
+    origins, summary = Origins(here, params := load_params(here)), here.results(name) / SUMMARY
+    if name not in params.audits:
+        params.experiment(name)
+    if not summary.exists():
+        raise InputError(f"{name} has no results here. `sdc run {name}` makes them.")
+    if changes := origins.changes(Stage("audit" if name in params.audits else "score", name)):
+        warnings.warn(out_of_date(name, changes), OutOfDateWarning, stacklevel=2)
+    if name in params.audits:
+        return MapResults(read_json(summary))
+    return ExperimentResults(origins.results(name))
