@@ -40,4 +40,5 @@ bench: install
 	$(if $(PETS),$(BIN)/python benchmarks/audit.py '$(PETS)')
 
 bench-pipeline: install
+	$(BIN)/python benchmarks/workbench.py 42878d3
 	for name in overhead growth scaling streaming caption_memory question_memory many_maps; do $(BIN)/python benchmarks/$$name.py || exit; done

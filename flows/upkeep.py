@@ -6,11 +6,12 @@ from pathlib import Path
 
 from rich.filesize import decimal as file_size
 
-from ..tasks.core.errors import InputError, unknown
+from ..tasks.core.errors import InputError, SdcError, unknown
 from ..tasks.core.results import SUMMARY
 from ..tasks.core.workspace import Stage, Workspace
 from ..tasks.params.load import load_params, remove_from_params
 from ..tasks.stored import removal
+from ..tasks.stored.activity import is_at_work
 from ..tasks.stored.origin import Origins
 from ..tasks.stored.status import status_of
 from .checks import exclusive
@@ -57,6 +58,7 @@ def remove(workspace: Workspace, names: Sequence[str], confirm: Confirm) -> None
         known = [*params.names, *params.audits]
         for name in (x for x in names if x not in known):
             raise InputError(f"params.yaml: {unknown('experiment or audit', name, known)}")
+        _check_idle(workspace)
         doomed = removal.of_experiments(workspace, params, names)
         left = [x for x in known if x not in names and (workspace.results(x) / SUMMARY).exists()]
         if not left:
@@ -73,6 +75,7 @@ def remove(workspace: Workspace, names: Sequence[str], confirm: Confirm) -> None
 
 def clean(workspace: Workspace, confirm: Confirm) -> None:
     with exclusive(workspace):
+        _check_idle(workspace)
         doomed, terminal = removal.of_the_unused(workspace, load_params(workspace)), Terminal()
         if not doomed.sizes():
             return terminal.say("There is nothing to clean.")
@@ -80,6 +83,12 @@ def clean(workspace: Workspace, confirm: Confirm) -> None:
         confirm("Delete these?")
         doomed.carry_out(workspace, terminal)
         return terminal.say("Cleaned. DVC's cache keeps earlier outputs; `dvc gc` clears it.")
+
+
+def _check_idle(workspace: Workspace) -> None:
+    """Plain `dvc repro` does not wait its turn as `sdc run` does."""
+    for stage in (x for x in load_params(workspace).stages() if is_at_work(workspace, x)):
+        raise SdcError(f"{stage} is running. Try again when it has ended.")
 
 
 def _show_sizes(doomed: removal.Removal, terminal: Terminal) -> None:

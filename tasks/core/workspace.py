@@ -21,7 +21,8 @@ OUTPUTS = {  # of each kind of stage
     "audit": "results",
     "report": "report",
 }
-GIT_IGNORES = ("/.sdc/", *{f"/{x}/": 0 for x in OUTPUTS.values()}, "/kept/", "/.env", "*.partial")
+_IGNORED_FOLDERS = dict.fromkeys((".sdc", *OUTPUTS.values(), "kept", "dvc_plots"))
+GIT_IGNORES = (*(f"/{folder}/" for folder in _IGNORED_FOLDERS), "/.env", "*.partial")
 
 
 class Stage(NamedTuple):

@@ -10,15 +10,13 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
-from torch.optim.adam import adam
 
 from ...models.shared.contract import AttentionModel
 from .checkpoint import Position, dump_checkpoint, load_checkpoint
 from .feed import Step
 from .runs import Run
 from .task import Task
-
-ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}  # PyTorch's defaults
+from .torch_internals import adam_step
 
 
 def starting_model(task: Task, seed: int, device: torch.device) -> AttentionModel[Any, Any]:
@@ -43,12 +41,9 @@ class Learner:
         }
 
     def update(self, gradient: Tensor, share_done: float) -> None:
-        """One step of fused Adam. `optim.Adam` would cost a small model a tenth of its time."""
         if limit := self.run.settings.clip:
             gradient = gradient * (limit / gradient.norm()).clamp(max=1)
-        mean, square, steps = ([x] for x in self.optimiser.values())
-        options = {"lr": self._rate(share_done), "amsgrad": False, "maximize": False, **ADAM}
-        adam([self.weights], [gradient], mean, square, [], steps, fused=True, **options)
+        adam_step(self.weights, gradient, self.optimiser, self._rate(share_done))
 
     def checkpoint(self) -> bytes:
         return dump_checkpoint(self.model, self.optimiser, self.position)

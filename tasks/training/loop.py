@@ -18,11 +18,11 @@ from .feed import Feed, Step
 from .learner import Learner, by_autograd
 from .records import Curve, Record, make_record
 from .runs import Run, group_by
+from .stacks import Stacked
 from .store import RunStore
 from .worker_group import WorkerGroup
 
 CURVE_POINTS = 50  # validation is measured about this many times in a run
-COMPILE_STEPS = 20_000  # a shorter run would not win back the time spent compiling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +79,7 @@ class Trainer:
         self.feed = Feed(context.shards, self.settings, context.group)
         self.gradients = by_autograd
         if first.task.stackable and context.group.size == 1:
-            from .stacks import Stacked  # only a stack needs torch's private names
-
-            compiled = self.settings.compile
-            if compiled is None:
-                compiled = self.settings.epochs * self.feed.steps >= COMPILE_STEPS
-            self.gradients = Stacked(first, compiled)
+            self.gradients = Stacked(first, self.settings.epochs * self.feed.steps)
         self.last_saved = time.monotonic()
         self.step_seconds: float | None = None  # in the last epoch, for each run
 

@@ -9,17 +9,29 @@ from torch.func import functional_call, vmap
 from .feed import Step
 from .learner import Learner
 from .task import Batch
-from .torch_internals import Graph, compile_graph, record_graph, tensors_in, with_tensors
+from .torch_internals import (
+    Graph,
+    compile_graph,
+    record_graph,
+    streamline,
+    tensors_in,
+    with_tensors,
+)
+
+RECORD_STEPS, COMPILE_STEPS = 200, 20_000  # a shorter run would not win back the time
 
 
 class Stacked:
     """One model, mapped over the weights and batches of several runs.
 
     The forward and backward pass are recorded as a graph, so that a step pays for neither `vmap`
-    nor autograd.
+    nor autograd, unless there are too few `steps` to win back the recording.
     """
 
-    def __init__(self, template: Learner, compiled: bool) -> None:
+    def __init__(self, template: Learner, steps: int) -> None:
+        asked = template.run.settings.compile
+        compiled = steps >= COMPILE_STEPS if asked is None else asked
+        self.recorded = compiled or steps >= RECORD_STEPS
         self.task, self.objective, self.compiled = template.task, _Objective(template), compiled
         self.shapes = {f"model.{name}": x.shape for name, x in template.parameters.items()}
         self.graphs: dict[tuple[int, ...], Graph] = {}  # by phase, runs and batch size
@@ -41,11 +53,14 @@ class Stacked:
     def _apply(self, batch: Batch, inputs: Sequence[Tensor], phase: int) -> Tensor:
         key = (phase, *inputs[1].shape[:2])
         if key not in self.graphs:
-            graph = self._record(batch, inputs, phase)
-            self.graphs[key] = compile_graph(graph, inputs) if self.compiled else graph
+            step = self._step(batch, phase)
+            if self.recorded:
+                graph = record_graph(step, inputs)
+                step = compile_graph(graph, inputs) if self.compiled else streamline(graph)
+            self.graphs[key] = step
         return self.graphs[key](*inputs)[0]
 
-    def _record(self, example: Batch, inputs: Sequence[Tensor], phase: int) -> torch.fx.GraphModule:
+    def _step(self, example: Batch, phase: int) -> Graph:
         def mean_loss(weights: Tensor, *tensors: Tensor) -> Tensor:
             parts = iter(weights.split([shape.numel() for shape in self.shapes.values()]))
             parameters = {name: next(parts).view(shape) for name, shape in self.shapes.items()}
@@ -58,7 +73,7 @@ class Stacked:
             [gradients] = torch.autograd.grad(losses.sum(), weights)
             return (torch.cat([gradients, losses.detach()[:, None]], dim=1),)
 
-        return record_graph(step, inputs)
+        return step
 
 
 class _Objective(nn.Module):

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector
 from sdc.tasks.core.storage import LocalFolder
 from sdc.tasks.stages.capacity import Request, cut_stacks
 from sdc.tasks.studies.mosaic.training.methods import METHODS
+from sdc.tasks.training import stacks
 from sdc.tasks.training.collate import Pool
 from sdc.tasks.training.loop import Trainer, TrainingContext, group_alike, open_learner
 from sdc.tasks.training.plan import place_runs, plan_runs
@@ -56,7 +57,9 @@ def assert_equals_plain_training(trainer):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("variant", ["SM-0", "HA-0", *(f"{method}-2" for method in METHODS)])
-def test_a_stacked_run_equals_plain_training(tmp_path, variant, device):
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_stacked_run_equals_plain_training(tmp_path, monkeypatch, variant, device, recorded):
+    monkeypatch.setattr(stacks, "RECORD_STEPS", 0 if recorded else 99)
     experiment = make_experiment(
         variants=[variant], seeds=[0, 1], lr=[0.001, 0.003], batch_size=60, epochs=1
     )
@@ -71,6 +74,17 @@ def test_so_does_a_compiled_one(tmp_path, variant, device, caplog):
     assert "without compiling" not in caplog.text
 
 
+@pytest.mark.parametrize("widths", [[], [1], [4, 4]])
+@pytest.mark.parametrize("source", ["line", "gaussians"])
+def test_so_do_recorded_networks_with_square_or_single_layers(tmp_path, source, widths):
+    shapes = {"focus_widths": widths, "classifier_widths": widths, "batch_size": 4}
+    shapes["focus_bias"] = False  # softmax gives the last one no gradient
+    experiment = make_experiment(source, {"segments": 4}, seeds=[0, 1, 2, 3], epochs=4, **shapes)
+    trainer = open_trainer(tmp_path, experiment, "cpu")
+    assert trainer.gradients.recorded
+    assert_equals_plain_training(trainer)
+
+
 def test_so_does_a_run_on_images(tmp_path):
     assert_equals_plain_training(open_trainer(tmp_path, make_experiment("digits", **IMAGES), "cpu"))
 
@@ -82,8 +96,11 @@ def test_without_a_compiler_training_goes_on(tmp_path, caplog):
     assert "without compiling" in caplog.text
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_company_changes_no_bit_though_others_stop_or_diverge(tmp_path, compiled):
+@pytest.mark.parametrize(("compiled", "least"), [(False, 0), (False, 999), (True, 0)])
+def test_company_changes_no_bit_though_others_stop_or_diverge(
+    tmp_path, monkeypatch, compiled, least
+):
+    monkeypatch.setattr(stacks, "RECORD_STEPS", least)
     settings = {"epochs": 12, "stop_loss": 1.0, "compile": compiled}
     rates = [1e30, 0.03, 1e-5]
     together = train_here(tmp_path / "all", make_experiment(lr=rates, seeds=[0, 1], **settings))
