@@ -120,7 +120,7 @@ def _fetch(workspace: Workspace, name: str, revision: str, folder: Path) -> None
     results, shards = (f"{OUTPUTS[kind]}/{name}" for kind in ("score", "shard"))
     try:
         files = DVCFileSystem(str(workspace.root), rev=revision)
-        if not (wanted := files.find(results)):
+        if not (wanted := [*files.find(results)]):
             raise InputError(f"the dvc.lock committed at {revision} has no results of {name}.")
         wanted += [x for x in files.find(shards) if Path(x).name == MANIFEST]
         for file in (x for x in wanted if ".." not in Path(x).parts):
