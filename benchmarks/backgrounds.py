@@ -26,7 +26,7 @@ from sdc.tasks.training.loop import train
 
 SEEDS = (0, 1, 2)
 INDEPENDENT_EPOCHS = 8
-SHARED_EPOCHS = (5, 8, 10, 13, 16, 24)
+SHARED_EPOCHS = (6, 7, 8, 10, 13, 16, 24)
 
 
 def train_one(root: Path, changes: dict[str, int], seed: int) -> tuple[float, float]:

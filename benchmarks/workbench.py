@@ -1,7 +1,7 @@
 """What a researcher waits for, as ratios to an earlier release and to the plain loop.
 
-Usage: workbench.py REVISION [PART]... The parts are start, epochs, default and tour. CPU time is
-the whole machine's, so leave it idle.
+Usage: workbench.py REVISION [PART]... The parts are start, epochs, default and tour. All but
+epochs need an idle machine.
 """
 
 import os
@@ -76,7 +76,9 @@ def epochs(_: Path) -> dict[str, Any]:
 
     def ours(count: int) -> float:
         train = f"--set=experiments.gaussians.train={{variants: SM-0, epochs: {count}}}"
-        return first_run("gaussians", train, "--set=compute.cpus=1").cpu
+        before = os.times()
+        first_run("gaussians", train, "--set=compute.cpus=1")
+        return sum(os.times()[2:4]) - sum(before[2:4])  # our children's CPU time
 
     ours(EPOCHS["compiled"][0] * 5 // 6 + 1)  # the shortest that compiles; it fills that cache
     found = {}

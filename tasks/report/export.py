@@ -35,10 +35,10 @@ class Folder:
         svg, pdf = io.BytesIO(), io.BytesIO()
         if layout := panel.figure.get_layout_engine():  # `savefig` would draw all twice for it
             layout.execute(panel.figure)
-            with rc_context({"figure.constrained_layout.use": False}):
-                panel.figure.set_layout_engine(None)
-        panel.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        panel.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        with rc_context({"figure.constrained_layout.use": False}):
+            panel.figure.set_layout_engine(None)
+            panel.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+            panel.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         return {
             "SVG": self._add(panel.title, "svg", svg.getvalue()),
             "PDF": self._add(panel.title, "pdf", pdf.getvalue()),

@@ -2,21 +2,25 @@
 
 import math
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
 
 from ...models.shared.contract import AttentionModel
 from .checkpoint import Position, dump_checkpoint, load_checkpoint
 from .feed import Step
 from .runs import Run
 from .task import Task
-from .torch_internals import adam_step
+
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+ADAM |= {"amsgrad": False, "maximize": False}  # all are PyTorch's defaults
 
 
 def starting_model(task: Task, seed: int, device: torch.device) -> AttentionModel[Any, Any]:
@@ -39,11 +43,14 @@ class Learner:
             "square": torch.zeros_like(self.weights),
             "steps": self.weights.new_zeros(()),
         }
+        self.adam: Callable[..., None] = partial(adam, fused=True)
 
     def update(self, gradient: Tensor, share_done: float) -> None:
         if limit := self.run.settings.clip:
             gradient = gradient * (limit / gradient.norm()).clamp(max=1)
-        adam_step(self.weights, gradient, self.optimiser, self._rate(share_done))
+        mean, square, steps = ([x] for x in self.optimiser.values())
+        rate = self._rate(share_done)
+        self.adam([self.weights], [gradient], mean, square, [], steps, lr=rate, **ADAM)
 
     def checkpoint(self) -> bytes:
         return dump_checkpoint(self.model, self.optimiser, self.position)

@@ -18,7 +18,6 @@ from .feed import Feed, Step
 from .learner import Learner, by_autograd
 from .records import Curve, Record, make_record
 from .runs import Run, group_by
-from .stacks import Stacked
 from .store import RunStore
 from .worker_group import WorkerGroup
 
@@ -79,7 +78,9 @@ class Trainer:
         self.feed = Feed(context.shards, self.settings, context.group)
         self.gradients = by_autograd
         if first.task.stackable and context.group.size == 1:
-            self.gradients = Stacked(first, self.settings.epochs * self.feed.steps)
+            from .stacks import Stacked  # only a stack needs torch's private names
+
+            self.gradients = Stacked(learners, self.settings.epochs * self.feed.steps)
         self.last_saved = time.monotonic()
         self.step_seconds: float | None = None  # in the last epoch, for each run
 

@@ -11,6 +11,7 @@ from .learner import Learner
 from .task import Batch
 from .torch_internals import (
     Graph,
+    bare_adam,
     compile_graph,
     record_graph,
     streamline,
@@ -28,8 +29,10 @@ class Stacked:
     nor autograd, unless there are too few `steps` to win back the recording.
     """
 
-    def __init__(self, template: Learner, steps: int) -> None:
-        asked = template.run.settings.compile
+    def __init__(self, learners: Sequence[Learner], steps: int) -> None:
+        for learner in learners:
+            learner.adam = bare_adam
+        asked = (template := learners[0]).run.settings.compile
         compiled = steps >= COMPILE_STEPS if asked is None else asked
         self.recorded = compiled or steps >= RECORD_STEPS
         self.task, self.objective, self.compiled = template.task, _Objective(template), compiled

@@ -1,7 +1,7 @@
 """Record and compile a graph, and step Adam. Only this module uses torch's private names."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,8 +11,6 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 Graph = Callable[..., Any]
 
 aten = torch.ops.aten
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
-_ADAM |= {"amsgrad": False, "maximize": False}
 _VIEWS = {  # of all of a tensor
     *(aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.permute.default),
     *(aten.transpose.int, aten.unsqueeze.default, aten.detach.default, aten.alias.default),
@@ -25,11 +23,10 @@ _IN_PLACE = {
 }
 
 
-def adam_step(weights: Tensor, gradient: Tensor, state: Mapping[str, Tensor], rate: float) -> None:
-    """With PyTorch's defaults. Its wrappers would cost a small model a tenth of its time."""
-    moments, steps = ([state["mean"]], [state["square"]], []), [state["steps"].add_(1)]
-    tensors = [weights], [gradient], *moments, steps
-    torch._fused_adam_(*tensors, lr=rate, **_ADAM)  # pyright: ignore[reportPrivateImportUsage]
+def bare_adam(*tensors: list[Tensor], **options: Any) -> None:
+    """Fused `adam` without its wrappers, which cost a small model a tenth of its time."""
+    tensors[-1][0].add_(1)  # the count of steps
+    torch._fused_adam_(*tensors, **options)  # pyright: ignore[reportPrivateImportUsage]
 
 
 def tensors_in(tree: object) -> list[Tensor]:
