@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from sdc.tasks.core.compute import ComputeSettings
+from sdc.tasks.core.device import best_device
 from sdc.tasks.core.display import Silent
 from sdc.tasks.core.process import prepare_process
 from sdc.tasks.core.settings import Experiment
@@ -33,7 +34,7 @@ from sdc.tasks.training.runs import Run
 from sdc.tasks.training.store import RunStore
 
 RESULTS = Path(__file__).parent / "results"
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DEVICE = best_device()
 
 
 def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Experiment:

@@ -104,6 +104,10 @@ def _due_stages(origins: Origins, plan: Plan, dvc: Dvc) -> list[Stage]:
 def _run(origins: Origins, plan: Plan, due: list[Stage], options: Options) -> None:
     workspace, compute = origins.workspace, origins.params.compute
     pull = check_storage(workspace, compute, options.push, options.pull) and options.pull
+    if not compute.address and {x.kind for x in due} - {"download", "report"}:
+        from ..tasks.core.device import check_gpu  # it imports torch
+
+        check_gpu(compute.gpu, Terminal())
     if options.debug or not (compute.address or is_configured()):
         return run_here(workspace, plan.stages, due, pull, options.push, options.debug)
     with prefect_server(workspace), suppress(RunsFailed):  # the table comes first

@@ -1,5 +1,14 @@
 # For KubeRay 1.6 or later: a CPU head, and up to eight GPU workers on demand.
 # Fill in YOUR_REGISTRY, and make a secret named sdc-aws with the two AWS variables.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: sdc-workspace
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 200Gi}
+---
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -22,6 +31,11 @@ spec:
               - secretRef: {name: sdc-aws}
             resources:
               limits: {cpu: "4", memory: 16Gi}
+            volumeMounts:
+              - {name: workspace, mountPath: /workspace}
+        volumes:
+          - name: workspace
+            persistentVolumeClaim: {claimName: sdc-workspace}
   workerGroupSpecs:
     - groupName: gpu
       replicas: 0

@@ -1,5 +1,5 @@
 # For Ray's cluster launcher: a CPU head on AWS, and up to eight GPU workers on demand.
-# Fill in the three values in capitals, then: ray up infra/ray-cluster.yaml
+# Fill in the four values in capitals, then: ray up infra/ray-cluster.yaml
 cluster_name: sdc
 max_workers: 8
 idle_timeout_minutes: 5
@@ -16,6 +16,7 @@ auth:
 docker:
   image: YOUR_REGISTRY/sdc-bench:cuda
   container_name: sdc
+  head_run_options: [--volume=/home/ubuntu/workspace:/workspace]  # it outlasts the container
 
 head_node_type: head
 available_node_types:
@@ -23,6 +24,8 @@ available_node_types:
     resources: {CPU: 0}  # it drives and scores, and trains nothing
     node_config:
       InstanceType: m6i.2xlarge
+      # Of your region: Ubuntu with Docker, NVIDIA's container toolkit and driver R580 or later.
+      ImageId: &image YOUR_AMI
       # Its role must start machines, pass on the workers' role, and use the bucket.
       IamInstanceProfile: {Name: YOUR_HEAD_PROFILE}
       BlockDeviceMappings: &disk
@@ -34,6 +37,7 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: *image
       IamInstanceProfile: {Name: YOUR_WORKER_PROFILE}  # its role needs only the bucket
       BlockDeviceMappings: *disk
 

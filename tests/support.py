@@ -131,7 +131,9 @@ def train_here(root, experiment, **context):
     make_shards(root, experiment)
     workspace, store, runs = Workspace(root), RunStore(LocalFolder(root / "store")), []
     for shards in open_shards(root, experiment):
-        own = plan_runs(experiment, shards.digest, find_plugins(workspace, experiment))
+        own = plan_runs(
+            experiment.on(shards.info), shards.digest, find_plugins(workspace, experiment)
+        )
         own = place_runs(own, shards, Hardware())
         train(own, TrainingContext(shards=shards, store=store, device=CPU, **context))
         runs += own

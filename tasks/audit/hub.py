@@ -12,7 +12,7 @@ from ..core.errors import InputError, SdcError, describe
 from ..core.files import hash_file, read_limited
 
 CONFIG, PROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
-INDEX = f"{WEIGHTS}.index.json"
+INDEX, OPEN_CLIP = f"{WEIGHTS}.index.json", "open_clip_model.safetensors"
 MAX_BYTES = 2**26  # of a JSON file
 _NO_SAFETENSORS = (
     f"has no {WEIGHTS}. Other weights are pickles, which could run any code, so they are never "
@@ -41,10 +41,10 @@ class Repository(NamedTuple):
             raise InputError(f"{self.folder / file}: must be a JSON object.")
         return document
 
-    def fetch_weights(self, may_be_split: bool) -> str:
+    def fetch_weights(self, may_be_split: bool, whole: str = WEIGHTS) -> str:
         """Gives the revision: the hub's commit, or else a hash of the weights."""
-        files = [WEIGHTS]
-        if not self.has(WEIGHTS):
+        files = [whole]
+        if not self.has(whole):
             if not (may_be_split and self.has(INDEX)):
                 raise InputError(f"{self.name}: {_NO_SAFETENSORS}")
             files = sorted({*map(str, dict(self.read(INDEX).get("weight_map", {})).values())})

@@ -76,11 +76,19 @@ def _from_repository(name: str, revision: str | None, processor: Any) -> Model:
 def _load_timm(repository: "Repository") -> Model:
     require("timm")
     import timm
+    from safetensors.torch import load_file
 
-    revision = repository.fetch_weights(may_be_split=False)
+    from .hub import OPEN_CLIP, WEIGHTS
+
+    file = next(filter(repository.has, (WEIGHTS, OPEN_CLIP)), WEIGHTS)
+    revision = repository.fetch_weights(may_be_split=False, whole=file)
     build = partial(timm.create_model, f"local-dir:{repository.folder}")
     with blaming(repository.name, "cannot be loaded"):
-        return replace(_describe_timm(build(pretrained=True)), revision=revision, build=build)
+        overlay = None
+        if file == OPEN_CLIP:  # timm would prefer a pickle to it
+            overlay = {"source": "", "state_dict": load_file(repository.folder / file)}
+        module = build(pretrained=True, pretrained_cfg_overlay=overlay)
+        return replace(_describe_timm(module), revision=revision, build=build)
 
 
 def _describe_timm(module: Any) -> Model:

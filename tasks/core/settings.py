@@ -5,7 +5,7 @@ Pydantic checks them (see `params`), but is not imported here: training runs wit
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
 
 from .errors import InputError, unknown
@@ -111,6 +111,10 @@ class TrainSettings:
         """The searched settings that make a difference to this variant."""
         return self.SEARCHED
 
+    def variant_on(self, variant: str, data: DataSettings, info: Any) -> str:
+        """What it comes to on this data, which may lack what it needs."""
+        return variant
+
     def own_methods(self) -> list[str]:
         """Those that plug-ins must register. Whether they do is settled when they are loaded."""
         named = filter(METHOD_NAME.fullmatch, map(method_of, self.variants if self.plugins else ()))
@@ -207,3 +211,13 @@ class Experiment:
     @property
     def cases(self) -> tuple[Case, ...]:
         return self.sweep or (Case(self.data),)
+
+    def on(self, info: DataInfo) -> Self:
+        """With each variant under the name that is true of it on this data."""
+        true = {x: self.train.variant_on(x, self.data, info) for x in self.train.variants}
+        names = self.score.names and {true.get(k, k): x for k, x in self.score.names.items()}
+        return replace(
+            self,
+            train=replace(self.train, variants=tuple(dict.fromkeys(true.values()))),
+            score=replace(self.score, baseline=true.get(self.score.baseline or ""), names=names),
+        )

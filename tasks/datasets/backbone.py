@@ -11,6 +11,7 @@ import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, list_models
@@ -25,7 +26,8 @@ from ..core.settings import SettingError
 if TYPE_CHECKING:  # so that an edit to the shard format leaves the features as they are
     from .shard_writer import ShardJob
 
-HUB_FILE = "model.safetensors"  # timm by itself might fall back on a pickle
+# timm by itself might fall back on a pickle. Its CLIP repositories have the second.
+HUB_FILES = ("model.safetensors", "open_clip_model.safetensors")
 
 
 class Backbone:
@@ -126,10 +128,13 @@ def _fetch(name: str) -> str:
     advice = "Save them in inputs/ as safetensors, and name that file in data.weights."
     if not repository:
         raise SettingError(("weights",), f"the hub has none for {name}. {advice}")
-    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE), str):
-        return cached
+    for file in HUB_FILES:
+        if isinstance(cached := try_to_load_from_cache(repository, file), str):
+            return cached
     try:
-        return hf_hub_download(repository, HUB_FILE)
+        with suppress(RemoteEntryNotFoundError):
+            return hf_hub_download(repository, HUB_FILES[0])
+        return hf_hub_download(repository, HUB_FILES[1])
     except Exception as error:  # the client's own, or any of its HTTP library's
         cause = describe(error).partition("\n")[0]
         raise SdcError(f"{repository}: cannot fetch the weights ({cause}). {advice}") from error

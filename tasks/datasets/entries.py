@@ -142,8 +142,10 @@ def unpack(archive: Path, cache: Path) -> Path:
                 limit = f"{MAX_MEMBERS:,} files, or half the free space in {cache}"
                 raise InputError(f"{archive}: unpacks to more than the limit of {limit}.")
             if member.isfile():  # no links, and no devices
-                try:
-                    tar.extract(member, partial, set_attrs=False, filter="data")
-                except tarfile.FilterError as error:
-                    raise InputError(f"{archive}: {member.name} lies outside it.") from error
+                member.name = member.name.lstrip("/")
+                # `filter="data"` would check this, but Python 3.11.2 lacks it.
+                if ".." in Path(member.name).parts:
+                    raise InputError(f"{archive}: {member.name} lies outside it.")
+                (file := partial / member.name).parent.mkdir(parents=True, exist_ok=True)
+                tar.makefile(member, str(file))
     return folder

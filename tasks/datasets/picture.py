@@ -1,19 +1,23 @@
 """One image file, as cameras and editors save it, to RGB pixels of one size."""
 
+import io
+import threading
 import warnings
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources.abc import Traversable
-from typing import NamedTuple
-from zipfile import BadZipFile
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ..core.errors import InputError
+from ..core.files import read_limited
 
 MAX_PIXELS = 100_000_000
+MAX_ZIPPED_BYTES = 2**30
 ENOUGH_WH = (1024, 1024)  # for a corner of it to fill a large model's input
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "JPEG2000")
 SUFFIXES = (
@@ -25,6 +29,7 @@ Window = Callable[
     [int, int], tuple[int, int, int, int]
 ]  # width, height -> left, top, right, bottom
 _TOO_LARGE = f"has more pixels than the limit of {MAX_PIXELS:,}."
+_ZIP_LOCK = threading.Lock()
 
 
 class Shape(NamedTuple):
@@ -44,13 +49,14 @@ def read_shape(path: Traversable) -> Shape | None:
 
 
 @contextmanager
-def open_picture(path: Traversable) -> Iterator[Image.Image]:
+def open_picture(path: Traversable, in_threads: bool = False) -> Iterator[Image.Image]:
     """Whatever goes wrong in decoding it is an error that names the file."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
             # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
-            with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+            file = _open_alone(path) if in_threads else path.open("rb")
+            with file, Image.open(file, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(f"{path}: {_TOO_LARGE}")
                 yield image
@@ -58,8 +64,15 @@ def open_picture(path: Traversable) -> Iterator[Image.Image]:
         raise InputError(f"{path}: {_TOO_LARGE}") from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{path}: damaged, or not one of {', '.join(FORMATS)}.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: cannot be read as an image ({error}).") from error
+
+
+def _open_alone(path: Traversable) -> IO[bytes]:
+    if not isinstance(path, zipfile.Path):
+        return path.open("rb")
+    with _ZIP_LOCK:  # in Python 3.12.1 and 3.13.0, threads move each other's place in an archive
+        return io.BytesIO(read_limited(path, MAX_ZIPPED_BYTES))
 
 
 def read_picture(
@@ -79,7 +92,7 @@ def read_with_size(
     window: Window | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """Also its own width and height, upright. `window` cuts it before it is stretched."""
-    with open_picture(path) as image:
+    with open_picture(path, in_threads=True) as image:
         sides = sorted(image.size)
         if not window:  # a JPEG then decodes at a smaller scale
             image.draft(None, (4 * size, 4 * size) if size else ENOUGH_WH)

@@ -102,9 +102,9 @@ class ShardJob:
 
     @property
     def device(self) -> torch.device:
-        import torch
+        from ..core.device import best_device  # it imports torch
 
-        return torch.device("cuda" if self.may_use_gpu and torch.cuda.is_available() else "cpu")
+        return best_device(self.may_use_gpu)
 
 
 def pad(values: Sequence | np.ndarray, shape: tuple[int, ...], fill: int, kind: type) -> np.ndarray:

@@ -17,6 +17,7 @@ from ..audit.settings import Options
 from ..audit.slices import Runner, Worker
 from ..audit.subject import Subject
 from ..audit.verdicts import judge_subject
+from ..core.device import best_device, check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.settings import SettingError
@@ -65,9 +66,9 @@ def audit(
         raise InputError(f"--{error.keys[0]}: {error.cause}") from error
     if out is not None:
         check_folder(Path(out))
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    check_gpu(None, display)
     with torch.inference_mode(False):
-        loaded = load_model(model, device, transform, tokenizer, revision)
+        loaded = load_model(model, best_device(), transform, tokenizer, revision)
         subject = open_subject(loaded, examples, options, display)
         return run_audit(subject, options, partial(map, Worker(subject.model).do), out, display)
 

@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 
 from ..core.compute import ComputeSettings
+from ..core.device import count_gpus
 from ..training.runs import Hardware, Run
 
 WIDEST_ON_CPU, WIDEST_ON_GPU = 5, 32  # runs in a stack; on a CPU more would spill from its cache
@@ -53,7 +54,7 @@ def choices(compute: ComputeSettings) -> list[Request]:
 
 def local_machine(compute: ComputeSettings) -> Hardware:
     """What a local Ray would train on. If it cannot, Ray says why when it starts."""
-    node = {"CPU": compute.workers, "GPU": torch.cuda.device_count()}
+    node = {"CPU": compute.workers, "GPU": 0 if compute.gpu is False else count_gpus()}
     *preferred, last = choices(compute)
     request = next((x for x in preferred if not x.shortfall([node])), last)
     if not request.gpus:
@@ -69,7 +70,7 @@ def needs_ray(compute: ComputeSettings) -> bool:
 
 def gpu_precision() -> Literal["float32", "bfloat16"]:
     """The default on this machine's GPU."""
-    native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    native = count_gpus() and torch.cuda.is_bf16_supported(including_emulation=False)
     return "bfloat16" if native else "float32"
 
 

@@ -70,6 +70,10 @@ def _fill(origins: Origins, stage: Stage, folder: Path, display: Display, debug:
         from .report import report
 
         return report(origins, folder)
+    if stage.kind != "shard" and not params.compute.address:
+        from ..core.device import check_gpu
+
+        check_gpu(params.compute.gpu, display)
     if stage.kind == "audit":
         from .audit_stage import audit_stage
 

@@ -17,11 +17,11 @@ os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
 os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
 
 import ray
-import torch
 from ray.exceptions import RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..core.compute import ComputeSettings
+from ..core.device import count_gpus
 from ..core.display import Display
 from ..core.errors import InputError, SdcError
 from ..core.fingerprint import PACKAGE
@@ -123,7 +123,7 @@ def _start_local_ray(compute: ComputeSettings) -> None:
         ray.init(
             address="local",
             num_cpus=compute.cpus,
-            num_gpus=torch.cuda.device_count(),
+            num_gpus=0 if compute.gpu is False else count_gpus(),
             object_store_memory=2**28,  # shards go through files, and an audit's slices are small
             include_dashboard=False,
             logging_level=logging.WARNING,

@@ -16,6 +16,7 @@ from joblib import cpu_count
 
 from ..core import results
 from ..core.compute import ComputeSettings
+from ..core.device import best_device
 from ..core.display import Display
 from ..core.files import dump_json
 from ..core.results import Detail, Results
@@ -63,9 +64,7 @@ def score(
     folder: Path,
     display: Display,
 ) -> None:
-    device = torch.device(
-        "cuda" if torch.cuda.is_available() and compute.gpu is not False else "cpu"
-    )
+    device = best_device(compute.gpu is not False)
     torch.set_num_threads(1)  # runs are scored side by side, and sums keep one order
     cases, threads = {}, min(compute.cpus or cpu_count(), MAX_THREADS)
     with (
@@ -143,6 +142,8 @@ class CaseScorer:
     def __init__(self, trained: TrainedRuns, case: Case) -> None:
         self.trained, self.case = trained, case
         self.experiment, self.shards = trained.experiment, trained.shards
+        if {unswept(x.variant) for x in trained.records} - {*self.experiment.train.variants}:
+            self.experiment = self.experiment.on(self.shards.info)
         self.scoring = scoring_of(Study(self.experiment.study))
         self.metrics = (*SHARED_METRICS, *self.scoring.metrics, "parameters")
         # Pictures show each variant's first seed that is ok.

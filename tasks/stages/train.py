@@ -67,7 +67,7 @@ def train(
         shards = {x.digest: x for x in cases.values()}  # two cases may train on the same data
         for each in shards.values():
             each.verify()
-        planned = {digest: plan_runs(experiment, digest, plugins) for digest in shards}
+        planned = {k: plan_runs(experiment.on(x.info), k, plugins) for k, x in shards.items()}
 
         def runs_on(machine: Hardware) -> list[Run]:
             return [x for k, own in planned.items() for x in place_runs(own, shards[k], machine)]

@@ -44,12 +44,17 @@ def test_the_dockerfile_lints():
 def test_the_launcher_file_passes_rays_schema():
     config = prepare_config(yaml.safe_load((INFRA / "ray-cluster.yaml").read_text()))
     validate_config(config)
+    assert all("ImageId" in x["node_config"] for x in config["available_node_types"].values())
     gpu = config["available_node_types"]["gpu"]
     assert (gpu["min_workers"], gpu["resources"]["GPU"], config["auth_mode"]) == (0, 1, "token")
 
 
 def test_the_kuberay_pods_pass_the_kubernetes_schema():
-    spec = yaml.safe_load((INFRA / "kuberay.yaml").read_text())["spec"]
+    claim, cluster = yaml.safe_load_all((INFRA / "kuberay.yaml").read_text())
+    kubernetes_validate.validate(claim, kubernetes_validate.latest_version(), strict=True)
+    spec = cluster["spec"]
+    [volume] = spec["headGroupSpec"]["template"]["spec"]["volumes"]
+    assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
     for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "x"}, **group["template"]}
         kubernetes_validate.validate(pod, kubernetes_validate.latest_version(), strict=True)

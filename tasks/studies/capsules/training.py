@@ -1,5 +1,6 @@
 """One run of the capsules study, as the trainer and the scorer see it."""
 
+import math
 from functools import partial
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from ....models.capsules.agreement import PRIMARY
 from ....models.capsules.networks import Architecture, CapsuleNetwork, PlainNetwork
 from ....models.shared.contract import AttentionModel
 from ...datasets.shards import IMAGE_ID, Columns, Shards
@@ -16,6 +18,8 @@ from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, ClassifierTask
 from .settings import Info, Train
+
+EVALUATED_FLOATS = 2**26  # in the largest tensor of a batch
 
 
 class CapsulesTask(ClassifierTask):
@@ -27,6 +31,10 @@ class CapsulesTask(ClassifierTask):
         self.grid = self.info.grid
         self.base, self.own = run.settings.base_of(run.variant), run.parts
         self.role = "control" if run.variant in ("CapsNet-flat", "CNN") else None
+        places, classes = math.prod(self.grid), len(self.info.classes)
+        # For one example: a pass of routing, or the rows of self-attention.
+        widest = self.settings.types * places * max(classes * PRIMARY, places)
+        self.evaluation_batch_size = max(1, min(128, EVALUATED_FLOATS // widest))
 
     def build_model(self) -> AttentionModel[Tensor, Any]:
         architecture = Architecture(

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal
 from ...core.errors import InputError
 from ...core.settings import (
     Count,
+    DataSettings,
     Limits,
     NonNegative,
     ScoreSettings,
@@ -21,8 +22,10 @@ from ...core.settings import (
 )
 from ...datasets.settings import FeatureInfo, PictureSettings
 
-VARIANTS = ("TAB", "TAB-unsupervised", "MHSA", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
-UNSUPERVISED = ("TAB-unsupervised", "MHSA")
+SUPERVISED = ("TAB", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
+UNSUPERVISED = (*(f"{x}-unsupervised" for x in SUPERVISED), "MHSA")
+VARIANTS = (*SUPERVISED, *UNSUPERVISED)
+CLEVR_BOXES = "change_captions_with_bbox.json"
 MOST_DRAWN = 500_000
 
 
@@ -63,6 +66,15 @@ class Train(TrainSettings):
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
         return ("lr",) if self.base_of(variant) in UNSUPERVISED else self.SEARCHED
+
+    def variant_on(self, variant: str, data: DataSettings, info: "Info") -> str:
+        if variant not in SUPERVISED or info.boxed_pairs["train"]:
+            return variant
+        if isinstance(data, Data) and data.format == "clevr-change":
+            cause = f"{variant} learns from boxes, and no training pair has one"
+            remedy = f"Put {CLEVR_BOXES} in {data.path}, or ask for {variant}-unsupervised."
+            raise SettingError(("variants",), f"{cause}. {remedy}")
+        return f"{variant}-unsupervised"
 
 
 @dataclass(frozen=True, kw_only=True)

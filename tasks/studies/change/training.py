@@ -103,7 +103,8 @@ class ChangeTask(Task):
         return Judgement(batch.evidence.maps, *(x[:, None].expand(-1, 2) for x in each))
 
     def _last_block(self) -> nn.Module:
-        width, heads, undone = self.settings.width, self.settings.heads, self.base[4:]
+        width, heads = self.settings.width, self.settings.heads
+        undone = self.base.removesuffix("-unsupervised").removeprefix("TAB-")
         if self.base == "MHSA":
             return OrdinaryBlock(width, heads)
         return Bottleneck(

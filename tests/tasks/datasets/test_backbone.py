@@ -1,11 +1,15 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import timm
 import torch
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import save_file
 
 from sdc.tasks.core.settings import SettingError
 from sdc.tasks.core.workspace import Workspace
+from sdc.tasks.datasets import backbone
 from sdc.tasks.datasets.backbone import Backbone
 from sdc.tasks.datasets.shard_writer import ShardJob
 from support import Notes, random_pictures
@@ -39,6 +43,18 @@ def test_a_file_of_weights_gives_timms_own_features(job):
 )
 def test_any_kind_of_backbone_gives_a_grid(job, name, stride, shape):
     assert Backbone(name, "random", 64, stride, job).shape == shape
+
+
+def test_clip_comes_from_open_clips_file(monkeypatch):
+    def download(repository, file):
+        if file != "open_clip_model.safetensors":
+            raise RemoteEntryNotFoundError("404", response=Mock())
+        return f"{repository}/{file}"
+
+    monkeypatch.setattr(backbone, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(backbone, "hf_hub_download", download)
+    found = backbone._fetch("vit_base_patch16_clip_quickgelu_224.openai")
+    assert found == "timm/vit_base_patch16_clip_224.openai/open_clip_model.safetensors"
 
 
 def test_each_picture_passes_through_once(job):

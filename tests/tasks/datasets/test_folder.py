@@ -1,6 +1,10 @@
 import io
 import itertools
+import threading
+import time
 import unicodedata
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -135,3 +139,24 @@ def test_the_limits_and_a_loop(tmp_path, monkeypatch):
     (tmp_path / "a/up").symlink_to("..")
     with pytest.raises(InputError, match="a/up: links to a folder that holds it"):
         read_folder(tmp_path)
+
+
+def test_threads_take_turns_at_a_zip_archive():
+    """In some releases of Python, a thread seeks from wherever another has left the file."""
+    readers = []
+
+    class Watched(io.BytesIO):
+        def read(self, *size):
+            readers.append(threading.get_ident())
+            time.sleep(0.002)
+            return super().read(*size)
+
+    with zipfile.ZipFile(stream := Watched(), "w") as archive:
+        for shade in range(4):
+            with archive.open(f"{shade}.png", "w") as file:
+                Image.new("L", (2, 2), shade).save(file, "PNG")
+    files = [*zipfile.Path(zipfile.ZipFile(stream)).iterdir()]
+    readers.clear()
+    with ThreadPoolExecutor(4) as pool:
+        assert [x.max() for x in pool.map(lambda x: read_picture(x, None), files)] == [0, 1, 2, 3]
+    assert len([*itertools.groupby(readers)]) <= len(files)

@@ -13,6 +13,8 @@ import timm
 import torch
 import transformers
 from huggingface_hub import constants, try_to_load_from_cache
+from safetensors.torch import save_file
+from timm.models._hub import save_for_hf
 from torch import nn
 
 import sdc
@@ -198,6 +200,22 @@ def test_clip_gives_its_image_tower_and_a_base_checkpoint_no_head(tmp_path):
         base, use_kernels=False
     )
     assert not load_model(classifier, CPU).has_head
+
+
+def test_a_timm_clip_is_read_from_open_clips_file_and_not_from_its_pickle(tmp_path):
+    sizes = {"img_size": 32, "embed_dim": 24, "depth": 2, "num_heads": 3}
+    tower = timm.create_model("vit_base_patch16_clip_224", num_classes=512, **sizes).eval()
+    tower.head.bias.data.zero_()  # CLIP's projection has none
+    save_for_hf(tower, tmp_path, model_args=sizes, safe_serialization=True)
+    own = {k: x for k, x in tower.state_dict().items() if k != "head.bias"}
+    own["class_embedding"], own["proj"] = own.pop("cls_token")[0, 0], own.pop("head.weight").T
+    own["positional_embedding"] = own.pop("pos_embed")[0]
+    visual = {f"visual.{name}": x.contiguous() for name, x in own.items()}
+    save_file(visual, tmp_path / "open_clip_model.safetensors")
+    (tmp_path / "model.safetensors").unlink()
+    (tmp_path / "pytorch_model.bin").write_bytes(b"never read")
+    pixels = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(load_model(tmp_path, CPU).module(pixels), tower(pixels))
 
 
 def test_pickles_remote_code_and_missing_tensors_are_refused(tmp_path):

@@ -12,12 +12,11 @@ from ....datasets.documents import Id, check_tree, read_tree
 from ....datasets.entries import Files
 from ....datasets.split import divide
 from ....datasets.text import tokenise
-from ..settings import Data
+from ..settings import CLEVR_BOXES, Data
 from .kinds import NONE
 from .pair import Pair, Scene, Splits, read_captions, view_files
 
 SPLITS = {"train": "train", "val": "validation", "test": "test"}
-CLEVR_BOXES = "change_captions_with_bbox.json"
 
 _ClevrKind = Literal["color", "material", "add", "drop", "move"]
 

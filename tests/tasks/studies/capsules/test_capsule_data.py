@@ -1,6 +1,7 @@
 import gzip
 import io
 import struct
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from sdc.tasks.core.settings import SettingError
 from sdc.tasks.datasets.read import read_dataset
 from sdc.tasks.datasets.smallnorb import FILES
 from sdc.tasks.studies.capsules.data import clutter, place_centres
+from sdc.tasks.training.plan import plan_runs
 from support import (
     cifar10_files,
     finish_here,
@@ -31,6 +33,14 @@ from support import (
 
 NARROW = {"channels": 4, "types": 2, "epochs": 1, "seeds": 0}
 LABELS = np.arange(20, dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("side", "classes", "batch"), [(28, 10, 128), (64, 50, 6)])
+def test_large_pictures_are_evaluated_in_small_batches(side, classes, batch):
+    grid = Architecture(picture=(side, side, 3)).grid
+    shards = Mock(info=Mock(grid=grid, classes=range(classes)))
+    run = plan_runs(from_preset("capsules-awa2-paper"), "")[0]
+    assert run.open_task(shards, torch.device("cpu")).evaluation_batch_size == batch
 
 
 def mnist():

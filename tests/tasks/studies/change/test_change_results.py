@@ -13,7 +13,7 @@ from sdc.tasks.core.results import Results
 from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.params.load import load_params
 from sdc.tasks.report.study import headline
-from sdc.tasks.studies.change.settings import VARIANTS
+from sdc.tasks.studies.change.settings import SUPERVISED
 from support import command, inspecting, report_here, run_here, score_here, train_here, write_files
 
 PARAMS = """\
@@ -122,14 +122,14 @@ def test_editing_the_maps_changes_the_caption(trained, page):
 def test_without_boxes_or_kinds_nothing_is_supervised_and_those_scores_are_absent(tmp_path):
     pairs = [{key: x[key] for key in ("before", "after", "captions")} for x in own_pairs()]
     write_files(tmp_path / "own", own_files(pairs))
-    experiment = change_experiment(variants=[*VARIANTS], epochs=2)
+    experiment = change_experiment(variants=[*SUPERVISED, "TAB-unsupervised", "MHSA"], epochs=2)
     assert {x.status for x in train_here(tmp_path, experiment)} == {"ok"}
     results = score_here(tmp_path, experiment)
     assert results.runs[["accuracy", "ft", "mass", "pg_plus", "pg_no_change"]].isna().all(axis=None)
-    assert not any(map(results.role, VARIANTS))
+    assert results.scored_variants == [*(f"{x}-unsupervised" for x in SUPERVISED), "MHSA"]
+    assert not any(map(results.role, results.scored_variants))
     losses = results.runs.query("split == 'test'").set_index("variant").loss
-    assert losses["TAB"] == losses["TAB-unsupervised"]
-    assert losses.nunique() == len(VARIANTS) - 1
+    assert losses.nunique() == len(losses) == 6
     assert "localisation is not scored" in headline(results)
     report_here(tmp_path, experiment)
     assert "Pointing" not in Workspace(tmp_path).report.read_text()

@@ -6,9 +6,11 @@ import pytest
 from coco_files import Coco
 from pair_files import as_files, clevr_documents, clevr_files, own_files, own_pairs, shard_pairs
 from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.settings import SettingError
 from sdc.tasks.datasets.text import Phrases, spell, tokenise
 from sdc.tasks.studies.change.data.drawn import Recipe, random_story
 from sdc.tasks.studies.change.data.kinds import KIND_PHRASES, KINDS
+from support import from_preset
 
 TOP_RIGHT, NOWHERE = [[0, 1, 0, 0]] * 2, [[0, 0, 0, 0]] * 2
 STILL = {"camera_shift": 0, "light": 0, "two_changes": 0.3, "tiny_objects": 0.2}
@@ -160,6 +162,15 @@ def test_clevr_change(tmp_path):
     assert np.array_equal(*rows["features"][:, 0])
     assert shards.columns("validation")["located"].tolist() == [False, True]
     assert shards.info.notes == ["1 box of scene 4 lies outside its picture, left out."]
+
+
+def test_clevr_change_without_its_boxes_refuses_supervision(tmp_path):
+    documents = clevr_documents()
+    del documents["change_captions_with_bbox.json"]
+    info = shard_pairs(tmp_path, clevr_files(documents), format="clevr-change").info
+    with pytest.raises(SettingError, match=r"Put change_captions_with_bbox\.json in data/clevr"):
+        from_preset("change-paper").on(info)
+    assert from_preset("change-paper", variants="MHSA").on(info).train.variants == ("MHSA",)
 
 
 def test_spot_the_diffs_real_captions(tmp_path, real_data):

@@ -1,0 +1,48 @@
+"""Whether this machine has a GPU that PyTorch can use."""
+
+import os
+import warnings
+from functools import cache
+
+import torch
+
+from .display import Display
+from .errors import InputError
+
+LEAST_DRIVER = {"12": 525, "13": 580}  # NVIDIA's release, by CUDA's major version
+
+
+def count_gpus() -> int:
+    return 0 if _fault() else torch.cuda.device_count()
+
+
+def best_device(may_use_gpu: bool = True) -> torch.device:
+    return torch.device("cuda" if may_use_gpu and count_gpus() else "cpu")
+
+
+def check_gpu(wanted: bool | None, display: Display) -> None:
+    """Say why a GPU is unusable. It is then hidden, so that no later stage says so again."""
+    if wanted is False or not torch.cuda.device_count() or not (fault := _fault()):
+        return
+    if wanted:
+        raise InputError(f"params.yaml: compute.gpu: {fault}")
+    display.note(f"using the CPU, since {fault}")
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+@cache
+def _fault() -> str | None:
+    """PyTorch counts GPUs that it cannot use, so only a kernel can tell."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if torch.cuda.device_count():
+                torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        cuda = (torch.version.cuda or "").partition(".")[0]
+        needs = f" This one needs driver R{x} or later." if (x := LEAST_DRIVER.get(cuda)) else ""
+        return (
+            f"PyTorch {torch.__version__} cannot use the GPU ({cause}).{needs} Update the driver, "
+            "or install the build that suits it and the GPU: https://pytorch.org/get-started/locally/"
+        )
+    return None
