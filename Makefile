@@ -41,4 +41,4 @@ bench: install
 
 bench-pipeline: install
 	$(BIN)/python benchmarks/workbench.py 42878d3
-	for name in overhead growth scaling streaming caption_memory question_memory many_maps; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in overhead growth scaling streaming caption_memory question_memory many_maps many_runs; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -47,12 +47,12 @@ def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Exper
     return parse_params({"sources": {}, "experiments": {name: block}}).experiments[name]
 
 
-def run_stage(root: Path, experiment: Experiment, stage: Stage) -> None:
+def run_stage(root: Path, experiment: Experiment, stage: Stage, cpus: int = 1) -> None:
     source = source_at(experiment.data.path)
     params = Params(
         sources={source: SourceSettings()} if source else {},
         experiments={experiment.name: experiment},
-        compute=ComputeSettings(cpus=1),
+        compute=ComputeSettings(cpus=cpus),
     )
     make_output(Origins(Workspace(root), params), stage, Silent())
 

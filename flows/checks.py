@@ -7,9 +7,11 @@ from filelock import FileLock, Timeout
 
 from ..tasks.core.compute import ComputeSettings
 from ..tasks.core.errors import InputError, SdcError
+from ..tasks.core.files import check_room
 from ..tasks.core.remote import find_remote, store_folder
 from ..tasks.core.storage import S3Folder, StorageError
-from ..tasks.core.workspace import Workspace
+from ..tasks.core.workspace import Stage, Workspace
+from ..tasks.datasets.sources import RECEIPT, SOURCES
 from ..tasks.training.output import count_failed
 from .terminal import Terminal
 
@@ -47,6 +49,14 @@ def check_storage(workspace: Workspace, compute: ComputeSettings, push: bool, pu
         except StorageError as error:
             raise StorageError(f"{error} `sdc run --no-pull` works without the remote.") from error
     return remote is not None
+
+
+def check_disk(workspace: Workspace, stages: Sequence[Stage]) -> None:
+    """For all the downloads together, before the first starts."""
+    due = [x.name for x in stages if x.kind == "download"]
+    due = [x for x in due if not (workspace.source(x) / RECEIPT).exists()]
+    needed = sum(file.lacking_in(workspace.downloads) for x in due for file in SOURCES[x].files)
+    check_room(workspace.root, needed, "the downloads", "Make room, or give a copy with --data.")
 
 
 def raise_for_failed_runs(workspace: Workspace, names: Sequence[str]) -> None:

@@ -319,6 +319,18 @@ def serve(
     serve(Workspace.find(), port)
 
 
+@app.command()
+def doctor(
+    gpu: Annotated[
+        bool, typer.Option("--gpu", help="Also check the GPU against the CPU, and time it.")
+    ] = False,
+) -> None:
+    """Show what is installed, which device is usable, and what disk is free."""
+    from .doctor import run_doctor
+
+    run_doctor(gpu)
+
+
 @app.command(hidden=True)
 def stage(kind: str, name: Annotated[str, typer.Argument()] = "") -> None:
     """Do the work of one stage. dvc.yaml calls this."""
@@ -366,6 +378,8 @@ def _refuse_breakpoints() -> None:
 
 def _tidy_up_on_hangup() -> None:
     """A closed terminal then ends a command as Ctrl-C does. Under nohup it still goes on."""
+    if sys.platform == "win32":
+        raise InputError("pipelines need Linux or macOS. On Windows, install SDC Bench in WSL.")
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
 

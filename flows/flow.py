@@ -22,8 +22,9 @@ from ..tasks.report.study import headline
 from ..tasks.report.tables import interval_note, overview_table
 from ..tasks.stored.origin import Origins
 from . import steps
-from .checks import check_storage, exclusive, raise_for_failed_runs
+from .checks import check_disk, check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc
+from .in_process import DvcHere
 from .log import log_to_file
 from .plan import plan_stages, restore_runs
 from .server import SERVED_VARIABLE
@@ -68,7 +69,7 @@ def full(
         plan = plan_stages(Origins(here, params), names, rescore)
         for note in filter(None, [*plan.notes, plan.warning]):
             logger.warning(note)
-        to_come = plan.stages
+        check_disk(here, to_come := plan.stages)
         for wave in _in_waves([FINGERPRINT, *plan.stages], bool(params.compute.address)):
             to_come = [stage for stage in to_come if stage not in wave]
             runs = {x: reproduce.with_options(name=x.kind, task_run_name=str(x)) for x in wave}
@@ -101,7 +102,8 @@ def reproduce(
 ) -> None:
     terminal = Terminal(speaker="" if alone else str(stage))
     display = _Logged(terminal, get_run_logger())
-    dvc = Dvc(workspace, display, "stage" if alone else str(stage))
+    kind = DvcHere if stage.kind == "download" else Dvc  # only a library call can link its files
+    dvc = kind(workspace, display, "stage" if alone else str(stage))
     display.logger.info("\n".join(steps.reproduce(dvc, terminal, stage, to_come, pull)))
 
 

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from ..tasks.core.errors import SdcError, describe
 from ..tasks.core.workspace import FINGERPRINT, Stage, Workspace
+from ..tasks.datasets.sources import download_size
 from ..tasks.params.load import load_params
 from ..tasks.stages.pipeline import run_stage
 from . import steps
@@ -35,7 +36,7 @@ def run_here(
         log_to_file(workspace)
     with chdir(workspace.root), nullcontext() if debug else printing_to_the_log(workspace) as file:
         terminal = Terminal(file=file, bars=not debug)
-        dvc = _DvcHere(workspace, terminal, debug=debug)
+        dvc = DvcHere(workspace, terminal, debug=debug)
         for place, stage in enumerate([FINGERPRINT, *stages]):
             if stage == FINGERPRINT or stage in due:
                 steps.reproduce(dvc, terminal, stage, stages[place:], pull)
@@ -51,7 +52,7 @@ class _Escape(BaseException):
 
 
 @dataclass(frozen=True)
-class _DvcHere(Dvc):
+class DvcHere(Dvc):
     debug: bool = False
 
     def _repro(self, stage: Stage, to_come: Sequence[Stage], pull: bool) -> Outcome:
@@ -71,8 +72,8 @@ class _DvcHere(Dvc):
                 raise _Escape(error) from None
 
         try:
-            with FileLock(self.lane_lock), as_dvc_error("repro"):
-                reproduce(self.workspace.root, str(stage), pull, run)
+            with chdir(self.workspace.root), FileLock(self.lane_lock), as_dvc_error("repro"):
+                reproduce(self.workspace.root, str(stage), pull, run, _is_fetched(stage))
             return outcome
         except _Escape as escape:
             errors = escape.args
@@ -90,6 +91,11 @@ class _DvcHere(Dvc):
         from ..tasks.stages.capacity import needs_ray  # it imports torch
 
         return needs_ray(load_params(self.workspace).compute)
+
+
+def _is_fetched(stage: Stage) -> bool:
+    """Nobody edits a downloaded archive, so DVC's cache can share the file."""
+    return stage.kind == "download" and download_size(stage.name) > 0
 
 
 def _code_was_edited() -> bool:

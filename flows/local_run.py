@@ -13,7 +13,7 @@ from ..tasks.stages.fingerprint import write_fingerprints
 from ..tasks.stored.origin import Origins
 from ..tasks.stored.outputs import protect
 from ..tasks.stored.upgrade import upgrade_pipeline
-from .checks import RunsFailed, check_storage, exclusive, raise_for_failed_runs
+from .checks import RunsFailed, check_disk, check_storage, exclusive, raise_for_failed_runs
 from .dvc import Dvc, DvcError
 from .in_process import run_here
 from .log import log_to_file
@@ -104,6 +104,7 @@ def _due_stages(origins: Origins, plan: Plan, dvc: Dvc) -> list[Stage]:
 def _run(origins: Origins, plan: Plan, due: list[Stage], options: Options) -> None:
     workspace, compute = origins.workspace, origins.params.compute
     pull = check_storage(workspace, compute, options.push, options.pull) and options.pull
+    check_disk(workspace, due)
     if not compute.address and {x.kind for x in due} - {"download", "report"}:
         from ..tasks.core.device import check_gpu  # it imports torch
 

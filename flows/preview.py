@@ -1,5 +1,6 @@
 """What a run would do, and what it would cost."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -51,7 +52,8 @@ def _show_experiments(
     terminal.show_table(["experiment", "study", "runs", "download", "rough cost"], rows)
     for note in notes:
         terminal.say_wrapped(note)
-    terminal.say(f"To download in all: {megabytes(total)}.")
+    free = shutil.disk_usage(workspace.root).free / 1e9
+    terminal.say(f"To download in all: {megabytes(total)}. The disk has {free:,.0f} GB free.")
 
 
 def show_stages(origins: Origins, plan: Plan, terminal: Terminal) -> None:

@@ -5,6 +5,7 @@ import secrets
 import socket
 import sys
 import time
+import warnings
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ OUR_USER = "sdc-serve:"  # starts a secret that we made
 os.environ.setdefault("DO_NOT_TRACK", "1")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
+warnings.filterwarnings("ignore", "Failed to create the Prefect home")  # we then use our own
 
 
 class Server(NamedTuple):
@@ -69,7 +71,8 @@ def prefect_server(workspace: Workspace, port: int = 0, serving: bool = False) -
         secret = OUR_USER + secrets.token_urlsafe(32)
     port = _claim_port(port)
     server = Server(f"http://127.0.0.1:{port}/api", secret, is_ours)
-    home = workspace.private / "prefect" if serving else PREFECT_HOME.value()
+    is_own = serving or not os.access(home := PREFECT_HOME.value(), os.W_OK)
+    home = workspace.private / "prefect" if is_own else home
     home.mkdir(0o700, parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", "prefect", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ui" if serving else "--no-ui"]

@@ -42,8 +42,8 @@ RAY_ON_LOOPBACK = f"{inspect.getsource(ray_internals)}\ncommand_line_on_loopback
 class Stack:
     """Each service can be stopped and started alone, which is how the tests cause faults."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+    def __init__(self, folder: Path, host: str = HOST) -> None:
+        self.folder, self.host = folder.resolve(), host
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.services: dict[str, ExitStack] = {}
         self.processes: dict[str, subprocess.Popen[str]] = {}
@@ -55,8 +55,8 @@ class Stack:
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(20),
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: stay on loopback
-            "SDC_S3_ENDPOINT": f"http://{HOST}:{self.ports['s3']}",
-            "SDC_RAY_ADDRESS": f"{HOST}:{self.ports['ray']}",
+            "SDC_S3_ENDPOINT": f"http://{host}:{self.ports['s3']}",
+            "SDC_RAY_ADDRESS": f"{host}:{self.ports['ray']}",
         }
 
     def __enter__(self) -> Self:
@@ -69,7 +69,7 @@ class Stack:
 
     def start_s3(self) -> None:
         (self.folder / "s3").mkdir(exist_ok=True)
-        command = ["weed", "server", f"-dir={self.folder / 's3'}", f"-ip={HOST}", "-s3"]
+        command = ["weed", "server", f"-dir={self.folder / 's3'}", f"-ip={self.host}", "-s3"]
         command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=1024"]
         command += ["-volume.preStopSeconds=0", "-volume.minFreeSpace=100MiB"]
         for name in ("s3", "master", "volume", "filer"):
@@ -84,9 +84,11 @@ class Stack:
         head = ["--head", f"--port={self.ports['ray']}", f"--temp-dir={self._ray_files.name}"]
         self._start_ray("ray-head", [*head, "--include-dashboard=false", "--num-cpus=0", *options])
 
-    def start_ray_worker(self, name: str, cpus: int, wrapper: Sequence[str] = ()) -> None:
+    def start_ray_worker(
+        self, name: str, cpus: int, wrapper: Sequence[str] = (), host: str = "", gpus: int = 0
+    ) -> None:
         options = [f"--address={self.env['SDC_RAY_ADDRESS']}", f"--num-cpus={cpus}"]
-        self._start_ray(name, options, wrapper)
+        self._start_ray(name, [*options, f"--num-gpus={gpus}"], wrapper, host)
 
     def start_prefect(self) -> None:
         closed = closed_server_settings(self.ports["prefect"], f"sdc:{secrets.token_hex(32)}")
@@ -105,7 +107,9 @@ class Stack:
     def stop(self, name: str) -> None:
         self.services.pop(name).close()
 
-    def _start_ray(self, name: str, options: list[str], wrapper: Sequence[str] = ()) -> None:
+    def _start_ray(
+        self, name: str, options: list[str], wrapper: Sequence[str] = (), host: str = ""
+    ) -> None:
         # Ray probes cloud metadata addresses unless its home has this file.
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
@@ -113,8 +117,9 @@ class Stack:
             "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
             "PYTHONUNBUFFERED": "1",
         }
-        command = [*wrapper, sys.executable, "-c", RAY_ON_LOOPBACK, "start", "--block"]
-        command += [*options, f"--node-ip-address={HOST}", "--disable-usage-stats"]
+        ray = ["-c", RAY_ON_LOOPBACK] if self.host == HOST else ["-m", "ray.scripts.scripts"]
+        command = [*wrapper, sys.executable, *ray, "start", "--block"]
+        command += [*options, f"--node-ip-address={host or self.host}", "--disable-usage-stats"]
         command += ["--object-store-memory=200000000", "--dashboard-agent-listen-port=0"]
         command += ["--min-worker-port=0", "--max-worker-port=0"]
         log = self.folder / f"{name}.log"

@@ -1,8 +1,10 @@
 """Watch a pipeline from outside, to strike at the right moment and see what is left."""
 
 import json
+import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -60,6 +62,16 @@ def assert_nothing_left(folder):
     with suppress(AssertionError):
         wait_for(lambda: not processes_in(folder), seconds=30, every=0.2)
     assert [process.info["cmdline"] for process in processes_in(folder)] == []
+
+
+def hiding(*folders, aside):
+    """A prefix that runs a command with these folders empty, but for the Python environment."""
+    aside.mkdir()
+    prefix, aside = shlex.quote(sys.prefix), shlex.quote(str(aside))
+    steps = [f"mount --bind {prefix} {aside}", f"exec 9< {aside}"]
+    steps += [f"mount -t tmpfs tmpfs {shlex.quote(str(folder))}" for folder in folders]
+    steps += [f"mkdir -p {prefix}", f"mount -c --bind /proc/self/fd/9 {prefix}", 'exec "$@"']
+    return ["unshare", "--mount", "sh", "-c", " && ".join(steps), "sh"]
 
 
 class Driver:

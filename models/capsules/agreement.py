@@ -81,7 +81,8 @@ class Routing(nn.Module):
 
 
 def _to_the_longest(couplings: Tensor, capsules: Tensor) -> Tensor:
-    by_place = couplings[torch.arange(len(capsules)), capsules.norm(dim=-1).argmax(-1)].sum(-1)
+    each = torch.arange(len(capsules), device=capsules.device)
+    by_place = couplings[each, capsules.norm(dim=-1).argmax(-1)].sum(-1)
     return by_place / by_place.sum(-1, keepdim=True)
 
 

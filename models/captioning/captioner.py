@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..shared.contract import AttentionModel, Output
 from ..shared.mechanisms import Mechanism, softmax
 from ..shared.search import State, beam_search, words_before
+from ..shared.transfer import on_host, to_device
 from ..shared.words import END, PAD
 from .stem import Stem
 
@@ -72,8 +73,9 @@ class Captioner(AttentionModel[Captioned, Seen]):
 
     def decode(self, encoded: Seen, attention: Tensor | None = None) -> Output:
         """Teacher forcing. The prediction is logits, [batch, queries, vocabulary]."""
-        words, steps = encoded.words, _places_by_step(encoded.words)
-        places, sizes = torch.cat(steps), [len(step) for step in steps]
+        words, planned = encoded.words, _places_by_step(on_host(encoded.words))
+        places, sizes = to_device(torch.cat(planned), words.device), [len(x) for x in planned]
+        steps = places.split(sizes)
         previous = self.embed(words_before(words).flatten()[places])
         image = steps[0] // words.shape[1]
         features, keys = encoded.features[image], encoded.keys[image]
@@ -133,5 +135,5 @@ def _places_by_step(words: Tensor) -> list[Tensor]:
     starts = caption_starts(words).flatten().nonzero()[:, 0]
     lengths = (words == END).flatten().nonzero()[:, 0] - starts + 1
     lengths, order = lengths.sort(descending=True, stable=True)
-    going_on = (lengths > torch.arange(int(lengths[0]), device=words.device)[:, None]).sum(1)
+    going_on = (lengths > torch.arange(int(lengths[0]))[:, None]).sum(1)
     return [starts[order[:count]] + step for step, count in enumerate(going_on.tolist())]

@@ -7,6 +7,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from ..shared.contract import AttentionModel, Output
 from ..shared.mechanisms import entropy
+from ..shared.transfer import on_host
 from ..shared.words import PAD
 from .captioner import Captioned, caption_starts
 
@@ -21,7 +22,8 @@ def caption_loss(
     """[batch]."""
     output, starts = model(inputs), caption_starts(words)
     total = word_losses(output, words).sum(1)
-    total = total + coverage_weight * _coverage(output.attention, starts)
+    most = int(caption_starts(on_host(words)).sum(1).max())
+    total = total + coverage_weight * _coverage(output.attention, starts, most)
     if entropy_weight:
         total = total + entropy_weight * entropy(output.attention).sum(1)
     return total / starts.sum(1)
@@ -33,8 +35,8 @@ def word_losses(output: Output, words: Tensor) -> Tensor:
     return cross_entropy(logits, words.flatten(), ignore_index=PAD, reduction="none").view_as(words)
 
 
-def _coverage(attention: Tensor, starts: Tensor) -> Tensor:
+def _coverage(attention: Tensor, starts: Tensor, captions: int) -> Tensor:
     """Σ_j (1 − Σ_t α_tj)², summed over an image's captions."""
-    member = one_hot(starts.cumsum(1) - 1).to(attention)  # [batch, queries, captions]
+    member = one_hot(starts.cumsum(1) - 1, captions).to(attention)  # [batch, queries, captions]
     received = member.mT @ attention
     return ((1 - received).square().sum(-1) * member.any(1)).sum(1)

@@ -53,7 +53,7 @@ class OrdinaryBlock(nn.Module):
     def forward(self, tokens: Tensor, override: Tensor | None = None) -> Passed:
         heads, length, joined = self.block.heads, tokens.shape[2], tokens.flatten(1, 2)
         normed = self.block.norm(joined)
-        firsts = torch.tensor([0, length], device=tokens.device)
+        firsts = length * torch.arange(2, device=tokens.device)
         rows = heads.scores(normed[:, firsts], normed).softmax(-1)  # [batch, heads, 2, tokens]
         patches = firsts[:, None] + torch.arange(1, length, device=tokens.device)
         patches = patches.expand(*rows.shape[:2], -1, -1)

@@ -40,10 +40,16 @@ class Recogniser(AttentionModel[Pictures, Any]):
         self.only_blocks, self.may_sum_under_one = pooling.only_blocks, pooling.may_sum_under_one
         self.register_buffer("mean", mean)
         self.register_buffer("tuned", torch.tensor(False))
+        self.is_tuned = False  # the same, since reading a buffer would wait for the GPU
+        self.register_load_state_dict_post_hook(lambda own, _: own.tune(bool(own.tuned)))
+
+    def tune(self, tuned: bool) -> None:
+        self.is_tuned = tuned
+        self.tuned.fill_(tuned)
 
     def feature_map(self, inputs: Pictures) -> Tensor:
         features = inputs.features
-        if self.backbone is not None and self.tuned:
+        if self.backbone is not None and self.is_tuned:
             features = self.backbone.eval()(inputs.pixels)  # batch statistics stay as pretrained
         return self.stem((features.float() - self.mean) / self.std).permute(0, 3, 1, 2)
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..shared.contract import AttentionModel, Output
 from ..shared.mechanisms import Mechanism, softmax
+from ..shared.transfer import on_host, to_device
 from ..shared.words import MAX_TOKENS, PAD, UNKNOWN
 from .attention import NodeAttention
 from .graphs import GCN, Edges, list_edges
@@ -27,9 +28,10 @@ class Graphs(NamedTuple):
 
     def take(self, examples: Tensor) -> "Graphs":
         """These examples, with no more tokens than they need."""
-        taken = Graphs(*(x[examples] for x in self))
+        taken = Graphs(*(on_host(x)[on_host(examples)] for x in self))
         length = int((taken.tokens != PAD).sum(1).max())
-        return taken._replace(tokens=taken.tokens[:, :length])
+        taken = taken._replace(tokens=taken.tokens[:, :length])
+        return Graphs(*(to_device(x, self.tokens.device) for x in taken))
 
 
 class Encoded(NamedTuple):

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from ..shared.transfer import on_host, to_device
+
 # Messages start small, or their sum would drown a node's own words.
 START_SCALE = 0.2
 
@@ -24,15 +26,17 @@ class Edges(NamedTuple):
 
 def list_edges(relations: Tensor, nodes: int) -> Edges:
     """[batch, relations, 3] of subject, relation and object, or -1 -> both ways, and self-loops."""
+    device, relations = relations.device, on_host(relations)
     example, place = (relations[..., 0] >= 0).nonzero(as_tuple=True)
     subject, relation, other = relations[example, place].T
     subject, other = subject + example * nodes, other + example * nodes
-    every = torch.arange(len(relations) * nodes, device=relations.device)
-    return Edges(
+    every = torch.arange(len(relations) * nodes)
+    edges = Edges(
         source=torch.cat([every, subject, other]),
         target=torch.cat([every, other, subject]),
         kind=torch.cat([torch.zeros_like(every), 2 * relation + 1, 2 * relation + 2]),
     )
+    return Edges(*(to_device(x, device) for x in edges))
 
 
 class GCN(nn.Module):

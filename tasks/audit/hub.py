@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError
 
-from ..core.errors import InputError, SdcError, describe
+from ..core.errors import InputError, SdcError, describe, is_of_a_locked_home
 from ..core.files import hash_file, read_limited
 
 CONFIG, PROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
@@ -80,6 +80,8 @@ def _fetch(name: str, file: str, commit: str | None) -> Path | None:
         advice = f"Accept its terms at huggingface.co/{name}, then type `hf auth login`."
         raise InputError(f"{name}: is gated. {advice}") from error
     except Exception as error:  # the client's own, or any of its HTTP library's
+        if is_of_a_locked_home(error):
+            raise SdcError(describe(error)) from error
         responses = (getattr(x, "response", None) for x in (error, error.__cause__))
         if any(getattr(x, "status_code", None) in _REFUSED for x in responses):
             return None

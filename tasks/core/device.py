@@ -13,7 +13,7 @@ LEAST_DRIVER = {"12": 525, "13": 580}  # NVIDIA's release, by CUDA's major versi
 
 
 def count_gpus() -> int:
-    return 0 if _fault() else torch.cuda.device_count()
+    return 0 if gpu_fault() else torch.cuda.device_count()
 
 
 def best_device(may_use_gpu: bool = True) -> torch.device:
@@ -22,7 +22,7 @@ def best_device(may_use_gpu: bool = True) -> torch.device:
 
 def check_gpu(wanted: bool | None, display: Display) -> None:
     """Say why a GPU is unusable. It is then hidden, so that no later stage says so again."""
-    if wanted is False or not torch.cuda.device_count() or not (fault := _fault()):
+    if wanted is False or not torch.cuda.device_count() or not (fault := gpu_fault()):
         return
     if wanted:
         raise InputError(f"params.yaml: compute.gpu: {fault}")
@@ -31,7 +31,7 @@ def check_gpu(wanted: bool | None, display: Display) -> None:
 
 
 @cache
-def _fault() -> str | None:
+def gpu_fault() -> str | None:
     """PyTorch counts GPUs that it cannot use, so only a kernel can tell."""
     try:
         with warnings.catch_warnings(action="ignore"):

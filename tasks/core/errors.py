@@ -1,7 +1,10 @@
 """Failures that reach the user as a message, without a traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class SdcError(Exception):
@@ -17,9 +20,20 @@ class InputError(SdcError):
 
 
 def describe(error: BaseException) -> str:
+    if is_of_a_locked_home(error):
+        remedy = "Set XDG_CACHE_HOME, or else HOME, to a folder that you can write."
+        return f"{getattr(error, 'filename', '')}: your home folder is read-only. {remedy}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error) if isinstance(error, SdcError) else f"{type(error).__name__}: {error}"
+
+
+def is_of_a_locked_home(error: BaseException) -> bool:
+    """Whether it is a refusal to write one of the home folder's hidden caches or settings."""
+    if not isinstance(error, OSError) or error.errno not in (errno.EROFS, errno.EACCES):
+        return False
+    hidden = str(error.filename).startswith(f"{Path.home()}{os.sep}.")
+    return hidden and not os.access(Path.home(), os.W_OK)
 
 
 def near_miss(name: object, choices: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, SdcError
 
 FORMAT_VERSION = 2
 
@@ -60,6 +60,13 @@ def whole_folder(path: Path) -> Iterator[Path]:
             previous.replace(path)
         for folder in (partial, previous):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_room(folder: Path, needed: int, what: str, remedy: str) -> None:
+    free = shutil.disk_usage(next(x for x in (folder, *folder.parents) if x.exists())).free
+    if needed > free:
+        sizes = f"{needed / 1e9:,.2f} GB in {folder}, which has {free / 1e9:,.2f} GB free"
+        raise SdcError(f"{what} would take {sizes}. {remedy}")
 
 
 def stamp(file: Path) -> str:

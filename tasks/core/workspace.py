@@ -84,6 +84,10 @@ class Workspace:
         return self.private / "store"
 
     @property
+    def downloads(self) -> Path:
+        return self.store / "downloads"
+
+    @property
     def manifests(self) -> Path:
         """Of shards in format 1, by checksum."""
         return self.store / "manifests"

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, list_models
-from torch import Tensor
+from torch import nn
 
 from ...models.shared.feature_grid import FeatureGrid
 from ..core.errors import SdcError, describe, near_miss
@@ -42,20 +43,24 @@ class Backbone:
         job: "ShardJob",
         blocks: int | None = None,
     ) -> None:
-        name, self.device = name.removeprefix("timm/"), job.device
+        name = name.removeprefix("timm/")
         network = _build(name, weights, _layout(name, size, blocks), job.workspace.root)
         levels = {x: level for level, x in enumerate(network.feature_info.reduction())}
         if stride is not None and stride not in levels:
             raise SettingError(("stride",), f"{name} has the strides {[*levels]}, not {stride}.")
         level = levels[stride or max(levels)]
-        self.network = FeatureGrid(network, level).eval().to(self.device)
+        self.network = FeatureGrid(network, level).eval()
         # Enough to build the network again, for fine-tuning.
         self.recipe = {"name": name, "level": level, "options": _layout(name, size, blocks)}
         try:
-            self.shape = tuple(self._run(np.zeros((1, size, size, 3), np.uint8)).shape[1:])
+            self.shape = run_network(self.network, np.zeros((1, size, size, 3), np.uint8)).shape[1:]
         except (RuntimeError, AssertionError) as error:
             raise SettingError(("image_size",), f"{name} cannot take it ({error}).") from error
-        made_by = self.recipe, Code().fingerprint(__name__), self.device.type
+        kind, self._run = job.place_on_cluster(self.network) or (
+            job.device.type,
+            partial(run_network, self.network.to(job.device)),
+        )
+        made_by = self.recipe, Code().fingerprint(__name__), kind
         digest = hashlib.sha256(str(made_by).encode())
         for values in self.network.state_dict().values():
             digest.update(values.cpu().numpy().tobytes())
@@ -72,7 +77,7 @@ class Backbone:
             except (OSError, ValueError, EOFError):
                 missing.append(index)
         if missing:
-            features[missing] = self._run(pictures[missing]).half().cpu().numpy()
+            features[missing] = self._run(pictures[missing])
         if not np.isfinite(features).all():
             raise SettingError(("backbone",), "its features overflow 16 bits. Choose another.")
         for index in missing:
@@ -80,9 +85,11 @@ class Backbone:
             write_whole(files[index], stream.getvalue())
         return features
 
-    @torch.no_grad()
-    def _run(self, pictures: np.ndarray) -> Tensor:
-        return self.network(torch.tensor(pictures, device=self.device))
+
+@torch.no_grad()
+def run_network(network: nn.Module, pictures: np.ndarray) -> np.ndarray:
+    device = next(network.parameters()).device
+    return network(torch.tensor(pictures, device=device)).half().cpu().numpy()
 
 
 def _layout(name: str, size: int, blocks: int | None) -> dict[str, Any]:

@@ -6,14 +6,10 @@ One box seldom shows its convention, so a set is checked as a whole.
 import math
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources.abc import Traversable
-from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from ..core.errors import InputError
-from .documents import check_tree
 from .evidence import LEAST_SIDE
 
 Box = tuple[float, float, float, float]
@@ -24,18 +20,6 @@ OVERHANG = 0.05  # of a picture's side; a careless hand does no more
 FEW, MANY = 0.05, 0.2  # of a set's boxes
 CROWDED, CROWD = 0.7, 30  # so many different boxes would reach past that share of each side
 EMPTY = "degenerate box(es), left out"
-
-
-def _empty_as_none(box: object) -> object:
-    return None if box in ([], "") or (isinstance(box, list) and None in box) else box
-
-
-MaybeBox = Annotated[Box | None, BeforeValidator(_empty_as_none)]
-
-
-def listed_boxes(tree: object, file: Traversable) -> dict[str, Box | None]:
-    """From JSON such as {"cat/1.jpg": [x, y, width, height]}."""
-    return check_tree(tree, dict[str, MaybeBox], file)
 
 
 def from_corners(left: float, top: float, right: float, bottom: float) -> Box:

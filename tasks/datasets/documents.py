@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from ..core.errors import InputError
 from ..core.files import read_limited
+from .boxes import Box
 
 MAX_BYTES = 2**31
 
@@ -44,3 +45,15 @@ def _adapter(kind: Any) -> TypeAdapter:
     return TypeAdapter(
         cast(Any, GenericAlias(list, kind)), config=ConfigDict(coerce_numbers_to_str=True)
     )
+
+
+def _empty_as_none(box: object) -> object:
+    return None if box in ([], "") or (isinstance(box, list) and None in box) else box
+
+
+MaybeBox = Annotated[Box | None, BeforeValidator(_empty_as_none)]
+
+
+def listed_boxes(tree: object, file: Traversable) -> dict[str, Box | None]:
+    """From JSON such as {"cat/1.jpg": [x, y, width, height]}."""
+    return check_tree(tree, dict[str, MaybeBox], file)

@@ -1,10 +1,12 @@
 """Pictures -> what the shards hold of them: a backbone's features, or else the pixels."""
 
+import math
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ..core.files import check_room
 from .settings import PictureSettings
 from .shard_writer import ShardJob
 
@@ -12,7 +14,7 @@ SHOWN_SIDE = 160  # pixels
 
 
 class Features:
-    def __init__(self, settings: PictureSettings, job: ShardJob) -> None:
+    def __init__(self, settings: PictureSettings, job: ShardJob, pictures: int) -> None:
         self.stem_stride, self.backbone = settings.stem_stride, None
         size = settings.image_size
         if settings.backbone:
@@ -24,6 +26,7 @@ class Features:
         else:
             side = size // (self.stem_stride or 1)
             self.grid = side, side
+        self._check_room(job, pictures, size)
         self.cells = 0
         self.values = self.squares = np.zeros(())
 
@@ -39,6 +42,15 @@ class Features:
             self.values = self.values + np.einsum("nc->c", cells)
             self.squares = self.squares + np.einsum("nc,nc->c", cells, cells)
         return features
+
+    def _check_room(self, job: ShardJob, pictures: int, size: int) -> None:
+        """For the shards, DVC's copy of them, and the features that are yet to be kept."""
+        each, copies = 3 * size**2, 2 * pictures
+        if self.backbone:
+            each, kept = 2 * math.prod(self.backbone.shape), self.backbone.folder.glob("*/*.npy")
+            copies += max(0, pictures - sum(1 for _ in kept))
+        remedy = "Make room, or ask for fewer with data.train, or for a smaller data.image_size."
+        check_room(job.workspace.root, each * copies, f"{pictures:,} pictures' shards", remedy)
 
     def describe(self) -> dict[str, Any]:
         mean = self.values / self.cells

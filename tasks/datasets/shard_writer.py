@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import tarfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from webdataset.writer import TarWriter
 
 from ..core.display import Display
 from ..core.files import dump_json
@@ -24,6 +24,7 @@ from .shards import MANIFEST, Columns, count_rows, shard_name
 
 BLOCK_BYTES = 2**20
 SHARD_BYTES = 2**24
+Placed = tuple[str, Callable[[np.ndarray], np.ndarray]]
 if TYPE_CHECKING:
     import torch
 
@@ -60,10 +61,10 @@ class ShardWriter:
         shards = self.tables[table]
         first_row = row = sum(shard["rows"] for shard in shards)
         stream = io.BytesIO()
-        with TarWriter(stream, encoder=False, mtime=0) as tar:
+        with tarfile.open(fileobj=stream, mode="w") as tar:
             for block in blocks:
-                members = {f"{name}.npy": _encode(column) for name, column in block.items()}
-                tar.write({"__key__": f"{row:010d}", **members})
+                for name in sorted(block, key=lambda x: f"{x}.npy"):
+                    _add(tar, f"{row:010d}.{name}.npy", block[name])
                 row += count_rows(block)
         content = stream.getvalue()
         name = shard_name(table, len(shards))
@@ -84,10 +85,13 @@ def _count_bytes(columns: Columns) -> int:
     return sum(column.nbytes for column in columns.values())
 
 
-def _encode(column: np.ndarray) -> bytes:
-    stream = io.BytesIO()
-    np.save(stream, np.ascontiguousarray(column), allow_pickle=False)
-    return stream.getvalue()
+def _add(tar: tarfile.TarFile, name: str, column: np.ndarray) -> None:
+    """With the header that webdataset's own writer gives it."""
+    np.save(stream := io.BytesIO(), np.ascontiguousarray(column), allow_pickle=False)
+    member = tarfile.TarInfo(name)
+    member.size, member.mode, member.uname, member.gname = stream.tell(), 0o444, *["bigdata"] * 2
+    stream.seek(0)
+    tar.addfile(member, stream)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +103,8 @@ class ShardJob:
     workspace: Workspace
     display: Display
     may_use_gpu: bool
+    # Puts a network on a cluster's GPU. Gives that kind of device and a call, or None without one.
+    place_on_cluster: Callable[[torch.nn.Module], Placed | None] = lambda network: None
 
     @property
     def device(self) -> torch.device:

@@ -15,13 +15,12 @@ from ..audit.model import UNNEEDED, Model
 from ..audit.slices import Arrays, Slice, Worker
 from ..core.compute import ComputeSettings
 from ..core.display import Display
-from ..core.errors import SdcError, describe
 from ..core.files import hash_file, write_whole
 from ..core.remote import store_folder
 from ..core.storage import Folder
 from ..core.workspace import Workspace
 from . import ray_session
-from .capacity import Request, local_machine
+from .capacity import local_machine
 
 _MODEL_FILES = (".json", ".safetensors")
 _loaded: dict[str, Worker] = {}  # in a worker's process, which serves one audit
@@ -49,34 +48,24 @@ class Workers:
         scratch: Path,
         display: Display,
     ) -> None:
-        self._workspace, self._model, self._scratch, self._display = (
-            workspace,
-            model,
-            scratch,
-            display,
-        )
+        self._workspace, self._model = workspace, model
         self._compute = replace(compute, workers=1, runs_per_gpu=1)
+        self._tasks = ray_session.Tasks(self._compute, scratch, display)
         self.ahead = 0  # slices that may be under way
 
     @cached_property
     def device(self) -> str:
         if self._compute.address:
-            return "cuda" if self._request.gpus else "cpu"
+            return self._tasks.device.type
         return local_machine(self._compute).device
 
     def start(self, piece: Slice) -> Callable[[], Arrays]:
-        return ray_session.submit(self._request, _do, self._weights, self.device, piece)
+        limit = self._compute.parallel_runs
+        self.ahead = limit - 1 if limit else 2 * self._tasks.slots
+        return self._tasks.start(_do, self._weights, self.device, piece)
 
     def close(self) -> None:
         ray_session.disconnect()
-
-    @cached_property
-    def _request(self) -> Request:
-        ray_session.connect(self._compute, self._scratch)
-        request = ray_session.settle_request(self._compute, self._display)
-        slots = max(1, request.slots(ray_session.live_nodes()))
-        self.ahead = self._compute.parallel_runs - 1 if self._compute.parallel_runs else 2 * slots
-        return request
 
     @cached_property
     def _weights(self) -> Weights:
@@ -94,13 +83,10 @@ class Workers:
         return weights._replace(shared=shared, files=tuple(x.name for x in files), name=name)
 
 
-def _do(weights: Weights, device: str, piece: Slice) -> Arrays | SdcError:
-    try:
-        if weights.source not in _loaded:
-            _loaded[weights.source] = Worker(_load(weights, device))
-        return _loaded[weights.source].do(piece)
-    except Exception as error:  # Ray would wrap it in a traceback
-        return SdcError(f"a worker failed ({describe(error)[:500]}). Run again to resume.")
+def _do(weights: Weights, device: str, piece: Slice) -> Arrays:
+    if weights.source not in _loaded:
+        _loaded[weights.source] = Worker(_load(weights, device))
+    return _loaded[weights.source].do(piece)
 
 
 def _load(weights: Weights, device: str) -> Model:

@@ -28,16 +28,14 @@ from ..training.runs import Hardware, Run
 from ..training.worker import RESTARTS, Job, Message, Worker, stopped, workers_died
 from ..training.worker_group import WorkerGroup
 from .capacity import Request, cut_stacks, gpu_precision
-from .ray_session import connect, live_nodes, node_scratch, settle_request, watch_nodes
+from .ray_session import Tasks, connect, live_nodes, node_scratch, settle_request, watch_nodes
 
 
 def cluster_machine(compute: ComputeSettings, scratch: Path, display: Display) -> Hardware:
     """What the cluster at `compute.address` would train on."""
-    connect(compute, scratch)
-    if not (gpus := settle_request(compute, display).gpus):
+    if (tasks := Tasks(compute, scratch, display)).device.type == "cpu":
         return Hardware(workers=compute.workers)
-    probe = ray.remote(gpu_precision).options(num_gpus=gpus)
-    return Hardware("cuda", ray.get(probe.remote()), compute.workers)
+    return Hardware("cuda", tasks.start(gpu_precision)(), compute.workers)
 
 
 def run_on_ray(

@@ -14,11 +14,13 @@ def download(
     workspace: Workspace, name: str, settings: SourceSettings, folder: Path, display: Display
 ) -> None:
     source = SOURCES[name]
-    cache = workspace.store / "downloads"
     url, query = (settings.mirror, "") if settings.mirror else (source.url, source.query)
-    fetched = [fetch(url, file, cache, display, query) for file in source.files]
+    fetched = [fetch(url, file, workspace.downloads, display, query) for file in source.files]
     for path in fetched:
-        shutil.copyfile(path, folder / path.name)
+        try:
+            (folder / path.name).hardlink_to(path)
+        except OSError:  # another disk, or one without links
+            shutil.copyfile(path, folder / path.name)
     if source.generate:
         source.generate(folder)
     checksums = {file.name: file.checksum for file in source.files}

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..core.display import Display
 from ..core.errors import InputError, unknown
@@ -89,7 +91,13 @@ def _fill(origins: Origins, stage: Stage, folder: Path, display: Display, debug:
     if stage.kind == "shard":
         from .shard import shard
 
-        return shard(workspace, experiment, folder, display, params.compute.gpu is not False)
+        devices: dict[str, Any] = {"may_use_gpu": params.compute.gpu is not False}
+        if params.compute.address and devices["may_use_gpu"]:
+            from .shard_cluster import place_on_cluster
+
+            where = workspace, params.compute, display
+            devices["place_on_cluster"] = partial(place_on_cluster, *where)
+        return shard(workspace, experiment, folder, display, **devices)
     from .score import score
 
     return score(workspace, experiment, params.compute, folder, display)

@@ -2,10 +2,12 @@
 
 import logging
 import os
+import secrets
 import shutil
 import socket
 import time
 from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,16 @@ os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
 os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
 
 import ray
+import torch
 from ray.exceptions import RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..core.compute import ComputeSettings
-from ..core.device import count_gpus
+from ..core.device import count_gpus, gpu_fault
 from ..core.display import Display
-from ..core.errors import InputError, SdcError
+from ..core.errors import InputError, SdcError, describe
 from ..core.fingerprint import PACKAGE
+from ..core.process import prepare_process
 from ..core.study import own_studies_folder
 from ..training.worker import RESTARTS
 from .capacity import Request, choices
@@ -33,10 +37,64 @@ from .ray_internals import autoscaler_refuses, has_autoscaler, on_loopback_alone
 PATIENCE_SECONDS = 30  # for lost nodes to come back
 
 
-def submit(request: Request, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """Gives a call that waits for the result. An `SdcError` that is returned is raised."""
-    task = ray.remote(num_gpus=request.gpus, max_retries=RESTARTS, max_calls=0)(function)
-    future = task.remote(*arguments)
+class Tasks:
+    """Single tasks, each with a CPU and any share of a GPU. Ray is joined when one is needed."""
+
+    def __init__(self, compute: ComputeSettings, scratch: Path, display: Display) -> None:
+        self._compute, self._scratch, self._display = compute, scratch, display
+
+    @cached_property
+    def request(self) -> Request:
+        connect(self._compute, self._scratch)
+        return settle_request(self._compute, self._display)
+
+    @property
+    def slots(self) -> int:
+        return max(1, self.request.slots(live_nodes()))
+
+    @cached_property
+    def device(self) -> torch.device:
+        """A worker's GPU may be one that its PyTorch cannot use."""
+        if self.request.gpus and (fault := self.start(_lack_of_gpu)()):
+            if self._compute.gpu:
+                raise InputError(f"params.yaml: compute.gpu: on a worker, {fault}")
+            self._display.note(f"using CPUs, since on a worker {fault}")
+            return torch.device("cpu")
+        return torch.device("cuda" if self.request.gpus else "cpu")
+
+    def start(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        """Gives a call that waits for the result."""
+        return _submit(self.request, function, *arguments)
+
+
+def share(value: Any) -> Callable[[], Any]:
+    """Gives a call that fetches it on any node, and is cheap to send there."""
+    return partial(_fetch, ray.put(value))
+
+
+def _fetch(reference: Any) -> Any:
+    return ray.get(reference)
+
+
+def _lack_of_gpu() -> str | None:
+    return None if count_gpus() else gpu_fault() or "PyTorch finds no GPU."
+
+
+def _on_a_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+    prepare_process()
+    torch.set_num_threads(1)
+    try:
+        return function(*arguments)
+    except SdcError as error:
+        return error
+    except Exception as error:  # Ray would wrap it in a traceback
+        return SdcError(f"a worker failed ({describe(error)[:500]}). Run again to resume.")
+
+
+def _submit(request: Request, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    options = {"num_gpus": request.gpus, "max_retries": RESTARTS, "max_calls": 0}
+    task = ray.remote(**options)(_on_a_worker).options(name=function.__name__)
+    future = task.remote(function, *arguments)
 
     def result() -> Any:
         lost = watch_nodes(request)
@@ -119,6 +177,7 @@ def _start_local_ray(compute: ComputeSettings) -> None:
     # A value from a cluster's shell profile must not put a local run on the network.
     for library in ("GLOO", "NCCL"):
         os.environ[f"{library}_SOCKET_IFNAME"] = socket.if_indextoname(1)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Ray would write one in ~/.ray
     with on_loopback_alone():
         ray.init(
             address="local",
@@ -134,7 +193,7 @@ def _join_cluster(address: str, scratch: Path) -> None:
     # In a checkout the package's folder is also a workspace, so ship the code alone.
     code, skipped = scratch / "code" / "sdc", shutil.ignore_patterns("__pycache__")
     for name in ("models", "tasks"):
-        shutil.copytree(PACKAGE / name, code / name, ignore=skipped)
+        shutil.copytree(PACKAGE / name, code / name, ignore=skipped, dirs_exist_ok=True)
     if (own := own_studies_folder()) and own.is_dir():
         shutil.copytree(own, code / "tasks/studies", ignore=skipped, dirs_exist_ok=True)
     for file in PACKAGE.glob("*.py"):

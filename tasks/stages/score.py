@@ -12,11 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
-from joblib import cpu_count
 
 from ..core import results
 from ..core.compute import ComputeSettings
-from ..core.device import best_device
 from ..core.display import Display
 from ..core.files import dump_json
 from ..core.results import Detail, Results
@@ -26,17 +24,16 @@ from ..core.workspace import Workspace
 from ..datasets.shards import open_cases
 from ..metrics.comparisons import compare, summarise
 from ..metrics.judge import LEADS, judge
-from ..scoring.parts import RunScores, Tables, TrainedModel
-from ..scoring.rivals import Rivals
-from ..scoring.splits import SHARED_METRICS, NotFinite, join
+from ..scoring.parts import RunScores, Tables
+from ..scoring.splits import SHARED_METRICS, join
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
 from ..training.feed import in_order
 from ..training.output import read_chosen
 from ..training.records import Record
 from ..training.runs import group_by
+from .measuring import Measure, measuring
 
-MAX_THREADS = 4  # each holds a model and a batch
 JUDGED = tuple(dict.fromkeys(column for pair in LEADS.values() for column in pair))
 STORED = ("variant", "seed", "id", "query", "group", "accuracy", "ft", "hit", *JUDGED)  # of queries
 
@@ -64,22 +61,19 @@ def score(
     folder: Path,
     display: Display,
 ) -> None:
-    device = best_device(compute.gpu is not False)
-    torch.set_num_threads(1)  # runs are scored side by side, and sums keep one order
-    cases, threads = {}, min(compute.cpus or cpu_count(), MAX_THREADS)
-    with (
-        workspace.scratch(f"score-{experiment.name}") as scratch,
-        ThreadPoolExecutor(threads) as pool,
-    ):
-        for case, shards in open_cases(
-            workspace.shards(experiment.name), experiment, scratch
-        ).items():
-            trained = TrainedRuns(workspace, experiment, shards, device)
-            scorer, scored, count = CaseScorer(trained, case), [], len(trained.records)
-            each = pool.map if threads > 1 else map
-            for frames in each(scorer.score_run, trained.records):
-                scored.append(frames)
-                display.progress(f"{count} runs {case.name}".strip(), len(scored), count)
+    cases = {}
+    with workspace.scratch(f"score-{experiment.name}") as scratch:
+        opened = open_cases(workspace.shards(experiment.name), experiment, scratch)
+        for case, shards in opened.items():
+            trained = TrainedRuns(workspace, experiment, shards, torch.device("cpu"))
+            with (
+                measuring(workspace, shards, compute, display) as (measure, threads),
+                ThreadPoolExecutor(threads) as pool,
+            ):
+                scorer, scored, count = CaseScorer(trained, case, measure), [], len(trained.records)
+                for frames in (pool.map if threads > 1 else map)(scorer.score_run, trained.records):
+                    scored.append(frames)
+                    display.progress(f"{count} runs {case.name}".strip(), len(scored), count)
             cases[case] = scorer.gather(scored)
 
     if experiment.sweep:
@@ -139,8 +133,8 @@ def _write(folder: Path, scores: CaseScores, attention_schema: pa.Schema | None)
 class CaseScorer:
     """Scores the chosen runs of one case of an experiment, on every split."""
 
-    def __init__(self, trained: TrainedRuns, case: Case) -> None:
-        self.trained, self.case = trained, case
+    def __init__(self, trained: TrainedRuns, case: Case, measure: Measure) -> None:
+        self.trained, self.case, self.measure = trained, case, measure
         self.experiment, self.shards = trained.experiment, trained.shards
         if {unswept(x.variant) for x in trained.records} - {*self.experiment.train.variants}:
             self.experiment = self.experiment.on(self.shards.info)
@@ -152,12 +146,10 @@ class CaseScorer:
         self.groups = {split: self._number_groups(split) for split in self.shards.splits}
 
     def score_run(self, record: Record) -> RunFrames:
-        scores = RunScores({}, pd.DataFrame(), {})
-        try:
-            if record.status == "ok":
-                scores = self._measure(record)
-        except NotFinite:
+        scores = self._measure(record) if record.status == "ok" else None
+        if not scores and record.status == "ok":
             record = dataclasses.replace(record, status="diverged")
+        scores = scores or RunScores({}, pd.DataFrame(), {})
         rows = [self._row(record, x, scores.metrics.get(x, {})) for x in self.shards.splits]
         run = {"variant": record.variant, "seed": record.seed}
         details = {
@@ -211,19 +203,15 @@ class CaseScorer:
         # Every run's queries are held at once.
         return table.astype(dict.fromkeys(table.select_dtypes(float), np.float32))
 
-    def _measure(self, record: Record) -> RunScores:
-        task = self.trained.open_task(record)
-        model = self.trained.open_model(record, task)
+    def _measure(self, record: Record) -> RunScores | None:
         pictured = record.key in self.pictured.values()
-        untrained = self.trained.open_untrained(record, task)
-        rivals = Rivals(untrained, self.shards, self.scoring.salience, record.seed)
-        trained = TrainedModel(model, task, self.shards, self.experiment.score, pictured, rivals)
-        if model.only_blocks:
-            self.only_blocks[record.variant] = model.only_blocks
-        metrics, attention, details = self.scoring.score(trained)
-        size = {"parameters": sum(x.numel() for x in model.parameters())}
-        size |= {"step_seconds": record.step_seconds} if record.step_seconds else {}
-        metrics = {split: own | size for split, own in metrics.items()}
+        if not (found := self.measure(self.trained.read(record), self.experiment.score, pictured)):
+            return None
+        if found.only_blocks:
+            self.only_blocks[record.variant] = found.only_blocks
+        metrics, attention, details = found.scores
+        timed = {"step_seconds": record.step_seconds} if record.step_seconds else {}
+        metrics = {split: own | timed for split, own in metrics.items()}
         return RunScores(metrics, attention, details | {Detail.CURVES: pd.DataFrame(record.curve)})
 
     def _about_variant(self, record: Record) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """data/<source> -> shards/<experiment>."""
 
 from pathlib import Path
+from typing import Any
 
 from ..core.display import Display
 from ..core.settings import DataInfo, Experiment, SettingError
@@ -10,8 +11,9 @@ from ..datasets.shard_writer import ShardJob, ShardWriter
 
 
 def shard(
-    workspace: Workspace, experiment: Experiment, folder: Path, display: Display, may_use_gpu: bool
+    workspace: Workspace, experiment: Experiment, folder: Path, display: Display, **devices: Any
 ) -> None:
+    """`devices` are the fields of `ShardJob` that say where a backbone runs."""
     write_shards, notes = Study(experiment.study).take("data", "write_shards"), ()
     for case in experiment.cases:
         (folder / case.name).mkdir(exist_ok=True)
@@ -21,7 +23,7 @@ def shard(
             writer=writer,
             workspace=workspace,
             display=display,
-            may_use_gpu=may_use_gpu,
+            **devices,
         )
         try:
             info = write_shards(case.data, job)

@@ -96,4 +96,5 @@ def _private_files(workspace: Workspace, names: Iterable[str]) -> list[Path]:
 
 def _size(path: Path) -> int:
     files = [path] if path.is_symlink() else [path, *path.rglob("*")]
-    return sum(x.lstat().st_size for x in files if not x.is_dir())
+    found = (x.lstat() for x in files if not x.is_dir())
+    return sum(x.st_size for x in found if x.st_nlink == 1)  # another name would keep it

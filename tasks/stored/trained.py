@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load
@@ -18,9 +18,32 @@ from ..params.plugins import find_plugins
 from ..training.learner import starting_model
 from ..training.output import read_chosen, read_weights
 from ..training.records import AGAIN, Record
+from ..training.runs import Run
 from ..training.task import Task
 
 _ONE_GENERATOR = Lock()  # threads share torch's, from which a new model draws its weights
+
+
+class StoredRun(NamedTuple):
+    """It can go to a worker."""
+
+    run: Run
+    weights: bytes
+
+    def open_model(self, task: Task, device: torch.device) -> AttentionModel[Any, Any]:
+        with _ONE_GENERATOR:
+            model = task.build_model().to(device)
+        try:
+            model.load_state_dict(load(self.weights))
+        except RuntimeError as error:
+            cause = "its weights do not fit the model that today's code builds"
+            raise InputError(f"{self.run.name} is out of date: {cause}. {AGAIN}") from error
+        return model.eval()
+
+    def open_untrained(self, task: Task, device: torch.device) -> AttentionModel[Any, Any]:
+        """At the weights from which it started."""
+        with _ONE_GENERATOR:
+            return starting_model(task, self.run.seed, device).eval()
 
 
 class TrainedRuns:
@@ -40,23 +63,16 @@ class TrainedRuns:
         self.plugins = find_plugins(workspace, experiment)
 
     def open_task(self, record: Record) -> Task:
-        run = record.as_run(self.experiment.train, self.plugins.get(unswept(record.variant)))
-        return run.open_task(self.shards, self.device)
+        return self._run(record).open_task(self.shards, self.device)
 
     def open_model(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
-        with _ONE_GENERATOR:
-            model = task.build_model().to(self.device)
-        try:
-            model.load_state_dict(load(read_weights(self.folder, record)))
-        except RuntimeError as error:
-            cause = "its weights do not fit the model that today's code builds"
-            raise InputError(f"{record.variant} is out of date: {cause}. {AGAIN}") from error
-        return model.eval()
+        return self.read(record).open_model(task, self.device)
 
-    def open_untrained(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
-        """At the weights from which that run started."""
-        with _ONE_GENERATOR:
-            return starting_model(task, record.seed, self.device).eval()
+    def read(self, record: Record) -> StoredRun:
+        return StoredRun(self._run(record), read_weights(self.folder, record))
+
+    def _run(self, record: Record) -> Run:
+        return record.as_run(self.experiment.train, self.plugins.get(unswept(record.variant)))
 
 
 def _earlier_manifests(workspace: Workspace, shards: Shards) -> Iterator[str]:

@@ -6,15 +6,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ...models.shared.transfer import to_device
+
 RESIDENT_SHARE = 0.2  # of a GPU's free memory, which other runs need as well
 MOVES = 4096  # drawn for each step; an image takes the one at its index modulo this
 
 
 def send(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.tensor(array)
-    if device.type == "cuda":  # a copy from pageable memory would wait for the GPU
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    return to_device(torch.tensor(array), device)
 
 
 class Pool:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.functional import pad
 from torch.optim.adam import adam
 
 from ...models.shared.contract import AttentionModel
@@ -19,6 +19,7 @@ from .feed import Step
 from .runs import Run
 from .task import Task
 
+ALIGNMENT = {"cuda": 4}  # of each parameter, in floats: cuDNN wants 16 bytes
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
 ADAM |= {"amsgrad": False, "maximize": False}  # all are PyTorch's defaults
 
@@ -36,14 +37,31 @@ class Learner:
         self.model = starting_model(task, run.seed, device)
         self.parameters = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
         # The parameters become views of one vector, which is cheap to stack, send and update.
-        self.weights = parameters_to_vector(self.parameters.values()).detach()
-        vector_to_parameters(self.weights, self.parameters.values())
+        step = ALIGNMENT.get(device.type, 1)
+        self.room = [math.ceil(x.numel() / step) * step for x in self.parameters.values()]
+        self.weights = self.pack([*self.parameters.values()]).detach()
+        for name, view in self.unpack(self.weights).items():
+            self.parameters[name].data = view
         self.optimiser = {
             "mean": torch.zeros_like(self.weights),
             "square": torch.zeros_like(self.weights),
             "steps": self.weights.new_zeros(()),
         }
         self.adam: Callable[..., None] = partial(adam, fused=True)
+
+    def pack(self, parts: Sequence[Tensor], *last: Tensor) -> Tensor:
+        """One for each parameter, laid out as `weights`."""
+        sized = zip((x.flatten() for x in parts), self.room, strict=True)
+        return torch.cat(
+            [*(x if len(x) == n else pad(x, (0, n - len(x))) for x, n in sized), *last]
+        )
+
+    def unpack(self, vector: Tensor) -> dict[str, Tensor]:
+        parts = zip(self.parameters.items(), vector.split(self.room), strict=True)
+        return {
+            name: (x if len(x) == like.numel() else x[: like.numel()]).view(like.shape)
+            for (name, like), x in parts
+        }
 
     def update(self, gradient: Tensor, share_done: float) -> None:
         if limit := self.run.settings.clip:
@@ -79,4 +97,4 @@ def by_autograd(learners: Sequence[Learner], step: Step, phase: int = 0) -> Tens
     with torch.autocast(device.type, torch.bfloat16) if half else nullcontext():
         loss = learner.task.loss(learner.model, batch, phase).sum() / step.size
     parts = torch.autograd.grad(loss, [*learner.parameters.values()], materialize_grads=True)
-    return torch.cat([part.flatten() for part in (*parts, loss.detach())])[None]
+    return learner.pack(parts, loss.detach()[None])[None]

@@ -36,7 +36,7 @@ class Stacked:
         compiled = steps >= COMPILE_STEPS if asked is None else asked
         self.recorded = compiled or steps >= RECORD_STEPS
         self.task, self.objective, self.compiled = template.task, _Objective(template), compiled
-        self.shapes = {f"model.{name}": x.shape for name, x in template.parameters.items()}
+        self.unpack = template.unpack
         self.graphs: dict[tuple[int, ...], Graph] = {}  # by phase, runs and batch size
 
     def __call__(self, learners: Sequence[Learner], step: Step, phase: int = 0) -> Tensor:
@@ -65,8 +65,7 @@ class Stacked:
 
     def _step(self, example: Batch, phase: int) -> Graph:
         def mean_loss(weights: Tensor, *tensors: Tensor) -> Tensor:
-            parts = iter(weights.split([shape.numel() for shape in self.shapes.values()]))
-            parameters = {name: next(parts).view(shape) for name, shape in self.shapes.items()}
+            parameters = {f"model.{name}": x for name, x in self.unpack(weights).items()}
             batch = with_tensors(example, tensors)
             return functional_call(self.objective, parameters, (batch, phase)).mean()
 

@@ -51,6 +51,16 @@ def test_sigkill_in_each_stage(root, start, env, unbroken, with_prefect):
     assert_dvc_is_content(root)
 
 
+@pytest.mark.in_ci
+def test_a_killed_run_resumes(root, start, unbroken):
+    driver = start(root, "sdc", "run")
+    driver.wait_for(lambda: well_under_way(root))
+    driver.process.kill()
+    assert_nothing_left(root)
+    finish_without_going_back(start(root, "sdc", "run"), root)
+    assert metrics(root) == unbroken
+
+
 def test_ctrl_c(root, start, unbroken):
     driver = start(root, "sdc", "run")
     driver.wait_for(lambda: well_under_way(root))

@@ -2,10 +2,10 @@
 
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import pandas as pd
 import psutil
@@ -15,7 +15,7 @@ import yaml
 from ray.autoscaler._private.fake_multi_node import node_provider as fake
 
 import sdc
-from faults import PARAMS, assert_nothing_left, checkpointed_epochs, metrics, wait_for
+from faults import PARAMS, assert_nothing_left, checkpointed_epochs, hiding, metrics, wait_for
 from group_member import train_as_group
 from local_stack import Stack
 from sdc.flows.new_workspace import create_workspace
@@ -58,16 +58,6 @@ def has_checkpoints(env, remote):
     return lambda count: len(s3.find(f"{remote}/store/checkpoints")) >= count
 
 
-def hiding(*folders, aside):
-    """A prefix that runs a command with these folders empty, but for the Python environment."""
-    aside.mkdir()
-    prefix, aside = shlex.quote(sys.prefix), shlex.quote(str(aside))
-    steps = [f"mount --bind {prefix} {aside}"]
-    steps += [f"mount -t tmpfs tmpfs {shlex.quote(str(folder))}" for folder in folders]
-    steps += [f"mkdir -p {prefix}", f"mount --bind {aside} {prefix}", 'exec "$@"']
-    return ["unshare", "--mount", "sh", "-c", " && ".join(steps), "sh"]
-
-
 def test_a_worker_that_sees_neither_workspace_nor_checkout(
     cluster, root, run_there, env, unbroken, tmp_path
 ):
@@ -105,6 +95,24 @@ def test_a_plugin_and_a_sweep_reach_such_a_worker(cluster, root, run_there, env,
     runs = pd.read_parquet(root / "results/long/runs.parquet").query("split == 'test'")
     assert runs.segments.tolist() == [3, 3, 4, 4]
     assert (runs.accuracy > 0.9).all()
+
+
+def test_a_gpu_worker_gets_the_backbone_and_the_scoring(cluster, root, run_there, env, start):
+    """Its GPU is only declared, so it says that it cannot use it, and computes on its CPU."""
+    data = "{backbone: resnet10t, weights: random, stride: 16, train: 40, validation: 20, test: 20}"
+    edit = f"experiments.tour-pooling={{data: {data}, train: {{seeds: 0, epochs: 1}}}}"
+    cluster.start_ray_worker("gpu", cpus=1, gpus=1)
+    node, seen = psutil.Process(cluster.processes["gpu"].pid), set()
+    driver = start(root, *run_there, "tour-pooling", "--set", edit, env=env)
+
+    def watch():
+        with suppress(psutil.Error):
+            seen.update(" ".join(x.cmdline()).strip() for x in node.children(recursive=True))
+        return driver.process.poll() is not None
+
+    wait_for(watch, every=0.1)
+    assert "using CPUs, since on a worker PyTorch finds no GPU" in driver.finish()
+    assert {"ray::_run_backbone", "ray::_measure_there"} <= seen
 
 
 def test_audits_share_such_a_worker_and_are_pulled_without_weights(

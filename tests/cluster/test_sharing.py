@@ -16,6 +16,7 @@ from support import TINY_PARAMS, command
 pytestmark = pytest.mark.cluster
 
 
+@pytest.mark.in_ci
 def test_a_deployment_can_be_cancelled_and_then_gives_the_metrics_of_dvc_repro(
     root, start, unbroken
 ):
@@ -46,6 +47,7 @@ def test_a_deployment_can_be_cancelled_and_then_gives_the_metrics_of_dvc_repro(
     assert_nothing_left(root)
 
 
+@pytest.mark.in_ci
 def test_a_fresh_clone_pulls_everything_through_the_run_cache_alone(root, remote, env, services):
     (root / "params.yaml").write_text(TINY_PARAMS)
     command(root, "git", "add", ".")  # before there is a dvc.lock

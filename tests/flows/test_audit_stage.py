@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from functools import partial
 
 import httpx
 import pandas as pd
@@ -88,3 +90,27 @@ def test_a_wrong_audit_is_named_before_anything_runs(workspace, override, cause)
     with pytest.raises(InputError, match=cause):
         prepare_params(workspace, overrides=[override])
     assert workspace.params.read_bytes() == before
+
+
+def test_a_read_only_home_is_done_without_or_named(workspace, tmp_path):
+    if os.geteuid():
+        pytest.skip("a mount namespace needs root")
+    (home := tmp_path / "home").mkdir()
+    env = {k: x for k, x in os.environ.items() if not k.startswith(("XDG_", "PREFECT_HOME"))}
+    script = 'mount -t tmpfs -o ro tmpfs "$HOME" && exec "$@"'
+    there = partial(
+        command,
+        workspace.root,
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        env=env | {"HOME": str(home)},
+    )
+    workspace.params.write_text(AUDITS.replace("40", "8, maps: last"))
+    saved("GPT-2", workspace.root / "inputs/first")
+    assert "Warning" not in there("sdc", "run")  # it starts Ray
+    said = there("sdc", "audit", "inputs/first", "--data", "xquad", status=1)
+    assert "your home folder is read-only. Set XDG_CACHE_HOME" in said

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat
 
-from ..boxes import MaybeBox
-from ..documents import Id, check_tree, read_tree
+from ..documents import Id, MaybeBox, check_tree, read_tree
 
 Side = Annotated[int, Field(ge=0, le=100_000)]
 

@@ -21,12 +21,11 @@ from ..boxes import (
     as_shares,
     check_convention,
     from_corners,
-    listed_boxes,
     overhanging,
 )
 from ..coco.document import as_document, slim
 from ..coco.objects import read_objects
-from ..documents import read_tree
+from ..documents import listed_boxes, read_tree
 from ..evidence import evidence_from_boxes
 from ..picture import read_shape
 from ..walk import walk

@@ -15,7 +15,6 @@ from ..picture import SUFFIXES, read_picture, read_shape
 from ..walk import walk
 from .arrays import MAX_EXAMPLES, Arrays, open_arrays
 from .axes import SIGNS, Axes, arrange, check_sign, read_grey, with_sign
-from .box_files import open_boxes
 from .columns import plain
 from .masks import Evidence, Marked, from_masks, read_mask, spread_over
 from .matching import match, read_names
@@ -137,6 +136,8 @@ def _open_maps(sources: Sequence[Any], stack: ExitStack, batched: bool) -> dict[
 def open_evidence(
     source: Any, pictures: Mapping[str, Path], reading: Reading, stack: ExitStack, batched: bool
 ) -> Evidence:
+    from .box_files import open_boxes  # `sdc doctor --gpu` does without its libraries
+
     is_path = isinstance(source, str | os.PathLike)
     if is_path and (boxes := open_boxes(Path(source), pictures, reading.main_kind)):
         if reading.objects:

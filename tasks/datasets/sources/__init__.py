@@ -23,6 +23,15 @@ class RemoteFile(NamedTuple):
     size: int
     checksum: str  # "<algorithm>:<hex digits>"
 
+    def place_in(self, cache: Path) -> Path:
+        return cache / self.checksum.partition(":")[2][:16] / self.name
+
+    def lacking_in(self, cache: Path) -> int:
+        """Bytes that are still to come."""
+        whole = self.place_in(cache)
+        there = (x.stat().st_size for x in whole.parent.glob(f"{whole.name}*"))
+        return self.size - max(there, default=0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source:

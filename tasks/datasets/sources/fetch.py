@@ -8,7 +8,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from ...core.display import Display
 from ...core.errors import InputError, SdcError
-from ...core.files import hash_file
+from ...core.files import check_room, hash_file
 from . import RemoteFile
 
 ATTEMPTS = 4
@@ -25,11 +25,12 @@ def fetch(
 ) -> Path:
     """Return the verified file in `cache`, where a partial one also waits for the next try."""
     url = f"{folder_url.rstrip('/')}/{file.name}{query}"
-    whole = cache / file.checksum.partition(":")[2][:16] / file.name
+    whole = file.place_in(cache)
     if whole.exists() and _checksum(whole, file) == file.checksum:
         return whole
     whole.parent.mkdir(parents=True, exist_ok=True)
     partial = whole.with_name(f"{whole.name}.partial")
+    check_room(cache, file.lacking_in(cache), file.name, "Make room, or give a copy with --data.")
     retrying = Retrying(
         retry=retry_if_exception(_may_pass),
         stop=stop_after_attempt(ATTEMPTS),

@@ -73,10 +73,10 @@ class CaptioningTask(Task):
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         tensor = partial(send, device=self.device)
         features = (tensor(rows["features"]).float() - self._mean) / self.info.std
-        words = tensor(rows["words"]).long()
-        known = words.where(words < self.info.vocabulary, UNKNOWN)
+        words = rows["words"].astype(np.int64)
+        known = tensor(np.where(words < self.info.vocabulary, words, UNKNOWN))
         objects = Objects(
-            words, *(tensor(rows[name]) for name in ("links", "concepts", "evidence"))
+            tensor(words), *(tensor(rows[name]) for name in ("links", "concepts", "evidence"))
         )
         return Batch(Captioned(features, known), known, objects)
 

@@ -74,7 +74,7 @@ class PoolingTask(ClassifierTask):
         return Batch(pictures, tensor(rows["label"]), tensor(evidence))
 
     def loss(self, model: Recogniser, batch: Batch, phase: int = 0) -> Tensor:
-        model.tuned.fill_(phase > 0)
+        model.tune(phase > 0)
         if self.own.loss:
             return self.own.loss(model, batch.inputs, batch.label)
         if not isinstance(model.pooling, Pooling):

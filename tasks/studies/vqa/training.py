@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ....models.shared.contract import AttentionModel, Output
 from ....models.shared.mechanisms import MECHANISMS, softmax
+from ....models.shared.transfer import on_host, to_device
 from ....models.shared.words import PAD, UNKNOWN
 from ....models.vqa.answerer import Answerer, Architecture, Graphs, Head
 from ....models.vqa.graphs import GAT, GCN
@@ -68,8 +69,8 @@ class VqaTask(ClassifierTask):
 
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         tensor = partial(send, device=self.device)
-        graphs = Graphs(*map(tensor, gather(rows, self.shards).as_known(self.info.known)))
-        graphs = graphs._replace(boxes=graphs.boxes * self.settings.boxes)
+        arrays = gather(rows, self.shards).as_known(self.info.known)
+        graphs = Graphs(*map(tensor, arrays._replace(boxes=arrays.boxes * self.settings.boxes)))
         return Batch(
             graphs, tensor(rows["label"]), Needs(tensor(evidence_of(rows)), tensor(rows["hops"]))
         )
@@ -79,10 +80,11 @@ class VqaTask(ClassifierTask):
         if phase >= len(self.phase_starts):
             return self._loss(model, batch)
         due = batch.evidence.hops <= phase + 1
-        picked = due.clone()
-        picked[0] = True  # so that there is always a gradient, if only of zeros
+        is_picked = on_host(batch.evidence.hops) <= phase + 1
+        is_picked[0] = True  # so that there is always a gradient, if only of zeros
+        picked = to_device(is_picked.nonzero()[:, 0], self.device)
         losses = self._loss(model, Batch(batch.inputs.take(picked), batch.label[picked], None))
-        return losses.new_zeros(len(due)).masked_scatter(picked, losses) * due
+        return losses.new_zeros(len(due)).index_copy(0, picked, losses) * due
 
     def judge(self, batch: Batch, output: Output) -> Judgement:
         return super().judge(batch._replace(evidence=batch.evidence.objects), output)

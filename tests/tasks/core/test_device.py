@@ -21,9 +21,9 @@ def old_driver(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(os.environ["CUDA_VISIBLE_DEVICES"]))
     monkeypatch.setattr(torch, "ones", refuse)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    device._fault.cache_clear()
+    device.gpu_fault.cache_clear()
     yield
-    device._fault.cache_clear()
+    device.gpu_fault.cache_clear()
 
 
 def test_work_goes_to_the_cpu_and_the_remedy_is_given_once():

@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -39,6 +40,13 @@ def test_webdataset_itself_reads_them(tmp_path):
     records = webdataset.WebDataset(urls, shardshuffle=False).decode()
     assert len(urls) > 1
     assert np.concatenate([record["id.npy"] for record in records]).tolist() == list(range(100))
+
+
+def test_and_would_write_the_same_bytes(tmp_path):
+    columns = write(tmp_path, [5])
+    with webdataset.TarWriter(stream := io.BytesIO(), mtime=0) as tar:
+        tar.write({"__key__": "0" * 10, **{f"{k}.npy": x for k, x in columns.items()}})
+    assert stream.getvalue() == (tmp_path / "train-000000.tar").read_bytes()
 
 
 @pytest.mark.parametrize(

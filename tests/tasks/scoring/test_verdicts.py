@@ -81,7 +81,7 @@ def test_a_model_at_its_starting_weights_has_not_learned(trained, monkeypatch):
         return Learner(record.as_run(runs.experiment.train, None), task, CPU).model.eval()
 
     monkeypatch.setattr(TrainedRuns, "open_model", at_its_start)
-    monkeypatch.setattr("sdc.tasks.stages.score.MAX_THREADS", 1)  # for the generator's sake
+    monkeypatch.setattr("sdc.tasks.stages.measuring.MOST_HERE", 1)  # for the generator's sake
     results = score_here(*trained)
     for entry in results.summary.values():
         assert entry["verdicts"]["learned"] == "no"

@@ -1,13 +1,18 @@
 import hashlib
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 
+from sdc.flows.checks import check_disk
+from sdc.flows.in_process import run_here
 from sdc.tasks.core.errors import InputError, SdcError
+from sdc.tasks.core.workspace import Stage
 from sdc.tasks.datasets.read import read_dataset
 from sdc.tasks.datasets.sources import SOURCES, RemoteFile, Source, SourceSettings, fetch
-from support import Notes, cifar10_files, download_here, tar_gz
+from support import Notes, cifar10_files, download_here, from_preset, make_shards, tar_gz
 
 ARCHIVE = tar_gz(cifar10_files())
 FILE = RemoteFile("cifar.tar.gz", len(ARCHIVE), f"sha256:{hashlib.sha256(ARCHIVE).hexdigest()}")
@@ -87,6 +92,30 @@ def test_other_bytes_are_refused(mirror, workspace, action):
     with pytest.raises(InputError, match=f"not the official file.*expected.*{FILE.checksum}"):
         mirror.download_with(*[action] * 4)
     assert not any(workspace.root.glob("data/*"))
+
+
+def test_a_download_is_on_the_disk_once(mirror, workspace):
+    mirror.script, stage = ["whole"], Stage("download", "cifar10")
+    workspace.private.mkdir(exist_ok=True)
+    source = f"cifar10: {{mirror: 'http://127.0.0.1:{mirror.server_port}'}}"
+    workspace.params.write_text(f"sources: {{{source}}}\nexperiments: {{}}")
+    run_here(workspace, [stage], [stage], debug=True)
+    copies = [x for x in workspace.root.rglob("*") if x.stat().st_size == len(ARCHIVE)]
+    assert {x.relative_to(workspace.root).parts[0] for x in copies} == {".dvc", ".sdc", "data"}
+    assert len({x.stat().st_ino for x in copies}) == 1
+
+
+def test_room_is_checked_first(mirror, workspace, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=len(ARCHIVE) - 1))
+    with pytest.raises(SdcError, match=r"cifar\.tar\.gz would take .* GB free\. Make room"):
+        mirror.download_with()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=21e9))
+    check_disk(workspace, [Stage("download", "coco")])
+    with pytest.raises(SdcError, match=r"the downloads would take 21\.56 GB .* has 21\.00 GB"):
+        check_disk(workspace, [Stage("download", x) for x in ("coco", "cub")])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=1e7))
+    with pytest.raises(SdcError, match=r"25,200 pictures' shards would take 0\.15 GB"):
+        make_shards(workspace.root, from_preset("tour-change"))
 
 
 def test_a_missing_file_is_not_asked_for_twice(mirror):

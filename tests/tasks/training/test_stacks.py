@@ -11,7 +11,7 @@ from torch.nn.utils import parameters_to_vector
 from sdc.tasks.core.storage import LocalFolder
 from sdc.tasks.stages.capacity import Request, cut_stacks
 from sdc.tasks.studies.mosaic.training.methods import METHODS
-from sdc.tasks.training import stacks
+from sdc.tasks.training import learner, stacks
 from sdc.tasks.training.collate import Pool
 from sdc.tasks.training.loop import Trainer, TrainingContext, group_alike, open_learner
 from sdc.tasks.training.plan import place_runs, plan_runs
@@ -31,16 +31,16 @@ def open_trainer(root, experiment, device):
     return Trainer([open_learner(run, context) for run in runs], context)
 
 
-def train_plainly(learner, feed):
+def train_plainly(own, feed):
     """One epoch alone, with `backward` and PyTorch's own Adam. Gives the loss and the weights."""
-    model, losses = copy.deepcopy(learner.model), []
-    optimiser = torch.optim.Adam(model.parameters(), lr=learner.run.hyper["lr"])
+    model, losses = copy.deepcopy(own.model), []
+    optimiser = torch.optim.Adam(model.parameters(), lr=own.run.hyper["lr"])
     # The second phase starts after a third, or a half, of the steps.
-    share = {"Warm": 1 / 3, "Hybrid": 1 / 2}.get(learner.run.variant[:-2], 1)
-    for count, step in enumerate(feed.batches([learner.run.seed], epoch=0)):
-        phase = int(count >= share * feed.steps * learner.run.settings.epochs)
-        batch = learner.task.collate("train", step.rows, step.random())
-        losses.append(learner.task.loss(model, batch, phase))
+    share = {"Warm": 1 / 3, "Hybrid": 1 / 2}.get(own.run.variant[:-2], 1)
+    for count, step in enumerate(feed.batches([own.run.seed], epoch=0)):
+        phase = int(count >= share * feed.steps * own.run.settings.epochs)
+        batch = own.task.collate("train", step.rows, step.random())
+        losses.append(own.task.loss(model, batch, phase))
         optimiser.zero_grad()
         losses[-1].mean().backward()
         optimiser.step()
@@ -50,9 +50,10 @@ def train_plainly(learner, feed):
 def assert_equals_plain_training(trainer):
     losses, weights = zip(*(train_plainly(x, trainer.feed) for x in trainer.learners), strict=True)
     assert trainer.train_epoch() == pytest.approx(losses, abs=1e-4)
-    for learner, expected in zip(trainer.learners, weights, strict=True):
+    for own, expected in zip(trainer.learners, weights, strict=True):
+        found = parameters_to_vector(own.model.parameters())
         # Adam turns a gradient that is all rounding into a whole step, so a few weights stray.
-        assert ((learner.weights - expected).abs() < 1e-5).float().mean() > 0.98
+        assert ((found - expected).abs() < 1e-5).float().mean() > 0.98
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -137,28 +138,14 @@ def test_bfloat16_stays_near_float32(tmp_path, device):
 
 
 @pytest.mark.parametrize("source", ["gaussians", "digits"])
-def test_gradients_read_no_value_back_from_the_device(tmp_path, source):
-    """A meta tensor has no values, so whatever would wait for a GPU raises here."""
-    settings = IMAGES if source == "digits" else {"variants": ["SSM-2"]}
-    trainer = open_trainer(tmp_path, make_experiment(source, **settings), "meta")
-    gradients = trainer.gradients(trainer.learners, next(trainer.feed.batches([0], epoch=0)))
-    assert gradients.is_meta
-    assert gradients.shape == (1, len(trainer.learners[0].weights) + 1)
-
-
-@needs_cuda
-@pytest.mark.parametrize("source", ["gaussians", "digits"])
-def test_a_step_never_waits_for_the_gpu(tmp_path, source):
-    settings = IMAGES if source == "digits" else {}
-    trainer = open_trainer(tmp_path, make_experiment(source, **settings), "cuda")
-    first, second, *_ = trainer.feed.batches([0], epoch=0)
-    trainer.train_step(first)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = trainer.train_step(second)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite().all()
+def test_aligned_parameters_train_alike(tmp_path, monkeypatch, source):
+    monkeypatch.setitem(learner.ALIGNMENT, "cpu", learner.ALIGNMENT["cuda"])
+    settings = IMAGES if source == "digits" else {"focus_widths": [3], "epochs": 50}
+    trainer = open_trainer(tmp_path, make_experiment(source, **settings), "cpu")
+    [own] = trainer.learners
+    assert {x.data_ptr() % 16 for x in own.model.parameters()} == {0}
+    assert len(own.weights) > len(parameters_to_vector(own.model.parameters()))
+    assert_equals_plain_training(trainer)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -31,7 +31,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
         raise SettingError(("words",), f"no such file: {settings.words}.")
     corpus = read_corpus(Files(job.path), settings.annotations)
     splits, links = divide(without_repeats(corpus), settings), link_words(corpus.categories, table)
-    features = Features(settings, job)
+    features = Features(settings, job, sum(map(len, splits.values())))
     maker = RowMaker(splits, corpus, links, features.grid, settings.min_count)
     if not any(map(maker.names_a_thing, splits["train"])):
         raise InputError(

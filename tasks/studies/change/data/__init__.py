@@ -48,7 +48,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     faults: Faults = Counter()
     scenes = READERS[settings.format](job.path, settings, faults)
     splits = {split: [pair for scene in own for pair in scene] for split, own in scenes.items()}
-    features, located = Features(settings, job), Counter()
+    features, located = Features(settings, job, 2 * sum(map(len, splits.values()))), Counter()
     maker = _RowMaker(splits, features.grid, settings.min_count)
     test_scenes = np.repeat(np.arange(len(scenes["test"])), [*map(len, scenes["test"])])
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ....core.errors import InputError
-from ....datasets.boxes import Box, Faults, MaybeBox, as_shares
-from ....datasets.documents import Id, check_tree, read_tree
+from ....datasets.boxes import Box, Faults, as_shares
+from ....datasets.documents import Id, MaybeBox, check_tree, read_tree
 from ....datasets.entries import Files
 from ....datasets.split import divide
 from ....datasets.text import tokenise

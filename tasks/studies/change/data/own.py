@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, ConfigDict, with_config
 from scipy.cluster.hierarchy import DisjointSet
 
 from ....core.errors import InputError
-from ....datasets.boxes import EMPTY, Box, Faults, MaybeBox, as_shares, check_convention
-from ....datasets.documents import check_tree, read_tree
+from ....datasets.boxes import EMPTY, Box, Faults, as_shares, check_convention
+from ....datasets.documents import MaybeBox, check_tree, read_tree
 from ....datasets.entries import UNSPLIT, Files
 from ....datasets.picture import read_shape
 from ....datasets.split import divide

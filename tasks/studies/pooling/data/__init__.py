@@ -39,7 +39,8 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     (splits, notes), faults = divide_by_class(photos, settings), Counter()
     place = job.path / BOXES if settings.format == "folder" else job.path
     photos = with_sound_boxes(photos, [x for own in splits.values() for x in own], place, faults)
-    features = Features(settings, job)
+    pictures = sum(map(len, splits.values())) + settings.flip * len(splits["train"])
+    features = Features(settings, job, pictures)
     read = partial(view, photos, size=settings.image_size, crop=settings.crop == "box")
     centre = np.zeros(features.grid).ravel()
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ....core.errors import InputError, near_miss, unknown
 from ....core.settings import SettingError
-from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention, listed_boxes
-from ....datasets.documents import read_tree
+from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention
+from ....datasets.documents import listed_boxes, read_tree
 from ....datasets.folder import list_folder
 from ....datasets.layouts import Photos
 from ....datasets.picture import read_shape, read_with_size

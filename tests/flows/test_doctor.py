@@ -1,0 +1,87 @@
+import os
+import sys
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from sdc.tasks.doctor import agreement
+from sdc.tasks.doctor.samples import POINTS, SAMPLES
+from sdc.tasks.studies import BUILT_IN
+from sdc.tasks.training import learner
+from support import CPU, command
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# What a machine with only PyTorch's usual companions lacks.
+ABSENT = """ray dvc prefect webdataset pydantic ruamel platformdirs tenacity pylatexenc dotenv s3fs
+fastapi uvicorn tensorboardX captum pycocotools pycocoevalcap ijson spacy"""
+
+
+def test_it_needs_no_workspace_and_no_gpu(tmp_path):
+    env = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    said = command(tmp_path, "sdc", "doctor", env=env)
+    assert all(x in said for x in (torch.__version__.partition("+")[0], "the CPU", "GB free"))
+    assert "has no GPU" in command(tmp_path, "sdc", "doctor", "--gpu", env=env, status=1)
+    assert not any(tmp_path.iterdir())
+
+
+def test_every_check_runs_with_few_libraries(tmp_path):
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys({ABSENT.split()}))
+import torch
+from sdc.flows import cli, doctor, terminal
+sys.exit(len(doctor.try_device(torch.device("cpu"), terminal.Terminal())))
+"""
+    said = command(tmp_path, sys.executable, "-c", program)
+    assert said.count("\nok ") == sum(len(x.variants) for x in SAMPLES.values()) + 2 + 3
+    assert {x.study for x in SAMPLES.values()} == {*BUILT_IN}
+
+
+def test_a_device_that_computes_otherwise_fails(tmp_path, monkeypatch):
+    def with_fault(runs, shards, device, opened=agreement.open_trainer):
+        trainer = opened(runs, shards, CPU)
+        if device != CPU:
+            trainer.learners[0].task._std *= 2
+        return trainer
+
+    monkeypatch.setattr(agreement, "open_trainer", with_fault)
+    run = POINTS.runs(shards := POINTS.write(tmp_path / "shards"))[0]
+    figures = agreement.check_run(run, shards, torch.device("meta"))
+    assert {"attention", "gradient"} <= {x.name for x in figures if not x.passes}
+
+
+class NoTensorFromLists(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function in (torch.tensor, torch.as_tensor) and (kwargs or {}).get("device"):
+            raise AssertionError("a copy from pageable memory waits")
+        return function(*args, **(kwargs or {}))
+
+
+class NoHiddenCopies(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        tensors = [x for x in tree_leaves([args, result]) if torch.is_tensor(x) and x.dim()]
+        assert len({x.device for x in tensors}) < 2 or (kwargs or {}).get("non_blocking"), function
+        return result
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_no_step_waits_for_the_device(tmp_path, monkeypatch, name):
+    """A meta tensor has no values, so whatever would read one back from a GPU raises here."""
+    monkeypatch.setattr(learner, "starting_model", lambda task, _, on: task.build_model().to(on))
+    for run in SAMPLES[name].runs(shards := SAMPLES[name].write(tmp_path / name)):
+        trainer = agreement.open_trainer([run], shards, torch.device("meta"))
+        [own], step = trainer.learners, next(trainer.feed.batches([0], epoch=0))
+        for phase in range(len(own.task.phase_starts) + 1):
+            with NoTensorFromLists(), NoHiddenCopies():
+                gradients = trainer.gradients([own], step, phase)
+            assert gradients.is_meta
+            assert gradients.shape == (1, len(own.weights) + 1)
+
+
+@needs_cuda
+def test_the_gpu_agrees_and_no_step_waits_for_it(tmp_path):
+    assert "The GPU agrees with the CPU" in command(tmp_path, "sdc", "doctor", "--gpu")
