@@ -32,7 +32,8 @@ def hosts(start, tmp_path):
     command("/", "sh", "-c", setup, HEAD)
     prefixes = {}
     for name in WORKERS:
-        script = f"hostname {name} && mount --bind $0 /etc/hosts && echo up && exec sleep infinity"
+        script = f"hostname {name}; umount -q /etc/hosts; mount --bind $0 /etc/hosts"
+        script += " && echo up && exec sleep infinity"
         holder = start("/", "unshare", "--net", "--mount", "--uts", "sh", "-c", script, names)
         holder.wait_for(lambda: "up" in holder.output)  # noqa: B023
         pid = str(holder.process.pid)
