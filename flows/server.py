@@ -71,8 +71,8 @@ def prefect_server(workspace: Workspace, port: int = 0, serving: bool = False) -
         secret = OUR_USER + secrets.token_urlsafe(32)
     port = _claim_port(port)
     server = Server(f"http://127.0.0.1:{port}/api", secret, is_ours)
-    is_own = serving or not os.access(home := PREFECT_HOME.value(), os.W_OK)
-    home = workspace.private / "prefect" if is_own else home
+    is_own = serving or not os.access(PREFECT_HOME.value(), os.W_OK)
+    home = workspace.private / "prefect" if is_own else PREFECT_HOME.value()
     home.mkdir(0o700, parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", "prefect", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ui" if serving else "--no-ui"]
