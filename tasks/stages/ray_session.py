@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import secrets
 import shutil
 import socket
@@ -108,7 +109,8 @@ def _submit(request: Request, function: Callable[..., Any], *arguments: Any) -> 
             raise SdcError(f"a worker died: {last_words} Run again to resume.") from error
         if isinstance(found, SdcError):
             raise found
-        return found
+        # Its arrays lie in Ray's memory, which a shutdown frees. `deepcopy` would share Arrow's.
+        return pickle.loads(pickle.dumps(found))
 
     return result
 
