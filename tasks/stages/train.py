@@ -156,6 +156,8 @@ def _fan_out(
     stacks = cut_stacks(groups, Request(workers=1, gpus=0), slots)
     if min(slots, len(stacks)) == 1:
         return train_here(job, stacks, scratch, listener, debug)
+    if len(stacks) == slots + 1 and not (compute.cpus or compute.parallel_runs):
+        slots += 1  # or the last would train alone, beside idle cores
     return train_in_processes(job, stacks, slots, scratch, listener)
 
 
