@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -64,16 +65,12 @@ class Run:
 
     def describe(self) -> dict[str, Any]:
         """All that decides the result. Other variants, seeds and rates do not."""
-        description = dataclasses.asdict(dataclasses.replace(self, plugin=None))
+        lists = ("variants", "plugins", "parameters", "sweep", "seeds", *self.settings.SEARCHED)
+        settings = copy.copy(self.settings)
+        vars(settings).update(dict.fromkeys(lists))  # or each run would copy the whole search
+        description = dataclasses.asdict(dataclasses.replace(self, plugin=None, settings=settings))
         del description["plugin"]
-        for name in (
-            "variants",
-            "plugins",
-            "parameters",
-            "sweep",
-            "seeds",
-            *self.settings.SEARCHED,
-        ):
+        for name in lists:
             del description["settings"][name]
         return description
 

@@ -56,6 +56,7 @@ def test_a_killed_run_resumes(root, start, unbroken):
     driver = start(root, "sdc", "run")
     driver.wait_for(lambda: well_under_way(root))
     driver.process.kill()
+    driver.finish(-signal.SIGKILL)
     assert_nothing_left(root)
     finish_without_going_back(start(root, "sdc", "run"), root)
     assert metrics(root) == unbroken

@@ -11,10 +11,10 @@ from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.metrics.measures import LOCALISATION
 from sdc.tasks.params.load import load_params
-from sdc.tasks.stored.trained import TrainedRuns
+from sdc.tasks.stored.trained import StoredRun
 from sdc.tasks.studies import BUILT_IN
 from sdc.tasks.training.learner import Learner
-from support import CPU, from_preset, inspecting, score_here, train_here
+from support import from_preset, inspecting, score_here, train_here
 
 PARAMS = """\
 sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}}
@@ -77,10 +77,10 @@ def logits(output):
 
 
 def test_a_model_at_its_starting_weights_has_not_learned(trained, monkeypatch):
-    def at_its_start(runs, record, task):
-        return Learner(record.as_run(runs.experiment.train, None), task, CPU).model.eval()
+    def at_its_start(stored, task, device):
+        return Learner(stored.run, task, device).model.eval()
 
-    monkeypatch.setattr(TrainedRuns, "open_model", at_its_start)
+    monkeypatch.setattr(StoredRun, "open_model", at_its_start)
     monkeypatch.setattr("sdc.tasks.stages.measuring.MOST_HERE", 1)  # for the generator's sake
     results = score_here(*trained)
     for entry in results.summary.values():

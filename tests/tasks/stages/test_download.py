@@ -1,6 +1,7 @@
 import hashlib
 import shutil
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest.mock import Mock
 
@@ -94,7 +95,8 @@ def test_other_bytes_are_refused(mirror, workspace, action):
     assert not any(workspace.root.glob("data/*"))
 
 
-def test_a_download_is_on_the_disk_once(mirror, workspace):
+def test_a_download_is_on_the_disk_once(mirror, workspace, monkeypatch):
+    monkeypatch.setattr("sdc.flows.in_process.STARTED", time.time())  # other tests write modules
     mirror.script, stage = ["whole"], Stage("download", "cifar10")
     workspace.private.mkdir(exist_ok=True)
     source = f"cifar10: {{mirror: 'http://127.0.0.1:{mirror.server_port}'}}"
