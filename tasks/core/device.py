@@ -12,12 +12,12 @@ from .errors import InputError
 LEAST_DRIVER = {"12": 525, "13": 580}  # NVIDIA's release, by CUDA's major version
 
 
-def count_gpus() -> int:
-    return 0 if gpu_fault() else torch.cuda.device_count()
+def count_gpus(may_use_gpu: bool = True) -> int:
+    return torch.cuda.device_count() if may_use_gpu and not gpu_fault() else 0
 
 
 def best_device(may_use_gpu: bool = True) -> torch.device:
-    return torch.device("cuda" if may_use_gpu and count_gpus() else "cpu")
+    return torch.device("cuda" if count_gpus(may_use_gpu) else "cpu")
 
 
 def check_gpu(wanted: bool | None, display: Display) -> None:

@@ -54,7 +54,7 @@ def choices(compute: ComputeSettings) -> list[Request]:
 
 def local_machine(compute: ComputeSettings) -> Hardware:
     """What a local Ray would train on. If it cannot, Ray says why when it starts."""
-    node = {"CPU": compute.workers, "GPU": 0 if compute.gpu is False else count_gpus()}
+    node = {"CPU": compute.workers, "GPU": count_gpus(compute.gpu is not False)}
     *preferred, last = choices(compute)
     request = next((x for x in preferred if not x.shortfall([node])), last)
     if not request.gpus:

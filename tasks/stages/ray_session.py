@@ -49,7 +49,7 @@ class Tasks:
         connect(self._compute, self._scratch)
         return settle_request(self._compute, self._display)
 
-    @property
+    @cached_property
     def slots(self) -> int:
         return max(1, self.request.slots(live_nodes()))
 
@@ -184,7 +184,7 @@ def _start_local_ray(compute: ComputeSettings) -> None:
         ray.init(
             address="local",
             num_cpus=compute.cpus,
-            num_gpus=0 if compute.gpu is False else count_gpus(),
+            num_gpus=count_gpus(compute.gpu is not False),
             object_store_memory=2**28,  # shards go through files, and an audit's slices are small
             include_dashboard=False,
             logging_level=logging.WARNING,

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import torch
 
 from ..core import results
 from ..core.compute import ComputeSettings
@@ -65,7 +64,7 @@ def score(
     with workspace.scratch(f"score-{experiment.name}") as scratch:
         opened = open_cases(workspace.shards(experiment.name), experiment, scratch)
         for case, shards in opened.items():
-            trained = TrainedRuns(workspace, experiment, shards, torch.device("cpu"))
+            trained = TrainedRuns(workspace, experiment, shards)
             with (
                 measuring(workspace, shards, compute, display) as (measure, threads),
                 ThreadPoolExecutor(threads) as pool,

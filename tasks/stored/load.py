@@ -85,7 +85,7 @@ def open_runs(
     folder = workspace.shards(name) / _choose_case(experiment, at).name
     with tempfile.TemporaryDirectory(prefix="sdc-") as scratch:
         shards = Shards(folder, Path(scratch), Study(experiment.study).settings.Info)
-        runs = TrainedRuns(workspace, experiment, shards, torch.device("cpu"))
+        runs = TrainedRuns(workspace, experiment, shards)
         yield runs, out_of_date(name, changes) if changes else ""
 
 

@@ -47,12 +47,10 @@ class StoredRun(NamedTuple):
 
 
 class TrainedRuns:
-    """The chosen runs of one case of an experiment."""
+    """The chosen runs of one case of an experiment. It opens them on the CPU."""
 
-    def __init__(
-        self, workspace: Workspace, experiment: Experiment, shards: Shards, device: torch.device
-    ) -> None:
-        self.experiment, self.shards, self.device = experiment, shards, device
+    def __init__(self, workspace: Workspace, experiment: Experiment, shards: Shards) -> None:
+        self.experiment, self.shards = experiment, shards
         self.folder = workspace.runs(experiment.name)
         digests = {shards.digest, shards.manifest_digest, *_earlier_manifests(workspace, shards)}
         self.records = [x for x in read_chosen(self.folder) if x.shards_digest in digests]
@@ -63,10 +61,10 @@ class TrainedRuns:
         self.plugins = find_plugins(workspace, experiment)
 
     def open_task(self, record: Record) -> Task:
-        return self._run(record).open_task(self.shards, self.device)
+        return self._run(record).open_task(self.shards, torch.device("cpu"))
 
     def open_model(self, record: Record, task: Task) -> AttentionModel[Any, Any]:
-        return self.read(record).open_model(task, self.device)
+        return self.read(record).open_model(task, torch.device("cpu"))
 
     def read(self, record: Record) -> StoredRun:
         return StoredRun(self._run(record), read_weights(self.folder, record))

@@ -34,7 +34,8 @@ class CapsulesTask(ClassifierTask):
         places, classes = math.prod(self.grid), len(self.info.classes)
         # For one example: a pass of routing, or the rows of self-attention.
         widest = self.settings.types * places * max(classes * PRIMARY, places)
-        self.evaluation_batch_size = max(1, min(128, EVALUATED_FLOATS // widest))
+        fitting = EVALUATED_FLOATS // widest
+        self.evaluation_batch_size = max(1, min(self.evaluation_batch_size, fitting))
 
     def build_model(self) -> AttentionModel[Tensor, Any]:
         architecture = Architecture(
