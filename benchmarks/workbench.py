@@ -20,7 +20,7 @@ from plain_loop import Model, train_epoch
 
 CHECKOUT = Path(__file__).parents[1]
 SMALL = "--set=experiments.line.train={variants: [SM-0], seeds: [0], epochs: 3, lr: [0.003]}"
-EPOCHS = {"compiled": (2000, 3000), "too short to compile": (200, 1200)}
+FEW, MANY = 50, 550  # epochs
 
 
 class Spent(NamedTuple):
@@ -74,17 +74,18 @@ def epochs(_: Path) -> dict[str, Any]:
         arguments = model, optimiser, segments, label, gaussians.train.batch_size
         return seconds(lambda: [train_epoch(*arguments) for _ in range(100)]) / 100
 
-    def ours(count: int) -> float:
-        train = f"--set=experiments.gaussians.train={{variants: SM-0, epochs: {count}}}"
+    def ours(count: int, compiled: bool) -> float:
+        settings = f"variants: SM-0, epochs: {count}, compile: {compiled}"
+        train = f"--set=experiments.gaussians.train={{{settings}}}"
         before = os.times()
         first_run("gaussians", train, "--set=compute.cpus=1")
         return sum(os.times()[2:4]) - sum(before[2:4])  # our children's CPU time
 
-    ours(EPOCHS["compiled"][0] * 5 // 6 + 1)  # the shortest that compiles; it fills that cache
+    ours(1, compiled=True)  # it fills the compiler's cache
     found = {}
-    for name, (few, many) in EPOCHS.items():
-        loop, short, long = [plain()], ours(few), ours(many)
-        each = (long - short) / (many - few) / len(gaussians.train.seeds)
+    for name, compiled in {"compiled": True, "too short to compile": False}.items():
+        loop, short, long = [plain()], ours(FEW, compiled), ours(MANY, compiled)
+        each = (long - short) / (MANY - FEW) / len(gaussians.train.seeds)
         loop = statistics.mean([*loop, plain()])
         found[name] = {"plain_ms": 1e3 * loop, "ours_ms": 1e3 * each, "ratio": loop / each}
     return found

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..shared.contract import AttentionModel, Output
 from ..shared.convolutions import Convolutions
+from ..shared.feature_grid import Tunable
 from .blocks import Block, sinusoids
 from .bottleneck import Bottleneck, Passed
 from .language import CaptionVector, Decoder
@@ -31,6 +32,7 @@ class Architecture:
 class Pairs(NamedTuple):
     pictures: Tensor  # [batch, 2, height, width, channels], of pixels or features
     words: Tensor  # [batch, words], a reference caption
+    pixels: Tensor | None = None  # [batch, 2, height, width, 3], if a backbone is to be fine-tuned
 
 
 class Encoded(NamedTuple):
@@ -53,6 +55,7 @@ class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
         super().__init__()
         last = last or Bottleneck(architecture.width)
         width, heads, stride = architecture.width, architecture.heads, architecture.stem_stride
+        self.backbone: Tunable | None = None
         self.embed = nn.Sequential(
             Convolutions(stride, width) if stride else nn.Identity(),
             nn.Linear(width if stride else architecture.channels, width),
@@ -73,7 +76,10 @@ class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
         self.caption_vector = CaptionVector(vocabulary, width)
 
     def encode(self, inputs: Pairs) -> Encoded:
-        patches = self.embed(inputs.pictures.flatten(0, 1)).flatten(1, 2) + self.places
+        pictures = inputs.pictures
+        if self.backbone is not None:
+            pictures = self.backbone.retake(pictures, inputs.pixels)
+        patches = self.embed(pictures.flatten(0, 1)).flatten(1, 2) + self.places
         tokens = self.alone(torch.cat([self.cls.expand(len(patches), 1, -1), patches], 1))
         joined = (tokens.unflatten(0, (-1, 2)) + self.sides).flatten(1, 2)
         return Encoded(self.together(joined).unflatten(1, (2, -1)), inputs.words)

@@ -39,6 +39,7 @@ class Encoded(NamedTuple):
     objects: Tensor  # [batch, objects, width]
     attention: Tensor  # [batch, objects], the mean over the question's tokens
     valid: Tensor
+    by_token: Tensor | None = None  # [batch, tokens, objects], where the head aligns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,12 +110,14 @@ class Answerer(AttentionModel[Graphs, Encoded]):
                 objects = objects + self.to_question[depth](seen, asking, said)
         tokens, objects = self.norm(tokens), self.norm(objects)
         mean = _flat(said)[:, None]
-        attention = _flat(present)
+        attention, by_token = _flat(present), None
         if self.to_itself and self.alignment:
             tokens = self.norm(tokens + self.to_itself(tokens, tokens, said))
-            attention = (mean @ self.alignment.weigh(tokens, objects, present))[:, 0]
+            by_token = self.alignment.weigh(tokens, objects, present)
+            attention = (mean @ by_token)[:, 0]
         question = (mean @ tokens)[:, 0] * (self.head != "scene-only")
-        return Encoded(question, objects * (self.head != "question-only"), attention, present)
+        seen = objects * (self.head != "question-only")
+        return Encoded(question, seen, attention, present, by_token)
 
     def decode(self, encoded: Encoded, attention: Tensor | None = None) -> Output:
         """The mean of what the tokens read is what their mean attention reads."""

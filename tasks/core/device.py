@@ -1,7 +1,9 @@
-"""Whether this machine has a GPU that PyTorch can use."""
+"""Whether this machine has a GPU that PyTorch can use, and how its CPU rounds."""
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -28,6 +30,16 @@ def check_gpu(wanted: bool | None, display: Display) -> None:
         raise InputError(f"params.yaml: compute.gpu: {fault}")
     display.note(f"using the CPU, since {fault}")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """A sharp softmax has gradients under 1e-38, on which a CPU's products are many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @cache

@@ -39,7 +39,7 @@ class Detail(StrEnum):
     QUERIES = "queries"  # every study: each test query's scores, beside its rivals'
     THRESHOLDS = "thresholds"  # mosaics: the share above each weight on the foreground
     PLANE = "plane"  # mosaics: focus and answer over the plane
-    WORDS = "words"  # captioning: each linked word's scores
+    WORDS = "words"  # captioning: each linked word's scores; VQA: each word's weights
     CAPTIONS = "captions"  # captioning: what was said of each image
     STRIPS = "strips"  # captioning: the first few, word by word
     PAIRS = "pairs"  # change: each pair's scores

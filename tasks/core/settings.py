@@ -99,6 +99,7 @@ class TrainSettings:
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 100
     batch_size: Count = 250
     lr: Several[Positive] = (0.001,)
+    optimiser: Literal["adam", "sgd"] = "adam"  # SGD has a momentum of 0.9
     schedule: Literal["constant", "cosine"] = "constant"
     warmup: Annotated[float, Limits(ge=0, lt=1)] = 0.0  # the share in which a phase's rate rises
     clip: Positive | None = None  # the largest norm of a gradient

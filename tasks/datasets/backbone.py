@@ -14,7 +14,7 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, list_models
 from torch import nn
 
@@ -84,6 +84,9 @@ class Backbone:
             np.save(stream := io.BytesIO(), features[index])
             write_whole(files[index], stream.getvalue())
         return features
+
+    def dump_weights(self) -> bytes:
+        return save({k: x.cpu().contiguous() for k, x in self.network.state_dict().items()})
 
 
 @torch.no_grad()

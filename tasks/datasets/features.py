@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from ..core.files import check_room
-from .settings import PictureSettings
-from .shard_writer import ShardJob
+from .settings import BACKBONE, PictureSettings
+from .shard_writer import ShardJob, ShardWriter
 
 SHOWN_SIDE = 160  # pixels
 
@@ -42,6 +42,14 @@ class Features:
             self.values = self.values + np.einsum("nc->c", cells)
             self.squares = self.squares + np.einsum("nc,nc->c", cells, cells)
         return features
+
+    def keep_backbone(self, writer: ShardWriter) -> dict[str, Any] | None:
+        """Write its weights, for fine-tuning, and give the recipe that builds it again."""
+        if not self.backbone:
+            return None
+        weights = np.frombuffer(self.backbone.dump_weights(), np.uint8)
+        writer.write_table(BACKBONE, [{"safetensors": weights}])
+        return self.backbone.recipe
 
     def _check_room(self, job: ShardJob, pictures: int, size: int) -> None:
         """For the shards, DVC's copy of them, and the features that are yet to be kept."""

@@ -2,12 +2,18 @@
 
 import math
 import struct
+from dataclasses import replace
 
 import numpy as np
 
 from ..core.errors import InputError
 from .collect import File
 from .images import Images, join_splits
+
+GARMENTS = (
+    *("T-shirt", "trouser", "pullover", "dress", "coat"),
+    *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
+)
 
 
 def read_mnist(
@@ -21,6 +27,14 @@ def read_mnist(
         )
     classes = tuple(map(str, range(int(max(train[1].max(), test[1].max())) + 1)))
     return join_splits("MNIST", classes, [train], test)
+
+
+def read_fashion_mnist(*files: File) -> Images:
+    """Of Xiao, Rasul and Vollgraf (2017)."""
+    images = read_mnist(*files)
+    if len(images.classes) != len(GARMENTS):
+        raise InputError(f"{files[1].place}: has {len(images.classes)} classes, not 10.")
+    return replace(images, name="Fashion-MNIST", classes=GARMENTS)
 
 
 def _parse_pair(images: File, labels: File) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from .collect import File, loose_files, packed_files
 from .digits import read_digits
 from .folder import DEFAULT_SIZE, read_folder
 from .images import Images
-from .mnist import read_mnist
+from .mnist import read_fashion_mnist, read_mnist
 from .points import Points, read_points
 from .settings import DIGITS_FILE, POINTS_FILE, Format
 from .svhn import read_svhn
@@ -20,6 +20,7 @@ class Layout(NamedTuple):
     format: Format
     files: tuple[str, ...]
     read: Callable[..., Images | Points]  # takes those files, in order
+    recognised: bool = True  # by the names of its files alone
 
 
 _CIFAR10 = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
@@ -32,6 +33,7 @@ LAYOUTS = (
     Layout("points", (POINTS_FILE,), read_points),
     Layout("digits", (DIGITS_FILE,), read_digits),
     Layout("mnist", _MNIST, read_mnist),
+    Layout("fashion-mnist", _MNIST, read_fashion_mnist, recognised=False),
     Layout("svhn", ("train_32x32.mat", "test_32x32.mat"), read_svhn),
     Layout("smallnorb", smallnorb.FILES, smallnorb.read_smallnorb),
     Layout("cifar10", tuple(f"{name}.bin" for name in _CIFAR10), cifar.read_cifar10_binary),
@@ -51,7 +53,7 @@ def read_dataset(
         raise InputError(f"{path}: no such file or folder.")
     if format == "folder":
         return read_folder(path, image_size or DEFAULT_SIZE)
-    layouts = [layout for layout in LAYOUTS if format in (None, layout.format)]
+    layouts = [x for x in LAYOUTS if (x.format == format if format else x.recognised)]
     names = {name for layout in layouts for name in layout.files}
     found: dict[str, File] = {}
     for search in (loose_files, packed_files):

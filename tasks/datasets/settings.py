@@ -1,9 +1,9 @@
 """The data settings that several studies have, and what such data tells their other parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from ..core.settings import (
     INPUTS,
@@ -13,15 +13,27 @@ from ..core.settings import (
     Limits,
     SettingError,
     Share,
+    Switch,
     Text,
 )
 
 STEM_STRIDES = (2, 4, 8, 16, 32)
-Format = Literal["points", "digits", "mnist", "svhn", "smallnorb", "cifar10", "cifar100", "folder"]
+Format = Literal[
+    "points",
+    "digits",
+    "mnist",
+    "fashion-mnist",
+    "svhn",
+    "smallnorb",
+    "cifar10",
+    "cifar100",
+    "folder",
+]
 
 POINTS_FILE = "distribution.json"
 DIGITS_FILE = "digits.npz"
 RECIPE_FILE = "recipe.json"
+BACKBONE = "backbone"  # the table that holds its weights, for fine-tuning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +69,16 @@ class PictureSettings(SplitSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TunableSettings(PictureSettings):
+    fine_tune: Switch = False  # keep the pixels and the backbone's weights as well
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fine_tune and not self.backbone:
+            raise SettingError(("fine_tune",), "there is no backbone to fine-tune.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class GridInfo(DataInfo):
     grid: tuple[int, int]  # rows and columns
 
@@ -66,6 +88,11 @@ class FeatureInfo(GridInfo):
     stem_stride: int | None  # of the model's own convolutions, if the shards hold pixels
     mean: Sequence[float]  # of each channel, in training
     std: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunableInfo(FeatureInfo):
+    backbone: Mapping[str, Any] | None = None  # enough to build it again, if it is to be fine-tuned
 
 
 @dataclass(frozen=True, kw_only=True)

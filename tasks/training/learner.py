@@ -1,4 +1,4 @@
-"""All that belongs to one run while it trains: weights, Adam's moments and its place."""
+"""All that belongs to one run while it trains: weights, the optimiser's moments and its place."""
 
 import math
 from bisect import bisect
@@ -22,6 +22,7 @@ from .task import Task
 ALIGNMENT = {"cuda": 4}  # of each parameter, in floats: cuDNN wants 16 bytes
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
 ADAM |= {"amsgrad": False, "maximize": False}  # all are PyTorch's defaults
+MOMENTUM = 0.9  # of SGD
 
 
 def starting_model(task: Task, seed: int, device: torch.device) -> AttentionModel[Any, Any]:
@@ -66,9 +67,12 @@ class Learner:
     def update(self, gradient: Tensor, share_done: float) -> None:
         if limit := self.run.settings.clip:
             gradient = gradient * (limit / gradient.norm()).clamp(max=1)
-        mean, square, steps = ([x] for x in self.optimiser.values())
         rate = self._rate(share_done)
-        self.adam([self.weights], [gradient], mean, square, [], steps, lr=rate, **ADAM)
+        if self.run.settings.optimiser == "sgd":
+            self.weights.sub_(self.optimiser["mean"].mul_(MOMENTUM).add_(gradient), alpha=rate)
+        else:
+            mean, square, steps = ([x] for x in self.optimiser.values())
+            self.adam([self.weights], [gradient], mean, square, [], steps, lr=rate, **ADAM)
 
     def checkpoint(self) -> bytes:
         return dump_checkpoint(self.model, self.optimiser, self.position)

@@ -10,6 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ..core.device import flushing_denormals
 from ..core.process import prepare_process
 from ..datasets.shards import Shards
 from .checkpoint import Position, dump_weights
@@ -96,6 +97,7 @@ class Trainer:
                     self.learners.remove(learner)
                     yield record
 
+    @flushing_denormals()
     def train_epoch(self) -> list[float]:
         """Train to the end of the current epoch, and return each run's mean loss."""
         context, positions = self.context, [x.position for x in self.learners]

@@ -55,7 +55,7 @@ def write_marked_shapes(folder: Path) -> None:
 
 def write_shape_pairs(folder: Path) -> None:
     """Only a recipe: the pairs are drawn as they are sharded."""
-    recipe = {"camera_shift": 0.04, "light": 0.15, "two_changes": 0.1, "tiny_objects": 0.1}
+    recipe = {"camera_shift": 0.04, "light": 0.15, "two_changes": 0.3, "tiny_objects": 0.1}
     (folder / RECIPE_FILE).write_bytes(dump_json(recipe))
 
 

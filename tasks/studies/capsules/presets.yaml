@@ -34,6 +34,44 @@ capsules:
       types: 8
     score: {examples: 1000}
 
+capsules-fashion:
+  about: Narrowed capsule networks on a part of Fashion-MNIST
+  cost: 8 min on 2 cores
+  source: fashion-mnist
+  experiment:
+    study: capsules
+    data: {path: data/fashion-mnist, format: fashion-mnist, train: 20000, validation: 2000, test: 5000, seed: 0}
+    train:
+      variants: [CapsNet, AA-Caps, CapsNet-flat, CNN]
+      seeds: [0, 1, 2]
+      epochs: 2
+      batch_size: 64
+      lr: [0.003]
+      schedule: cosine
+      warmup: 0.1
+      channels: 32
+      types: 8
+    score: {examples: 1000}
+
+capsules-cifar:
+  about: Narrowed capsule networks on a part of CIFAR-10
+  cost: 8 min on 2 cores
+  source: cifar10
+  experiment:
+    study: capsules
+    data: {path: data/cifar10, train: 6750, validation: 750, test: 2500, seed: 0}
+    train:
+      variants: [CapsNet, AA-Caps, CapsNet-flat, CNN]
+      seeds: [0, 1, 2]
+      epochs: 5
+      batch_size: 64
+      lr: [0.003]
+      schedule: cosine
+      warmup: 0.1
+      channels: 32
+      types: 8
+    score: {examples: 1000}
+
 capsules-clutter:
   about: An MNIST digit among fragments, whose place is the evidence
   cost: 15 min on 2 cores

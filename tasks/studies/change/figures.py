@@ -199,7 +199,7 @@ def _draw(
             axes.add_artist(Rectangle(corner, width, height, fill=False, **look))
 
 
-# The paper fine-tunes all of CLIP, so none of our results follows its protocol.
+# The paper's later blocks are CLIP's too, so none of our results follows its protocol.
 FIGURES = Figures(
     headline=headline,
     describe=describe,

@@ -51,8 +51,8 @@ change-coco:
     score: {examples: 1000}
 
 change-paper:
-  about: CLEVR-Change over CLIP's ViT-B/16, frozen; bring it with --data
-  cost: 3000 core-hours
+  about: CLEVR-Change over CLIP's ViT-B/16, fine-tuned; bring it with --data
+  cost: 9000 core-hours
   experiment:
     study: change
     data:
@@ -61,6 +61,7 @@ change-paper:
       backbone: vit_base_patch16_clip_quickgelu_224.openai
       blocks: 9
       image_size: 224
+      fine_tune: true
       seed: 0
     train:
       variants: [TAB, TAB-unsupervised, MHSA, TAB-self, TAB-heads, TAB-skip, TAB-ungated]
@@ -71,6 +72,8 @@ change-paper:
       schedule: cosine
       warmup: 0.02
       adaptation: 0.2
+      frozen: 0.1
+      fine_tune_factor: 0.3
       attention_loss: cosine
       attention_target: best-patch
       width: 768

@@ -12,6 +12,7 @@ from ...core.settings import (
     DataSettings,
     Limits,
     NonNegative,
+    Positive,
     ScoreSettings,
     SettingError,
     Several,
@@ -20,7 +21,7 @@ from ...core.settings import (
     TrainSettings,
     Width,
 )
-from ...datasets.settings import FeatureInfo, PictureSettings
+from ...datasets.settings import TunableInfo, TunableSettings
 
 SUPERVISED = ("TAB", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
 UNSUPERVISED = (*(f"{x}-unsupervised" for x in SUPERVISED), "MHSA")
@@ -30,7 +31,7 @@ MOST_DRAWN = 500_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Data(PictureSettings):
+class Data(TunableSettings):
     format: Literal["pairs", "drawn", "coco", "clevr-change", "spot-the-diff"] = "pairs"
     min_count: Count = 1  # a rarer word is unknown
 
@@ -51,6 +52,8 @@ class Train(TrainSettings):
     epochs: Annotated[int, Limits(ge=1, le=1_000_000)] = 10
     batch_size: Count = 32
     adaptation: Annotated[float, Limits(ge=0, lt=1)] = 0.1  # the contrastive stage's share
+    frozen: Annotated[float, Limits(ge=0, lt=1)] = 0.5  # the share before any fine-tuning
+    fine_tune_factor: Positive = 0.1  # on the learning rate
     attention_weight: Several[NonNegative] = (1.0,)
     attention_loss: Literal["cross-entropy", "cosine"] = "cross-entropy"
     attention_target: Literal["evidence", "best-patch"] = "evidence"
@@ -90,7 +93,7 @@ class Score(ScoreSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Info(FeatureInfo):
+class Info(TunableInfo):
     """`classes` are the words."""
 
     vocabulary: int  # how many of the words a model knows

@@ -12,10 +12,12 @@ from ....models.change import losses
 from ....models.change.bottleneck import Bottleneck, OrdinaryBlock
 from ....models.change.captioner import Architecture, ChangeCaptioner, Pairs
 from ....models.shared.contract import Output
+from ....models.shared.feature_grid import Tunable
 from ....models.shared.words import END, PAD, UNKNOWN
 from ...datasets.shards import Columns, Shards
 from ...datasets.text import Phrases, Words
 from ...training.collate import send
+from ...training.fine_tuning import build_backbone, load_pretrained
 from ...training.own_parts import check_shape, install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, Judgement, Task
@@ -30,10 +32,11 @@ class Changes(NamedTuple):
 
 class ChangeTask(Task):
     def __init__(self, run: Run, shards: Shards[Info], device: torch.device) -> None:
-        self.run, self.info, self.device = run, shards.info, device
+        self.run, self.shards, self.info, self.device = run, shards, shards.info, device
         self.settings = cast(Train, run.settings)
         self.grid = self.info.grid
-        self.phase_starts = (self.settings.adaptation,)
+        frozen = self.settings.frozen if self.info.backbone else None
+        self.phase_starts = tuple(sorted({self.settings.adaptation, frozen or 0} - {0}))
         self.base, self.own = run.settings.base_of(run.variant), run.parts
         supervised = self.base not in UNSUPERVISED and self.info.boxed_pairs["train"]
         self.role = "supervised" if supervised else None
@@ -56,7 +59,16 @@ class ChangeTask(Task):
         own = own_model(self.own, architecture, ChangeCaptioner)
         model = own or ChangeCaptioner(architecture, self._last_block())
         install_mechanism(self.own, model.last, self.base)
+        if backbone := build_backbone(self.shards):
+            model.backbone = Tunable(backbone, torch.tensor(info.mean), info.std)
         return model
+
+    def initialise(self, model: ChangeCaptioner) -> None:
+        load_pretrained(model.backbone and model.backbone.backbone, self.shards)
+
+    def rate_factor(self, phase: int) -> float:
+        tuning = self.info.backbone and self._has_passed(self.settings.frozen, phase)
+        return self.settings.fine_tune_factor if tuning else 1
 
     def has_batch_statistics(self) -> bool:
         """The contrastive loss sets each pair against the rest of its batch."""
@@ -73,11 +85,14 @@ class ChangeTask(Task):
         words = words.where(words < self.info.vocabulary, UNKNOWN)
         pictures = (tensor(rows["features"]).float() - self._mean) / self.info.std
         changes = Changes(tensor(rows["evidence"]), tensor(rows["located"]), rows["kinds"])
-        return Batch(Pairs(pictures, words), words, changes)
+        pixels = tensor(rows["pixels"]) if "pixels" in rows else None
+        return Batch(Pairs(pictures, words, pixels), words, changes)
 
-    def loss(self, model: ChangeCaptioner, batch: Batch, phase: int = 1) -> Tensor:
+    def loss(self, model: ChangeCaptioner, batch: Batch, phase: int = -1) -> Tensor:
+        if model.backbone is not None:
+            model.backbone.tune(self._has_passed(self.settings.frozen, phase))
         words, (memory, maps) = batch.label, model.attend(model.encode(batch.inputs))
-        if phase == 0:
+        if not self._has_passed(self.settings.adaptation, phase):
             pairs = model.pair_vector(memory.unflatten(1, (2, -1))[:, :, 0].flatten(1))
             return losses.contrastive_loss(pairs, model.caption_vector(words), words)
         if self.own.loss:
@@ -101,6 +116,9 @@ class ChangeTask(Task):
         loss = losses.caption_loss(output.prediction.logits, batch.label)
         each = (torch.as_tensor(x, device=self.device) for x in (label, prediction, correct, loss))
         return Judgement(batch.evidence.maps, *(x[:, None].expand(-1, 2) for x in each))
+
+    def _has_passed(self, share: float, phase: int) -> bool:
+        return (0, *self.phase_starts)[phase] >= share
 
     def _last_block(self) -> nn.Module:
         width, heads = self.settings.width, self.settings.heads

@@ -112,6 +112,60 @@ error-mode-3:
       standardise: false  # as in the paper; with true, softmax fails less often
     score: {examples: 1000}
 
+error-mode-1-paper:
+  about: The first error mode as the authors train it, with linear networks and SGD
+  cost: 1 min on 2 cores
+  source: error-mode-1
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-1, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
+    train:
+      variants: [SM-0, Warm-0]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 100
+      optimiser: sgd
+      lr: [0.01]
+      focus_widths: []
+      classifier_widths: []
+      standardise: false
+    score: {examples: 1000}
+
+error-mode-2-paper:
+  about: The second, likewise
+  cost: 1 min on 2 cores
+  source: error-mode-2
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-2, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
+    train:
+      variants: [SM-0, Warm-0]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 100
+      optimiser: sgd
+      lr: [0.01]
+      focus_widths: []
+      classifier_widths: []
+      standardise: false
+    score: {examples: 1000}
+
+error-mode-3-paper:
+  about: The third, with their linear focus, small MLP and Adam
+  cost: 1 min on 2 cores
+  source: error-mode-3
+  experiment:
+    study: mosaic
+    data: {path: data/error-mode-3, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
+    train:
+      variants: [SM-0, Warm-0]
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 150
+      optimiser: adam
+      lr: [0.01]
+      focus_widths: []
+      classifier_widths: [20, 20]
+      standardise: false
+    score: {examples: 1000}
+
 digits:
   about: scikit-learn's 8×8 digits; 0, 1 and 2 are the foreground
   cost: 1 min on 2 cores
@@ -285,6 +339,7 @@ cifar-paper:
       classifier_channels: [128, 128, 256, 256, 512, 512]
       classifier_widths: [128]
       pool_every: 2
+      focus_bias: false
     score: {examples: 1000}
 
 tour-mosaic:

@@ -1,14 +1,12 @@
 """The pooling study's part of the report."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.results import Detail, Results
 from ...report.findings import constant, listing
 from ...report.look import GREY, HALF, INK, mark_style, shorten
-from ...report.numbers import ABSENT, format_difference, format_estimate
+from ...report.numbers import format_difference
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import (
     baseline_exhibits,
@@ -45,8 +43,8 @@ PUBLISHED = {
     ),
 }
 TITLES = {
-    "none": "Beside the source, on whole pictures",
-    "box": "Beside the source, cut to the box",
+    "none": "Published, on whole pictures",
+    "box": "Published, cut to the box",
 }
 
 
@@ -68,19 +66,24 @@ def headline(results: Results[Info]) -> str:
 def describe(results: Results[Info]) -> list[str]:
     about = results.about
     info, data, examples = results.info, about["data"], about["examples"]
-    source = source_of_features(data)
+    source, tiles = source_of_features(data), data.get("tiles", 1)
+    layout = (
+        f"Each photograph is one of {tiles}×{tiles} tiles, among the backgrounds of others."
+        if tiles > 1
+        else "Photographers centre their subject, so read mass before FT, and both beside the "
+        "centre prior."
+    )
     return [
         f"There are {len(info.classes)} classes, with {examples['train']:,} training and "
         f"{examples['test']:,} test pictures, seen as {info.grid[0]}×{info.grid[1]} cells "
-        f"through {source}. The evidence is the object's box. Photographers centre their subject, "
-        f"so read mass before FT, and both beside the centre prior. {' '.join(info.notes)}",
+        f"through {source}. The evidence is the object's box. {layout} {' '.join(info.notes)}",
         " ".join(f"{name} is {x['about']}." for name, x in about["variants"].items())
         + " A control has flat attention.",
     ]
 
 
 def exhibits(results: Results[Info]) -> list[Exhibit]:
-    found = [*baseline_exhibits(results), *_beside_the_source(results)]
+    found = [*baseline_exhibits(results), _of_the_source(results.about["data"]["crop"])]
     if gains := results.conclusions["gains"]:
         note = (
             "Test accuracy, paired by seed, with 95% intervals. Each p has Holm's correction, and "
@@ -99,21 +102,14 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     return [*found, _by_part(results)] if results.has(Detail.PARTS) else found
 
 
-def _beside_the_source(results: Results[Info]) -> Iterator[Exhibit]:
-    for crop, title in TITLES.items():
-        ran, rows = crop == results.about["data"]["crop"], []
-        for variant, values in zip(VARIANTS, PUBLISHED[crop], strict=True):
-            ours = results.summary.get(variant) if ran else None
-            cell = format_estimate("accuracy", ours["test"]["accuracy"]) if ours else ABSENT
-            rows.append([variant, cell, *map(str, values)])
-        header = ["pooling", "ours", *(f"published: {x}" for x in SETS[: len(rows[0]) - 2])]
-        note = (
-            "Accuracy in %. Nakka and Salzmann (2018) fine-tune VGG-16 on the full sets, so "
-            "results on a sample, other data or another backbone are not comparable."
-        )
-        if not ran:
-            note += f" An experiment with data.crop: {crop} fills our column."
-        yield Exhibit(title=title, note=note, table=Table(header, rows), folded=not ran)
+def _of_the_source(crop: str) -> Exhibit:
+    rows = [[x, *map(str, values)] for x, values in zip(VARIANTS, PUBLISHED[crop], strict=True)]
+    note = (
+        "Accuracy in %. Nakka and Salzmann (2018) fine-tune VGG-16 on the full sets, so "
+        "results on a sample, other data or another backbone are not comparable."
+    )
+    table = Table(["pooling", *SETS[: len(rows[0]) - 1]], rows)
+    return Exhibit(title=TITLES[crop], note=note, table=table, folded=True)
 
 
 def _by_part(results: Results[Info]) -> Exhibit:

@@ -50,6 +50,73 @@ birds:
       vlad_words: 16
     score: {examples: 1000}
 
+birds-clutter:
+  about: The same birds, each on one of four tiles, among backgrounds
+  cost: 10 min on 2 cores
+  source: cub
+  experiment:
+    study: pooling
+    data:
+      path: data/cub
+      format: cub
+      backbone: resnet18.a1_in1k
+      image_size: 320
+      tiles: 2
+      classes: [
+        004.Groove_billed_Ani, 009.Brewer_Blackbird, 010.Red_winged_Blackbird, 011.Rusty_Blackbird,
+        012.Yellow_headed_Blackbird, 013.Bobolink, 014.Indigo_Bunting, 015.Lazuli_Bunting,
+        016.Painted_Bunting, 019.Gray_Catbird, 020.Yellow_breasted_Chat, 021.Eastern_Towhee,
+        023.Brandt_Cormorant, 026.Bronzed_Cowbird, 028.Brown_Creeper, 029.American_Crow,
+        030.Fish_Crow, 031.Black_billed_Cuckoo, 033.Yellow_billed_Cuckoo,
+        034.Gray_crowned_Rosy_Finch
+      ]
+      train: 1000
+      validation: 200
+      test: 1000
+      seed: 0
+    train:
+      variants: [Average, Attention, NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 20
+      lr: [0.005]
+      schedule: cosine
+      vlad_words: 16
+    score: {examples: 1000}
+
+birds-tuned:
+  about: The same birds, smaller, with the ResNet-18 fine-tuned
+  cost: 10 min on 2 cores
+  source: cub
+  experiment:
+    study: pooling
+    data:
+      path: data/cub
+      format: cub
+      backbone: resnet18.a1_in1k
+      image_size: 160
+      fine_tune: true
+      classes: [
+        004.Groove_billed_Ani, 009.Brewer_Blackbird, 010.Red_winged_Blackbird, 011.Rusty_Blackbird,
+        012.Yellow_headed_Blackbird, 013.Bobolink, 014.Indigo_Bunting, 015.Lazuli_Bunting,
+        016.Painted_Bunting, 019.Gray_Catbird, 020.Yellow_breasted_Chat, 021.Eastern_Towhee,
+        023.Brandt_Cormorant, 026.Bronzed_Cowbird, 028.Brown_Creeper, 029.American_Crow,
+        030.Fish_Crow, 031.Black_billed_Cuckoo, 033.Yellow_billed_Cuckoo,
+        034.Gray_crowned_Rosy_Finch
+      ]
+      train: 1000
+      validation: 200
+      test: 1000
+      seed: 0
+    train:
+      variants: [NetVLAD, Att-NetVLAD]
+      seeds: [0, 1, 2]
+      epochs: 12
+      lr: [0.005]
+      frozen: 0.75
+      fine_tune_factor: 0.02
+      vlad_words: 16
+    score: {examples: 1000}
+
 birds-paper:
   about: CUB-200-2011, fine-tuning VGG-16
   cost: 4000 core-hours

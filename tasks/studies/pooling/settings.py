@@ -1,8 +1,8 @@
 """The pooling study's settings. docs/pooling.md describes each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from ...core.settings import (
     Count,
@@ -17,27 +17,30 @@ from ...core.settings import (
     Width,
     method_of,
 )
-from ...datasets.settings import FeatureInfo, PictureInfo, PictureSettings
+from ...datasets.settings import PictureInfo, TunableInfo, TunableSettings
 
 PLAIN = {"Attention": "Average", "Att-NetBoW": "NetBoW", "Att-NetVLAD": "NetVLAD"}
 VARIANTS = tuple(name for pair in PLAIN.items() for name in reversed(pair))
-BACKBONE = "backbone"  # the table that holds its weights, for fine-tuning
 
 Words = Annotated[int, Limits(ge=2, le=16384)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Data(PictureSettings):
+class Data(TunableSettings):
+    SWEPT: ClassVar[tuple[str, ...]] = (*TunableSettings.SWEPT, "tiles")
+
     format: Literal["folder", "cub", "cars", "aircraft", "indoor"] = "folder"
     classes: Several[Text] | None = None  # the only ones to use
     crop: Literal["none", "box"] = "none"
     flip: Switch = True  # keep a mirrored copy of each training picture's features
-    fine_tune: Switch = False  # keep the pixels and the backbone's weights as well
+    tiles: Annotated[int, Limits(ge=1, le=8)] = 1  # along a side; all but one are clutter
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.fine_tune and not self.backbone:
-            raise SettingError(("fine_tune",), "there is no backbone to fine-tune.")
+        if self.tiles > 1 and self.crop == "box":
+            raise SettingError(("tiles",), "a picture cut to its box leaves no clutter.")
+        if self.image_size % self.tiles:
+            raise SettingError(("tiles",), f"must divide the image_size of {self.image_size}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,5 @@ class Train(TrainSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Info(FeatureInfo, PictureInfo):
+class Info(TunableInfo, PictureInfo):
     parts: Sequence[str]
-    backbone: Mapping[str, Any] | None  # enough to build it again, if it is to be fine-tuned

@@ -7,21 +7,20 @@ from typing import cast
 import numpy as np
 import torch
 from numpy.random import Generator
-from safetensors.torch import load
 from torch import Tensor, nn
 
 from ....models.pooling.poolings import Pooling
 from ....models.pooling.recogniser import Architecture, Pictures, Recogniser
 from ....models.shared.convolutions import Convolutions
-from ....models.shared.feature_grid import FeatureGrid
 from ...core.errors import InputError
 from ...datasets.shards import IMAGE_ID, Columns, Shards
 from ...training.collate import MOVES, send
 from ...training.feed import in_order
+from ...training.fine_tuning import build_backbone, load_pretrained
 from ...training.own_parts import install_mechanism, own_model
 from ...training.runs import Run
 from ...training.task import Batch, ClassifierTask
-from .settings import BACKBONE, PLAIN, Info, Train
+from .settings import PLAIN, Info, Train
 
 LEAST_SAMPLES, SAMPLES_PER_WORD = 20_000, 30  # of local features, for k-means
 
@@ -47,13 +46,12 @@ class PoolingTask(ClassifierTask):
         own = own_model(self.own, architecture)
         pooling = own or Pooling(self.base, channels, architecture.classes, self.words)
         install_mechanism(self.own, pooling, self.base)
-        return Recogniser(pooling, torch.tensor(info.mean), info.std, stem, self._backbone())
+        backbone = build_backbone(self.shards)
+        return Recogniser(pooling, torch.tensor(info.mean), info.std, stem, backbone)
 
     @torch.no_grad()
     def initialise(self, model: Recogniser) -> None:
-        if model.backbone is not None:
-            stored = self.shards.columns(BACKBONE)["safetensors"]
-            model.backbone.load_state_dict(load(stored.tobytes()))
+        load_pretrained(model.backbone, self.shards)
         if isinstance(model.pooling, Pooling) and "Net" in self.base:
             model.pooling.start(self._sample_features(model), self.run.seed)
 
@@ -81,19 +79,6 @@ class PoolingTask(ClassifierTask):
             return super().loss(model, batch)
         features = model.feature_map(batch.inputs)
         return model.pooling.loss(features, batch.label, self.settings.attention_weight)
-
-    def _backbone(self) -> FeatureGrid | None:
-        if not (recipe := self.info.backbone):
-            return None
-        import timm
-
-        if not timm.is_model(recipe["name"]) or recipe["options"].keys() - {
-            "img_size",
-            "out_indices",
-        }:
-            raise InputError(f"{self.shards.folder}: names a backbone that timm cannot build.")
-        network = timm.create_model(recipe["name"], features_only=True, **recipe["options"])
-        return FeatureGrid(network, recipe["level"])
 
     def _sample_features(self, model: Recogniser) -> Tensor:
         """From the first training pictures, which are stored in a random order."""

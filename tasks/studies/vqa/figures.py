@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ...core.results import Detail, Results
+from ...metrics.intervals import Measurement
 from ...report.findings import constant
 from ...report.look import COLOURS, GREY, HALF, MARKERS
+from ...report.numbers import ABSENT, format_estimate
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import has_evidence
 from ...report.plots import accuracy_against_ft
 from ...report.study import Figures
 from ...report.tables import contrasts_table, estimates_by_variant, parameter_count
-from .settings import MODELS, Info
+from .settings import GAP_BETWEEN_ENCODERS, MODELS, Info
 
 QUESTIONS = {
     "encoders": "Does alignment help a GCN more than a GAT?",
@@ -25,6 +28,8 @@ _ORIGINS = {
     "clevr": "We generate the questions, balanced within each template, over CLEVR's scene graphs.",
     "drawn": "We generate the questions, balanced within each template, over drawn scenes.",
 }
+REACHED = ("the object named", "one relation on", "two relations on")
+WORDS_SHOWN = 20
 BY_GROUP = {"accuracy": "accuracy", "ft": "FT", "mass": "mass", "mass_chance": "chance"}
 
 
@@ -37,17 +42,24 @@ def headline(results: Results[Info]) -> str:
         )
     sentences = [f"{sentence}.", *["No question marks its objects."] * (not has_evidence(results))]
     answers = (
-        f"{text} {found}" for claim, text in QUESTIONS.items() if (found := answer(results, claim))
+        f"{text} {found}"
+        for claim, text in questions(results).items()
+        if (found := answer(results, claim))
     )
     return " ".join([*sentences, *answers])
+
+
+def questions(results: Results[Info]) -> dict[str, str]:
+    """With one kind of encoder, there is none to compare it with."""
+    both = GAP_BETWEEN_ENCODERS in results.conclusions["claims"]["encoders"]
+    return QUESTIONS if both else QUESTIONS | {"encoders": "Does alignment help?"}
 
 
 def answer(results: Results[Info], claim: str) -> str:
     """Yes only if every contrast behind the claim is significant, in its favour."""
     family = results.conclusions["claims"][claim]
-    verdicts = [
-        x["verdict"] for name, x in family.items() if claim != "encoders" or ":" not in name
-    ]
+    deciding = [GAP_BETWEEN_ENCODERS] if GAP_BETWEEN_ENCODERS in family else family
+    verdicts = [family[name]["verdict"] for name in deciding]
     if not verdicts:
         return ""
     if all(verdict == "higher" for verdict in verdicts):
@@ -87,30 +99,90 @@ def describe(results: Results[Info]) -> list[str]:
 
 
 def exhibits(results: Results[Info]) -> list[Exhibit]:
-    return [*_claims(results), _side_by_side(results), *_by_group(results)]
+    found = [*_claims(results), _side_by_side(results), *_kind_by_hops(results)]
+    return [*found, *_by_word(results), *_by_group(results)]
 
 
 def _claims(results: Results[Info]) -> Iterator[Exhibit]:
     method = "Test accuracy, paired by seed, with 95% intervals and Holm's p over this table."
-    for claim, question in QUESTIONS.items():
+    for claim, question in questions(results).items():
         if family := results.conclusions["claims"][claim]:
             note = f"{answer(results, claim)} {method}".strip()
             yield Exhibit(title=question, note=note, table=contrasts_table("difference", family))
 
 
 def _side_by_side(results: Results[Info]) -> Exhibit:
-    header = ["variant", "parameters"]
-    rows = [[results.label(x), parameter_count(results, x)] for x in results.scored_variants]
-    for hops, runs in (
-        results.detail(Detail.HOPS).groupby("hops") if results.has(Detail.HOPS) else ()
-    ):
-        header.append(f"{hops} hop{'s' * (hops != 1)}")
-        for row, [*_, cell] in zip(
-            rows, estimates_by_variant(results, runs, ["accuracy"]), strict=True
-        ):
-            row.append(cell)
+    asked = results.detail(Detail.HOPS) if results.has(Detail.HOPS) else pd.DataFrame({"hops": []})
+    hops, variants = sorted(asked["hops"].unique()), results.scored_variants
+    rows = [
+        [
+            results.label(x),
+            parameter_count(results, x),
+            *_across(asked, x, "hops", hops, "accuracy"),
+        ]
+        for x in variants
+    ]
     note = "Test accuracy in %. Hops are the program's relate steps, plus one."
-    return Exhibit(title="Size, and accuracy by hops", note=note, table=Table(header, rows))
+    table = Table(["variant", "parameters", *map(_hops, hops)], rows)
+    return Exhibit(title="Size, and accuracy by hops", note=note, table=table)
+
+
+def _kind_by_hops(results: Results[Info]) -> Iterator[Exhibit]:
+    if not results.has(Detail.HOPS) or "kind" not in (asked := results.detail(Detail.HOPS)):
+        return
+    hops = sorted(asked["hops"].unique())
+    rows = [
+        [f"{kind}: {results.label(variant)}", *_across(own, variant, "hops", hops, "accuracy")]
+        for kind, own in asked.groupby("kind")
+        for variant in results.scored_variants
+    ]
+    note = "Test accuracy in %. Along a row, only the number of hops changes."
+    table = Table(["kind and variant", *map(_hops, hops)], rows)
+    yield Exhibit(title="Accuracy by kind and hops", note=note, table=table, folded=True)
+
+
+def _by_word(results: Results[Info]) -> Iterator[Exhibit]:
+    if not results.has(Detail.WORDS):
+        return
+    words = results.detail(Detail.WORDS)
+    steps = sorted(words["steps"].unique())[: len(REACHED)]
+    variants = [x for x in results.scored_variants if (words["variant"] == x).any()]
+    header = [REACHED[x] for x in steps if x < len(REACHED)]
+    note = (
+        "The weight on one needed object, in %, in the first test questions that follow a relation. "
+        f"Flat attention gives it {100 * words['mass_chance'].mean():.1f}. Matching words can find "
+        "the object that is named; only following relations finds the others."
+    )
+
+    def row(title: str, own: pd.DataFrame, variant: str) -> list[str]:
+        return [title, *_across(own, variant, "steps", steps[: len(header)], "mass")]
+
+    rows = [row(results.label(x), words, x) for x in variants]
+    yield Exhibit(title="Where the words look", note=note, table=Table(["variant", *header], rows))
+    rows = [
+        row(f"“{word}”: {results.label(variant)}", own, variant)
+        for word in words["word"].value_counts().index[:WORDS_SHOWN]
+        for own in [words.loc[words["word"] == word]]
+        for variant in variants
+    ]
+    table = Table(["word and variant", *header], rows)
+    yield Exhibit(title="Where each word looks", note=note, table=table, folded=True)
+
+
+def _across(
+    rows: pd.DataFrame, variant: str, key: str, values: list[int], metric: str
+) -> list[str]:
+    """A variant's estimate at each value of a column."""
+    own = rows.loc[rows["variant"] == variant] if values else rows
+    parts = (own.loc[own[key] == value] for value in values)
+    return [
+        format_estimate(metric, Measurement.of(x, metric).estimate()) if len(x) else ABSENT
+        for x in parts
+    ]
+
+
+def _hops(count: int) -> str:
+    return f"{count} hop{'s' * (count != 1)}"
 
 
 def _by_group(results: Results[Info]) -> Iterator[Exhibit]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from ....models.shared.words import PAD
+from ....models.vqa.answerer import Answerer
 from ...core.results import Detail
 from ...datasets.drawing import Drawing, as_png
 from ...datasets.shards import Columns, Shards
@@ -19,7 +21,8 @@ from ...scoring.classifier import measure_classifier
 from ...scoring.parts import RunScores, Tables, TrainedModel
 from ...scoring.rivals import Salience
 from ...scoring.study import Scoring
-from .settings import CONTROLS, ENCODERS, MODELS, Info, head_of
+from ...training.feed import in_order
+from .settings import CONTROLS, ENCODERS, GAP_BETWEEN_ENCODERS, MODELS, Info, head_of
 from .training import evidence_of, gather
 
 DESCRIPTIONS = {
@@ -31,6 +34,7 @@ DESCRIPTIONS = {
 }
 OWN_METRICS = tuple(OUTCOMES)
 TRAIN_QUESTIONS = 2000  # the training split is scored on so many
+WORD_QUESTIONS = 1000  # of the test split, whose attention is read word by word
 LEAST_QUESTIONS = 30  # a count of hops with fewer is too thin to end the contrast over hops
 CARD = np.array([132, 92])  # pixels
 GAP, LINE, LETTER = 44, 25, 11.5
@@ -45,8 +49,28 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         hops=test["hops"], kind=[shards.info.kinds[int(x)] for x in test["kind"]]
     )
     for key, own in ((Detail.KIND, queries), (Detail.HOPS, queries.query("hops > 0"))):
-        tables[key] = own[["id", str(key), "accuracy", "ft", "mass", "mass_chance"]]
+        tables[key] = own[["id", "kind", "hops", "accuracy", "ft", "mass", "mass_chance"]]
+    if isinstance(trained.model, Answerer) and trained.model.alignment and "steps" in test:
+        tables[Detail.WORDS] = _by_word(trained)
     return RunScores(metrics, maps, tables)
+
+
+@torch.no_grad()
+def _by_word(trained: TrainedModel[Info]) -> pd.DataFrame:
+    """Each word's weight on each needed object, in the first questions that follow a relation."""
+    model, task, shards, *_ = trained
+    rows = next(in_order(shards, "test", WORD_QUESTIONS))
+    by_token = model.encode(task.collate("test", rows).inputs).by_token.cpu().numpy()
+    said, reached = rows["tokens"] != PAD, (rows["steps"] >= 0) & (rows["hops"][:, None] > 1)
+    example, token, need = np.nonzero(said[:, :, None] & reached[:, None])
+    columns = {
+        "id": example,
+        "word": np.array(shards.info.words, object)[rows["tokens"][example, token]],
+        "steps": rows["steps"][example, need],
+        "mass": by_token[example, token, rows["needed"][example, need]],
+        "mass_chance": 1 / rows["objects"][example, 1],
+    }
+    return pd.DataFrame(columns)
 
 
 def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
@@ -61,7 +85,7 @@ def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[s
     gains = _gains(accuracy)
     encoders = {f"{encoder}: aligned less fusion": gain for encoder, gain in gains.items()}
     if len(gains) == len(ENCODERS):
-        encoders["GCN's gain less GAT's"] = gains["GCN"] - gains["GAT"]
+        encoders[GAP_BETWEEN_ENCODERS] = gains["GCN"] - gains["GAT"]
     two_way = {
         f"{encoder}: bidirectional less {head}": accuracy[own] - accuracy[f"{encoder}-{head}"]
         for encoder in ENCODERS

@@ -20,6 +20,7 @@ from ...core.settings import (
 from ...datasets.settings import SplitSettings, check_input_file
 
 ENCODERS, HEADS = ("GCN", "GAT"), ("fusion", "aligned", "bidirectional")
+GAP_BETWEEN_ENCODERS = "GCN's gain less GAT's"
 CONTROLS = ("question-only", "scene-only")
 MODELS = tuple(f"{encoder}-{head}" for encoder in ENCODERS for head in HEADS)
 MECHANISMS = ("SpMax", "SSM", "Ent15", "Uniform")  # as a prefix; without one it is softmax

@@ -1,6 +1,7 @@
 """Write a row for each pair.
 
     features        [2, ...]     before and after: the backbone's grid, or else the pixels
+    pixels          [2, ...]     for fine-tuning, with the backbone's weights as the table `backbone`
     words           [C, T]       its captions, each closed by END, then rows of PAD
     kinds           [6]          how often each kind of change occurs, or all -1 if that is unknown
     objects         [O]          those that changed, then -1
@@ -58,7 +59,10 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
             views = [pair.view(settings.image_size) for pair in pairs]
             rows = [*map(maker.row, pairs, views)]
             columns = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-            columns["features"] = features(np.array([x.pixels for x in views]), split == "train")
+            pixels = np.array([x.pixels for x in views])
+            columns["features"] = features(pixels, split == "train")
+            if settings.fine_tune:
+                columns["pixels"] = pixels
             if split == "test":
                 columns["pictures"] = np.array([[*map(shrink, x.pixels)] for x in views])
                 columns["scene"] = test_scenes[start : start + CHUNK]
@@ -72,6 +76,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     return Info(
         **maker.lexicon.describe(),
         **features.describe(),
+        backbone=features.keep_backbone(job.writer) if settings.fine_tune else None,
         max_words=maker.max_words,
         kinds=KINDS,
         kind_phrases=KIND_PHRASES,

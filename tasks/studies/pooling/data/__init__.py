@@ -17,7 +17,6 @@ from functools import partial
 
 import numpy as np
 from joblib import cpu_count
-from safetensors.torch import save
 
 from ....datasets.entries import open_files
 from ....datasets.evidence import evidence_from_boxes
@@ -26,7 +25,8 @@ from ....datasets.layouts import Photos, read_aircraft, read_cars, read_cub, rea
 from ....datasets.shard_writer import ShardJob
 from ....datasets.shards import IMAGE_ID, Columns
 from ....datasets.split import divide_by_class
-from ..settings import BACKBONE, Data, Info
+from ..settings import Data, Info
+from .clutter import among_clutter
 from .photos import BOXES, of_classes, read_own, view, with_sound_boxes
 
 CHUNK = 16  # pictures at a time
@@ -42,6 +42,8 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     pictures = sum(map(len, splits.values())) + settings.flip * len(splits["train"])
     features = Features(settings, job, pictures)
     read = partial(view, photos, size=settings.image_size, crop=settings.crop == "box")
+    if settings.tiles > 1:
+        read = among_clutter(photos, splits["train"], settings)
     centre = np.zeros(features.grid).ravel()
 
     def chunks(split: str) -> Iterator[Columns]:
@@ -75,17 +77,13 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     with ThreadPoolExecutor(min(cpu_count(), CHUNK)) as readers:
         for split in splits:
             job.writer.write_split(split, chunks(split))
-    tuned = features.backbone if settings.fine_tune else None
-    if tuned:
-        weights = save({k: x.cpu().contiguous() for k, x in tuned.network.state_dict().items()})
-        job.writer.write_table(BACKBONE, [{"safetensors": np.frombuffer(weights, np.uint8)}])
     return Info(
         name=photos.name,
         classes=photos.classes,
         parts=photos.parts,
         **features.describe(),
         extent_xywh=[0, 0, 1, 1],
-        backbone=tuned and tuned.recipe,
+        backbone=features.keep_backbone(job.writer) if settings.fine_tune else None,
         centre_prior=(centre / (centre.sum() or 1)).tolist(),
         notes=[*notes, *(f"{count:,} {fault}." for fault, count in faults.items() if count)],
     )

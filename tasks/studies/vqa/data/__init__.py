@@ -3,6 +3,7 @@
     tokens, heads        [T]   its words, then PAD; and each one's head, or -1
     label, kind, hops    []
     needed               [K]   the objects that are its evidence, then -1
+    steps                [K]   the relations followed to reach each, or -1
     objects, relations   [2]   the first row and the count, in the table of that name
 
 The table `objects` has `words` and `box`, and `relations` has `triple`. Words, relations and
@@ -122,6 +123,7 @@ class _Tables:
             chunk = questions[start : start + CHUNK]
             parses = [np.frombuffer(self.parses[x.text], np.int32).reshape(2, -1) for x in chunk]
             spans = np.array([self.spans[x.image] for x in chunk])
+            needs = np.stack([pad(self._needed(x), (most_needed, 2), -1, np.int16) for x in chunk])
             yield {
                 "id": np.array([x.id.encode() for x in chunk], f"S{max(longest_id, 1)}"),
                 "tokens": np.stack([pad(x[0], (length,), PAD, np.int32) for x in parses]),
@@ -129,9 +131,8 @@ class _Tables:
                 "label": np.array([self.answers[x.answer] for x in chunk]),
                 "kind": np.array([self.kinds[x.kind] for x in chunk], np.int32),
                 "hops": np.array([x.hops for x in chunk], np.int32),
-                "needed": np.stack(
-                    [pad(self._needed(x), (most_needed,), -1, np.int16) for x in chunk]
-                ),
+                "needed": needs[..., 0],
+                "steps": needs[..., 1],
                 "objects": spans[:, :2],
                 "relations": spans[:, 2:],
             }
@@ -170,13 +171,16 @@ class _Tables:
         _number(self.words, chain(*words))
         _number(self.relations, relations[:, 1].tolist())
 
-    def _needed(self, question: Question) -> list[int]:
-        ids = self.scenes[question.image].ids
-        found = [ids.index(key) for key in question.needed if key in ids]
-        self.faults["question(s) need an object that their scene graph lacks"] += len(found) < len(
-            question.needed
+    def _needed(self, question: Question) -> np.ndarray:
+        """A row for each object: its place in the scene, and its steps."""
+        ids, asked = (
+            self.scenes[question.image].ids,
+            zip(question.needed, question.steps, strict=True),
         )
-        return found
+        found = [(ids.index(key), steps) for key, steps in asked if key in ids]
+        lacks = len(found) < len(question.needed)
+        self.faults["question(s) need an object that their scene graph lacks"] += lacks
+        return np.reshape(found, (-1, 2))
 
     def _check_length(self, question: Question, too_long: bool) -> None:
         if too_long:

@@ -64,12 +64,14 @@ class Question(NamedTuple):
     kind: str
     hops: int  # 0 without a program
     needed: tuple[str, ...]  # the ids of the objects that are its evidence
+    steps: tuple[int, ...] = ()  # of each, the relations followed to reach it, or -1 if unknown
     heads: tuple[int, ...] | None = None  # of each word, where a generator knows them
 
 
 def condense(key: str, record: Record) -> Question:
     marked = [ids for part in record.annotations.values() for ids in part.values()]
-    bracketed = [x for step in record.semantic for x in re.findall(r"\((.*?)\)", step.argument)]
+    reached = _reached(record.semantic)
+    needed = tuple(sorted({*_ids(marked), *reached}))
     relates = sum(step.operation == "relate" for step in record.semantic)
     return Question(
         id=key,
@@ -78,9 +80,21 @@ def condense(key: str, record: Record) -> Question:
         answer=sys.intern(" ".join(record.answer.lower().split())),
         kind=sys.intern(record.types.get("structural") or "other"),
         hops=relates + 1 if record.semantic else 0,
-        # Brackets also hold a dash for what is absent, and words, as in "not(brown)".
-        needed=tuple(sorted({*_ids(marked), *filter(re.compile(r"\d").search, _ids(bracketed))})),
+        needed=needed,
+        steps=tuple(reached.get(key, -1) for key in needed),
     )
+
+
+def _reached(program: list[Step]) -> dict[str, int]:
+    """Each object that it names, with the relate steps that first lead there."""
+    depths, reached = dict[int, int](), dict[str, int]()
+    for number, step in enumerate(program):
+        before = max((depths.get(x, 0) for x in step.dependencies), default=0)
+        depths[number] = before + (step.operation == "relate")
+        # Brackets also hold a dash for what is absent, and words, as in "not(brown)".
+        for key in filter(re.compile(r"\d").search, _ids(re.findall(r"\((.*?)\)", step.argument))):
+            reached.setdefault(key, depths[number])
+    return reached
 
 
 def _ids(lists: Iterable[str]) -> list[str]:
