@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+MLP_START = 0.1  # of the usual scale, so that a token keeps what its patch looks like
+
 
 class Heads(nn.Module):
     """The four projections of attention."""
@@ -40,6 +42,7 @@ class Block(nn.Module):
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
+        self.mlp[-1].get_parameter("weight").data.mul_(MLP_START)
         if matching:
             nn.init.normal_(self.heads.query.weight, std=width**-0.5)
             self.heads.key.load_state_dict(self.heads.query.state_dict())

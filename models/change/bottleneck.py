@@ -31,6 +31,8 @@ class Bottleneck(nn.Module):
         self.own, self.skip, self.gated = own, skip, gated
         self.mechanism: Mechanism = softmax
         self.norm, self.heads = nn.LayerNorm(width), Heads(width, heads)
+        for passing in (self.heads.value, self.heads.out):  # two random maps would squash detail
+            nn.init.eye_(passing.weight)
 
     def forward(self, tokens: Tensor, override: Tensor | None = None) -> Passed:
         asked = self.norm(tokens)

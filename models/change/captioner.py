@@ -14,6 +14,7 @@ from .bottleneck import Bottleneck, Passed
 from .language import CaptionVector, Decoder
 
 JOINT_BLOCKS = 2
+PATCH_START = 2  # times the usual scale, or its place would drown what a patch shows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,8 @@ class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
             Convolutions(stride, width) if stride else nn.Identity(),
             nn.Linear(width if stride else architecture.channels, width),
         )
+        if stride:
+            self.embed[1].get_parameter("weight").data.mul_(PATCH_START)
         self.places: Tensor
         self.register_buffer("places", sinusoids(architecture.grid, width), persistent=False)
         self.cls = nn.Parameter(0.5 * torch.randn(width))

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from ..shared.search import State, beam_search, words_before
 from ..shared.words import PAD
 
+WORD_START = 0.2  # of the usual scale
+
 
 class Decoder(nn.Module):
     def __init__(
@@ -22,6 +24,12 @@ class Decoder(nn.Module):
             nn.TransformerDecoderLayer(width, heads, 2 * width, **options) for _ in range(layers)
         )
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocabulary))
+        # The memory is faint beside the words, so it starts undistorted and they start small.
+        for reader in (x.get_submodule("multihead_attn") for x in self.layers):
+            nn.init.eye_(reader.get_parameter("in_proj_weight")[2 * width :])
+            nn.init.eye_(reader.get_parameter("out_proj.weight"))
+        for table in (self.embed, self.places):
+            table.weight.data.mul_(WORD_START)
 
     def forward(self, memory: Tensor, words: Tensor) -> Tensor:
         """Each word's logits from the words before it, [batch, words, vocabulary]."""

@@ -34,7 +34,7 @@ def check_gpu(wanted: bool | None, display: Display) -> None:
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """A sharp softmax has gradients under 1e-38, on which a CPU's products are many times slower."""
+    """A sharp softmax has gradients under 1e-38, on which a CPU's products are far slower."""
     torch.set_flush_denormal(True)
     try:
         yield

@@ -9,18 +9,21 @@ change-shapes:
       format: drawn
       image_size: 48
       stride: 8
-      train: 12000  # scenes; each gives a pair with a change, and one without
+      train: 20000  # scenes; each gives a pair with a change, and one without
       validation: 300
       test: 1000
       seed: 0
     train:
-      variants: [TAB, TAB-unsupervised, MHSA]
-      seeds: [0, 1]
-      epochs: 3
-      lr: [0.002]
+      variants: [TAB]
+      seeds: [0]
+      epochs: 7
+      lr: [0.0015]
       schedule: cosine
-      warmup: 0.04
-      adaptation: 0.05
+      warmup: 0.01
+      adaptation: 0
+      attention_loss: cosine
+      flip: true
+      single_blocks: 0
     score: {examples: 1000}
 
 change-coco:

@@ -57,6 +57,7 @@ class Train(TrainSettings):
     attention_weight: Several[NonNegative] = (1.0,)
     attention_loss: Literal["cross-entropy", "cosine"] = "cross-entropy"
     attention_target: Literal["evidence", "best-patch"] = "evidence"
+    flip: Switch = False  # mirror every other batch, at random
     width: Width = 64
     heads: Count = 4
     single_blocks: Annotated[int, Limits(ge=0, le=24)] = 1

@@ -14,6 +14,7 @@ from ....models.change.captioner import Architecture, ChangeCaptioner, Pairs
 from ....models.shared.contract import Output
 from ....models.shared.feature_grid import Tunable
 from ....models.shared.words import END, PAD, UNKNOWN
+from ...core.settings import SettingError
 from ...datasets.shards import Columns, Shards
 from ...datasets.text import Phrases, Words
 from ...training.collate import send
@@ -41,6 +42,8 @@ class ChangeTask(Task):
         supervised = self.base not in UNSUPERVISED and self.info.boxed_pairs["train"]
         self.role = "supervised" if supervised else None
         self.reading = Reading(self.info)
+        if self.settings.flip and not self.info.stem_stride:
+            raise SettingError(("flip",), "a backbone's stored features cannot be mirrored.")
         self._mean = torch.tensor(self.info.mean, device=device)
 
     def build_model(self) -> ChangeCaptioner:
@@ -84,7 +87,10 @@ class ChangeTask(Task):
         words = tensor(words[:, (words != PAD).any(0)].copy()).long()
         words = words.where(words < self.info.vocabulary, UNKNOWN)
         pictures = (tensor(rows["features"]).float() - self._mean) / self.info.std
-        changes = Changes(tensor(rows["evidence"]), tensor(rows["located"]), rows["kinds"])
+        maps = tensor(rows["evidence"])
+        if random and self.settings.flip and random.random() < 0.5:
+            pictures, maps = pictures.flip(3), maps.unflatten(2, self.info.grid).flip(3).flatten(2)
+        changes = Changes(maps, tensor(rows["located"]), rows["kinds"])
         pixels = tensor(rows["pixels"]) if "pixels" in rows else None
         return Batch(Pairs(pictures, words, pixels), words, changes)
 

@@ -149,7 +149,7 @@ def _by_word(results: Results[Info]) -> Iterator[Exhibit]:
     variants = [x for x in results.scored_variants if (words["variant"] == x).any()]
     header = [REACHED[x] for x in steps if x < len(REACHED)]
     note = (
-        "The weight on one needed object, in %, in the first test questions that follow a relation. "
+        "The weight on one needed object, in %, in test questions that follow a relation. "
         f"Flat attention gives it {100 * words['mass_chance'].mean():.1f}. Matching words can find "
         "the object that is named; only following relations finds the others."
     )

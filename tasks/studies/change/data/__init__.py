@@ -1,7 +1,7 @@
 """Write a row for each pair.
 
     features        [2, ...]     before and after: the backbone's grid, or else the pixels
-    pixels          [2, ...]     for fine-tuning, with the backbone's weights as the table `backbone`
+    pixels          [2, ...]     for fine-tuning, with the weights in the table `backbone`
     words           [C, T]       its captions, each closed by END, then rows of PAD
     kinds           [6]          how often each kind of change occurs, or all -1 if that is unknown
     objects         [O]          those that changed, then -1

@@ -51,7 +51,7 @@ def among_clutter(photos: Photos, training: Sequence[int], settings: Data) -> Ca
 
 
 def beside(box: Box, width: int, height: int) -> Window | None:
-    """The largest of the four strips of a picture that its box leaves free, if it is wide enough."""
+    """The largest of the four strips that a picture's box leaves free, if it is wide enough."""
     x, y, box_width, box_height = box
     shares = {
         (0, 0, int(x), height): x / width,
