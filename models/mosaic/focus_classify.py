@@ -68,9 +68,13 @@ class FocusClassify(AttentionModel[Mosaics, Focused]):
         self.classifier = Network(feature_shape, architecture.classifier, architecture.classes)
 
     def encode(self, inputs: Mosaics) -> Focused:
+        return self.score(inputs)[1]
+
+    def score(self, inputs: Mosaics) -> tuple[Tensor, Focused]:
+        """f's scores z, [batch, segments], and what comes of them."""
         scores, features = self._run_focus(inputs.distinct())
-        attention = self.mechanism(inputs.arrange(scores.squeeze(1)), inputs.valid)
-        return Focused(inputs, attention, features)
+        scores = inputs.arrange(scores.squeeze(1))
+        return scores, Focused(inputs, self.mechanism(scores, inputs.valid), features)
 
     def decode(self, encoded: Focused, attention: Tensor | None = None) -> Output:
         mosaics, own, _ = encoded

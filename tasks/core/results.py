@@ -34,7 +34,7 @@ class Detail(StrEnum):
     CURVES = "curves"  # every study: a row for each validation
     SEARCH = "search"  # every study: the last validation at each value of a plug-in's parameter
     CLASSES = "classes"  # classifiers: each test example's label and scores
-    GALLERY = "gallery"  # classifiers: drawn examples of each outcome
+    GALLERY = "gallery"  # every study: drawn examples of each outcome
     EXAMPLES = "examples"  # pictures and pairs: the first few, with their maps
     QUERIES = "queries"  # every study: each test query's scores, beside its rivals'
     THRESHOLDS = "thresholds"  # mosaics: the share above each weight on the foreground

@@ -14,6 +14,8 @@ LARGEST_TILE, LARGEST_SIDE = 96, 768  # pixels
 class Drawing(NamedTuple):
     png: bytes
     regions_xywh: np.ndarray  # [segments, 4], in shares of the picture's width and height
+    text: str = ""  # what else the example holds, such as its question
+    maps: int = 1  # how many share the segments, end to end
 
 
 def draw_tiles(tiles: Sequence[Image.Image]) -> Drawing:

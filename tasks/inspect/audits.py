@@ -24,8 +24,9 @@ from ..core.settings import SettingError
 from ..datasets.drawing import as_png, grid_regions
 from ..metrics.measures import score_queries
 from ..params.schema import parse_section
-from ..report.pages import data_url
-from .bench import ANSWERS_SHOWN, as_attention, check_range
+from ..report.gallery import as_picture, as_view
+from .bench import ANSWERS_SHOWN, check_range
+from .edits import Wish, as_attention
 
 
 class AuditBench:
@@ -54,7 +55,7 @@ class AuditBench:
 
     @torch.no_grad()
     def ask(
-        self, run: int, example: int, weights: list[float] | None = None, query: int | None = None
+        self, run: int, example: int, wish: Wish | None = None, query: int | None = None
     ) -> dict[str, Any]:
         check_range("head", run, len(self._heads))
         check_range("example", example, self.examples)
@@ -69,8 +70,9 @@ class AuditBench:
                 return layer.to_segments(by_token)[0].double()
 
             own = now = read(rows := call.weights(layer.rows))
-            if weights is not None:
-                wanted = as_attention(weights, np.ones(len(own), bool), gated=False)
+            weights, evidence = (own / (own.sum() + FLOOR)).numpy(), np.asarray(batch.evidence[0])
+            if wish is not None:
+                wanted = as_attention(wish, weights, evidence, np.ones(len(own), bool))
                 opening = torch.tensor(wanted) / (own + FLOOR)
                 blocked = (1 - opening / opening.max())[None]
                 now = read(rows + shift(layer, call, blocked)).relu()
@@ -83,12 +85,21 @@ class AuditBench:
                 "gated": False,
                 "onlyBlocks": "",
                 "mayBlock": True,
-                "evidence": batch.evidence[0].tolist(),
+                "view": as_view(weights, evidence),
+                "decoding": "",
                 "labels": [self.subject.spell(example, answer.classes[0].tolist())],
                 "known": bool(self.subject.answered[example]),
                 "own": self._describe(batch, answer, editor.output, own, shown),
                 "now": self._describe(batch, answer, output, now, shown),
             }
+
+    @torch.no_grad()
+    def is_wrong(self, run: int, example: int) -> bool:
+        if not self.subject.answered[example]:
+            return False
+        with self._lock:
+            _, editor, answer, _ = self._open(example)
+            return not answer.is_right(editor.output)
 
     def _open_example(self, example: int) -> tuple[Batch, Editor, Answer, list[Call]]:
         [batch] = (x.shortened() for x in self.subject.batches([example]))
@@ -123,10 +134,10 @@ class AuditBench:
         examples = self.subject.examples
         if examples.words:
             pieces, question = examples.words(example)
-            return {"words": [*pieces], "question": question}
+            return {"words": [*pieces], "question": question or ""}
         assert examples.picture
         pixels = examples.picture(example, examples.evidence(example))
         levels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
         png = as_png(Image.fromarray(levels.astype(np.uint8)))
-        regions = grid_regions(*self.subject.grid(example)).tolist()
-        return {"image": data_url(png, "image/png"), "regions": regions}
+        regions = grid_regions(*self.subject.grid(example))
+        return {"picture": as_picture(png, regions), "question": ""}

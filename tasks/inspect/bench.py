@@ -10,12 +10,13 @@ import torch
 from ...models.shared.contract import AttentionModel, NoSuchEdit
 from ..core.errors import InputError
 from ..core.study import Study
-from ..metrics.measures import normalise, score_queries
-from ..report.pages import data_url
+from ..metrics.measures import score_queries
+from ..report.gallery import FAINT, as_picture, as_view
 from ..scoring.parts import Answer, Edit
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
 from ..training.task import Task
+from .edits import PRESETS, Wish, as_attention
 
 OPEN_MODELS = 4
 ANSWERS_SHOWN = 6
@@ -35,9 +36,9 @@ class Workbench:
 
     @torch.no_grad()
     def ask(
-        self, run: int, example: int, weights: list[float] | None = None, query: int | None = None
+        self, run: int, example: int, wish: Wish | None = None, query: int | None = None
     ) -> dict[str, Any]:
-        """The example, the model's own answer, and its answer with `weights` at one query.
+        """The example, the model's own answer, and its answer with an edit at one query.
 
         By default, that is the first query with evidence.
         """
@@ -51,27 +52,38 @@ class Workbench:
                 query = int(own.evidence[0].any(-1).byte().argmax())
             queries = own.said[: own.evidence.shape[1]]
             check_range("query", query, len(queries))
-            if weights is not None:
-                valid = own.output.valid[0, query].numpy()
-                edit = Edit(query, as_attention(weights, valid, model.may_sum_under_one))
+            parts = own.output.attention, own.evidence, own.output.valid
+            weights, evidence, valid = (x[0, query].numpy() for x in parts)
+            if wish is not None:
+                kind = model.may_sum_under_one, bool(model.only_blocks)
+                wanted = as_attention(wish, weights, evidence, valid, *kind)
+                edit = Edit(query, wanted, keeps_sum=wish in PRESETS)
                 try:
                     now = self.scoring.answer(model, task, batch, edit)
                 except NoSuchEdit as error:
                     raise InputError(str(error)) from error
             drawing = self.scoring.draw(self.shards, example)
-        evidence = own.evidence[0, query].numpy()
         return {
-            "image": data_url(drawing.png, "image/png"),
-            "regions": drawing.regions_xywh.tolist(),
+            "picture": as_picture(drawing.png, drawing.regions_xywh),
+            "view": as_view(weights, evidence, drawing.maps),
+            "question": drawing.text,
+            "decoding": own.decoding,
             "query": query,
             "queries": self._name(queries) if own.evidence.shape[1] > 1 else [],
             "gated": model.may_sum_under_one,
             "onlyBlocks": model.only_blocks,
-            "evidence": evidence.tolist(),
             "labels": [" ".join(self._name(labels)) for labels in own.expected],
             "own": self._describe(own, query, evidence),
             "now": self._describe(now, query, evidence),
         }
+
+    @torch.no_grad()
+    def is_wrong(self, run: int, example: int) -> bool:
+        check_range("run", run, len(self.records))
+        with self._lock:
+            task, model = self._open(run)
+            batch = task.collate("test", self.shards.row("test", example))
+            return self.scoring.answer(model, task, batch, None).correct is False
 
     def _open_run(self, run: int) -> tuple[Task, AttentionModel[Any, Any]]:
         task = self.runs.open_task(self.records[run])
@@ -85,6 +97,7 @@ class Workbench:
         likeliest = sorted(shares.topk(min(ANSWERS_SHOWN, len(shares))).indices.tolist())
         return {
             "attention": attention.tolist(),
+            "empty": bool(attention.max() < FAINT and attention.sum() < 0.99),
             "answer": " ".join(self._name(answer.said)),
             "correct": answer.correct,
             "shares": list(zip(self._name(likeliest), shares[likeliest].tolist(), strict=True)),
@@ -98,9 +111,3 @@ class Workbench:
 def check_range(name: str, value: int, count: int) -> None:
     if not 0 <= value < count:
         raise InputError(f"the {name} must be from 0 to {count - 1:,}.")
-
-
-def as_attention(weights: list[float], valid: np.ndarray, gated: bool) -> np.ndarray:
-    if len(weights) != len(valid) or not all(0 <= weight < np.inf for weight in weights):
-        raise InputError(f"the attention must be {len(valid)} finite weights, none negative.")
-    return normalise(np.array(weights), valid) * (any(weights) or not gated)

@@ -1,31 +1,33 @@
-"""The page and its one call, served on loopback."""
+"""The page and its calls, served on loopback."""
 
 import os
 import socket
+import time
 import webbrowser
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import FastAPI, Request
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel
 
 from ..core.errors import InputError, SdcError
 from ..core.results import SUMMARY, out_of_date
 from ..core.workspace import Stage, Workspace
 from ..params.load import load_params
-from ..report.gallery import DEEPEST_VEIL, KEY
+from ..report.gallery import KEY
 from ..report.pages import render
 from ..report.study import figures_of
 from ..stored.load import open_runs
 from ..stored.origin import Origins
 from .audits import AuditBench
-from .bench import Workbench
+from .bench import Workbench, check_range
+from .edits import Wish
 
 HOST = "127.0.0.1"
 WORDS_KEY = "Deeper orange is more weight, and the evidence is underlined in blue."
@@ -34,19 +36,22 @@ AUDIT_KEY = (
     "The table is of the answer's first token."
 )
 
-Ask = Callable[..., dict[str, Any]]  # the run, the example, and perhaps the weights and the query
+EDITS_KEY = "Violet is your edit, and the figures are the weights that now apply."
+SEARCH_SECONDS = 5  # for a wrong answer, at each asking
+
+Bench = Workbench | AuditBench
 
 
 class Question(BaseModel):
     run: int
     example: int
-    attention: list[float] | None = None
+    attention: Wish | None = None
     query: int | None = None
 
 
 def serve(name: str, at: float | None, port: int, browser: bool) -> None:
-    with _open(name, at) as (ask, values):
-        ask(0, 0)  # what is damaged is named here, not in the browser
+    with _open(name, at) as (bench, values):
+        bench.ask(0, 0)  # what is damaged is named here, not in the browser
         try:
             listener = socket.create_server((HOST, port))
         except OSError as error:
@@ -58,13 +63,13 @@ def serve(name: str, at: float | None, port: int, browser: bool) -> None:
         if browser:
             # A text browser would block this thread, and wait for the server for ever.
             Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        app = make_app(ask, {"experiment": name, **values})
+        app = make_app(bench, {"experiment": name, **values})
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 @contextmanager
-def _open(name: str, at: float | None) -> Iterator[tuple[Ask, dict[str, Any]]]:
+def _open(name: str, at: float | None) -> Iterator[tuple[Bench, dict[str, Any]]]:
     """Also the page's values. A name in params.yaml comes before a folder."""
     is_folder = (Path(name) / SUMMARY).is_file()
     try:
@@ -84,25 +89,25 @@ def _open(name: str, at: float | None) -> Iterator[tuple[Ask, dict[str, Any]]]:
         with open_runs(workspace, name, at) as (runs, notice):
             bench = Workbench(runs)
             names = [f"{record.variant}, seed {record.seed}" for record in bench.records]
-            key = f"{KEY} {figures_of(bench.study).drawing_key(bench.shards.info)}"
+            key = f"{KEY} {EDITS_KEY} {figures_of(bench.study).drawing_key(bench.shards.info)}"
             values = {"choice": "Model", "runs": names, "examples": bench.examples, "key": key}
-            yield bench.ask, values | {"notice": notice}
+            yield bench, values | {"notice": notice}
 
 
-def _open_audit(folder: Path, changes: list[str]) -> tuple[Ask, dict[str, Any]]:
+def _open_audit(folder: Path, changes: list[str]) -> tuple[Bench, dict[str, Any]]:
     bench = AuditBench(folder)
     key = WORDS_KEY if bench.subject.examples.words else KEY
     notice = out_of_date(folder.name, changes) if changes else ""
     values = {"choice": "Head", "runs": bench.runs, "examples": bench.examples}
-    return bench.ask, values | {"key": f"{key} {AUDIT_KEY}", "notice": notice}
+    return bench, values | {"key": f"{key} {EDITS_KEY} {AUDIT_KEY}", "notice": notice}
 
 
-def make_app(answer: Ask, values: dict[str, Any]) -> FastAPI:
+def make_app(bench: Bench, values: dict[str, Any]) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its documentation pages would load outside scripts
     # Otherwise another site could read the examples, by pointing its own name at loopback.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
     templates = Path(__file__).with_name("templates")
-    page = render("inspect.html", templates, deepest_veil=DEEPEST_VEIL, **values)
+    page = render("inspect.html", templates, **values)
 
     @app.middleware("http")
     async def refuse_other_users(request: Request, answer: Any) -> Response:
@@ -114,14 +119,32 @@ def make_app(answer: Ask, values: dict[str, Any]) -> FastAPI:
     def show() -> HTMLResponse:
         return HTMLResponse(page)
 
+    @app.exception_handler(InputError)
+    def refuse(request: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 400)
+
     @app.post("/ask")
     def ask(question: Question) -> dict[str, Any]:
-        try:
-            return answer(question.run, question.example, question.attention, question.query)
-        except InputError as error:
-            raise HTTPException(400, str(error)) from error
+        return bench.ask(question.run, question.example, question.attention, question.query)
+
+    @app.post("/wrong")
+    def wrong(question: Question) -> dict[str, Any]:
+        example, note = next_wrong(bench, question.run, question.example)
+        return {"example": example, "note": note}
 
     return app
+
+
+def next_wrong(bench: Bench, run: int, start: int) -> tuple[int, str]:
+    """The example to show, and a note if it is no wrong answer. The search wraps around."""
+    check_range("example", start, bench.examples)
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for count in range(1, bench.examples):
+        if bench.is_wrong(run, example := (start + count) % bench.examples):
+            return example, ""
+        if time.monotonic() > deadline:
+            return example, f"None of the last {count:,} is known to be wrong. Ask again to go on."
+    return start, "No other answer is known to be wrong."
 
 
 def _is_another_users(client_port: int, server_port: int) -> bool:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ..metrics.judge import LEADS, RIVALS
 from . import verdicts
 from .export import Folder
-from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, in_percent, shorten
+from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, add_legend, in_percent, shorten
 from .maps import INTERVALS, label
 from .numbers import ABSENT, format_estimate, format_value
 from .overview import OUT_OF_DATE
@@ -34,7 +34,6 @@ def build_atlas(audits: Sequence[Audited], folder: Folder) -> dict[str, Any]:
         "notices": [
             f"{x.name} is {OUT_OF_DATE}: {'; '.join(x.changes)}." for x in audits if x.changes
         ],
-        "names": [x.name for x in audits],
         "brief": place_table("Audits", brief_table(audits), folder),
         "brief_note": f"{BRIEF} The best head is chosen by the evidence, on other examples.",
         "panel": place_panel(_figure(current), folder) if current else None,
@@ -110,7 +109,7 @@ def _maps_table(audits: Sequence[Audited]) -> Table:
 
 def _figure(audits: Sequence[Audited]) -> Panel:
     rows = [*_own_maps(audits)]
-    figure = Figure((WIDE, 0.8 + 0.26 * len(rows)))
+    figure = Figure((WIDE, 0.45 + 0.18 * len(rows)))
     axes, places = figure.subplots(), range(len(rows))
 
     def column(metric: str, end: str = "mean") -> np.ndarray:
@@ -121,10 +120,10 @@ def _figure(audits: Sequence[Audited]) -> Panel:
     strongest = np.fmax.reduce([column(LEADS[rival][1]) for rival in RIVALS["learned"]])
     marks = {"strongest rival": (strongest, EVIDENCE), "chance": (column("mass_chance"), GREY)}
     for title, (masses, colour) in marks.items():
-        axes.scatter(masses, places, 180, colour, marker="|", linewidths=2.5, label=title, zorder=3)
+        axes.scatter(masses, places, 90, colour, marker="|", linewidths=1.8, label=title, zorder=3)
     axes.set_yticks(places, [f"{shorten(audit.name)}: {name}" for audit, name, _ in rows])
     axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
     in_percent(axes, "x")
-    figure.legend(loc="outside right upper")
+    add_legend(figure)
     caption = "A thin line is the 95% interval. Compare two models' masses only on the same data."
     return Panel(title="Mass of each audit", caption=caption, figure=figure, layout="wide")

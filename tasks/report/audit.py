@@ -10,7 +10,19 @@ from matplotlib.figure import Figure
 from ..datasets.maps.examples import Examples
 from ..metrics.intervals import Measurement
 from ..metrics.map_sets import Judged
-from .look import ATTENTION, COLOURS, GREY, HALF, INK, WIDE, in_percent, shorten
+from .look import (
+    ATTENTION,
+    COLOURS,
+    GREY,
+    HALF,
+    INK,
+    SMALL,
+    TALL,
+    WIDE,
+    add_legend,
+    in_percent,
+    shorten,
+)
 from .maps import INTERVALS, SHOWN, Parts, draw_overlay, label, scores_table
 from .numbers import ABSENT, format_estimate, format_value, title_of
 from .parts import Exhibit, Panel, Table
@@ -18,6 +30,7 @@ from .plots import forest
 
 SIZES = {"under 10%": 0.1, "10 to 25%": 0.25, "25 to 50%": 0.5, "over 50%": 1.1}
 POINTING, RETRIEVING = 8, 0.5  # heads that are listed; the share of hits of one that retrieves
+LABEL_ROOM = np.array([0.12, 0.07])  # of a head's name, as shares of the axes
 _POINTING = ("mass", "mass_chance", "hit", "effect")
 
 
@@ -110,7 +123,7 @@ def _by_depth_and_length(scores: pd.DataFrame) -> Panel:
         grids["accuracy"] = scores.drop_duplicates("id"), "right"
     grids = grids or {f"mass of {scores['map'].iloc[0]}": (scores.drop_duplicates("id"), "mass")}
     depths, lengths = (sorted({*scores[x]}) for x in ("depth", "length"))
-    figure = Figure((WIDE, 3.0))
+    figure = Figure((WIDE, 2.0))
     [cells] = figure.subplots(1, len(grids), sharey=True, squeeze=False)
     for axes, (title, (own, column)) in zip(cells, grids.items(), strict=True):
         means = own.pivot_table(column, "depth", "length").reindex(index=depths, columns=lengths)
@@ -162,13 +175,18 @@ def _mass_by(
 
 
 def _mass_against_effect(heads: pd.DataFrame, measure: str) -> Panel:
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes, leading = figure.subplots(), heads.dropna(subset="effect_exact")
-    dots = axes.scatter(heads["mass"], heads["effect"], s=22, c=heads["layer"], cmap="cividis")
+    dots = axes.scatter(heads["mass"], heads["effect"], s=12, c=heads["layer"], cmap="cividis")
     axes.vlines(leading["mass"], leading["effect"], leading["effect_exact"], GREY, linewidth=0.6)
-    axes.scatter(leading["mass"], leading["effect_exact"], s=18, c=ATTENTION, marker="x")
+    axes.scatter(leading["mass"], leading["effect_exact"], s=12, c=ATTENTION, marker="x")
+    spans, named = np.ptp(heads[["mass", "effect"]].dropna().to_numpy(), axis=0), []
     for x in leading.loc[leading["effect"].abs().nlargest(5).index].to_dict("records"):
-        place = {"xytext": (4, 3), "textcoords": "offset points", "size": 7, "color": INK}
+        spot = np.array([x["mass"], x["effect"]])
+        if any((abs(spot - other) < LABEL_ROOM * spans).all() for other in named):
+            continue
+        named.append(spot)
+        place = {"xytext": (4, 3), "textcoords": "offset points", "size": SMALL, "color": INK}
         axes.annotate(f"{x['layer']}.{x['head']}", (x["mass"], x["effect"]), **place)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(heads["mass_chance"].mean(), color=GREY, linewidth=0.8, linestyle=":")
@@ -189,7 +207,7 @@ def _intervals(summary: Mapping[str, Any]) -> Panel:
     figure = forest([*entries], columns, "%")
     for axes, metric in zip(figure.axes, metrics, strict=True):
         chance = 100 * np.array([x[f"{metric}_chance"]["mean"] for x in entries.values()], float)
-        axes.plot(chance, range(len(entries)), "|", color=GREY, markersize=10)
+        axes.plot(chance, range(len(entries)), "|", color=GREY, markersize=7)
         axes.set_xlim(0, 100)
     caption = f"With {INTERVALS}. A grey stroke is chance."
     return Panel(title="The maps' scores", caption=caption, figure=figure, layout="wide")
@@ -201,11 +219,13 @@ def _side_by_side(examples: Examples, judged: Judged) -> Panel:
     figure = Figure((WIDE, len(judged.maps) * WIDE / SHOWN + 0.2))
     cells = figure.subplots(len(judged.maps), SHOWN, squeeze=False)
     for row, name in zip(cells, judged.maps, strict=True):
-        row[0].set_ylabel(label(name, judged.summary["maps"][name]))
+        row[0].set_ylabel(label(name, judged.summary["maps"][name]), size=SMALL)
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
     for column, example in zip(cells.T, shown, strict=False):
-        column[0].set_title(shorten(examples.names[int(example)].rpartition("/")[2]), size=7)
+        column[0].set_title(
+            shorten(examples.names[int(example)].rpartition("/")[2], 14), size=SMALL
+        )
         for axes, own in zip(column, judged.maps.values(), strict=True):
             if own.scored[example]:
                 draw_overlay(axes, examples, example, own.read(example))
@@ -214,13 +234,13 @@ def _side_by_side(examples: Examples, judged: Judged) -> Panel:
 
 
 def _curves(curves: Mapping[str, Mapping[str, list[float]]]) -> Panel:
-    figure = Figure((WIDE, 3.4))
+    figure = Figure((WIDE, 2.0))
     titles = {"deletion": "top segments taken out", "insertion": "top segments put back"}
     for axes, (kind, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for colour, (name, own) in zip(COLOURS, curves.items(), strict=False):
             axes.plot(np.linspace(0, 1, len(own[kind])), own[kind], color=colour, label=name)
         axes.set(title=kind, xlabel=title, ylabel="the answer's probability")
         in_percent(axes, "xy")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    add_legend(figure)
     caption = "Means over the sample. A cell that is out has its picture's mean colour."
     return Panel(title="Curves", caption=caption, figure=figure, layout="wide")

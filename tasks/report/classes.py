@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ..core.results import Detail, Results
 from ..metrics.intervals import Measurement
-from .look import HALF, INK, WIDE, in_percent, shorten
+from .look import HALF, INK, TALL, WIDE, in_percent, shorten
 from .numbers import format_estimate
 from .parts import Exhibit, Panel, Table
 
@@ -34,7 +34,7 @@ def class_figure(results: Results) -> Panel:
     (by_seed, names), variants = _by_seed(results), results.scored_variants
     means = by_seed.groupby("variant").mean().loc[variants].to_numpy(float)
     narrow = len(names) <= 7
-    figure = Figure((HALF if narrow else WIDE, max(3.9 * narrow, 1.6 + 0.25 * len(variants))))
+    figure = Figure((HALF if narrow else WIDE, max(TALL * narrow, 1.1 + 0.17 * len(variants))))
     axes = figure.subplots()
     cells = axes.pcolormesh(means, cmap="cividis", vmin=0, vmax=1)
     labels = [*map(shorten, names[:-1]), "worst"]

@@ -1,21 +1,36 @@
-"""The files beside the page: each figure as SVG and PDF, and each table as CSV and LaTeX."""
+"""The files in the page and beside it: figures as SVG and PDF, and tables as CSV and LaTeX."""
 
 import csv
 import io
 import re
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import NamedTuple
 
 from matplotlib import rc_context
 from pylatexenc.latexencode import unicode_to_latex
 
+from .fonts import lend_fonts
 from .numbers import ABSENT, ESTIMATE, NUMBER
 from .overview import OUT_OF_DATE
 from .parts import Panel, Table
 
-Links = dict[str, str]  # a format's name -> its path from the page
-
+MEDIA_TYPES = {
+    "svg": "image/svg+xml",
+    "pdf": "application/pdf",
+    "csv": "text/csv",
+    "tex": "application/x-tex",
+}
 _QUALIFIERS = ("paper", "by", "over")  # titles that speak of a column to their left
+
+
+class File(NamedTuple):
+    name: str
+    content: bytes
+    media_type: str
+
+
+Files = dict[str, File]  # by the name of the format
 
 
 @dataclass(frozen=True)
@@ -29,9 +44,10 @@ class Folder:
     def __truediv__(self, name: str) -> "Folder":
         return replace(self, path=f"{self.path}{name}/")
 
-    def add_figure(self, panel: Panel) -> Links:
+    def add_figure(self, panel: Panel) -> Files:
         if self.out_of_date:
-            panel.figure.text(0.5, 0.5, OUT_OF_DATE, ha="center", size=28, alpha=0.3, rotation=20)
+            panel.figure.text(0.5, 0.5, OUT_OF_DATE, ha="center", size=20, alpha=0.3, rotation=20)
+        lend_fonts(panel.figure)
         svg, pdf = io.BytesIO(), io.BytesIO()
         if layout := panel.figure.get_layout_engine():  # `savefig` would draw all twice for it
             layout.execute(panel.figure)
@@ -44,7 +60,7 @@ class Folder:
             "PDF": self._add(panel.title, "pdf", pdf.getvalue()),
         }
 
-    def add_table(self, name: str, table: Table) -> Links:
+    def add_table(self, name: str, table: Table) -> Files:
         if self.out_of_date:
             last = [OUT_OF_DATE, *[""] * (len(table.header) - 1)]
             table = table._replace(rows=[*table.rows, last])
@@ -54,13 +70,13 @@ class Folder:
             "LaTeX": self._add(name, "tex", as_latex(table).encode()),
         }
 
-    def _add(self, title: str, suffix: str, content: bytes) -> str:
+    def _add(self, title: str, suffix: str, content: bytes) -> File:
         stem = self.path + re.sub(r"[^a-z0-9]+", "-", title.lower())[:80]
         # Titles that hold a user's names may differ only in what a file's name leaves out.
         paths = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
         path = next(x for x in paths if x not in self.files)
         self.files[path] = content
-        return path
+        return File(path.replace("/", "-"), content, MEDIA_TYPES[suffix])
 
 
 def as_csv(table: Table) -> str:

@@ -14,14 +14,14 @@ def widest_gap(results: Results) -> str:
     accuracy, ft = ({v: results.mean(v, metric) for v in variants} for metric in ("accuracy", "ft"))
     widest = max(variants, key=lambda x: accuracy[x] - ft[x])
     joint = "but" if accuracy[chosen] - ft[chosen] >= NOTABLE_GAP else "and"
+    chance = results.mean(chosen, "ft_chance")
     sentences = [
-        f"{chosen} is right on {accuracy[chosen]:.1%} of test examples{constant(results)}, {joint} "
-        f"its FT is {ft[chosen]:.1%} (chance is {results.mean(chosen, 'ft_chance'):.1%})."
+        f"{results.label(chosen)} is right on {accuracy[chosen]:.1%} of test examples"
+        f"{constant(results)}, {joint} its FT is {ft[chosen]:.1%} (chance is {chance:.1%})."
     ]
     if widest != chosen and accuracy[widest] - ft[widest] >= NOTABLE_GAP:
-        sentences.append(
-            f"The gap is widest for {widest}, with {accuracy[widest]:.1%} and {ft[widest]:.1%}."
-        )
+        figures = f"{accuracy[widest]:.1%} and {ft[widest]:.1%}"
+        sentences.append(f"The gap is widest for {results.label(widest)}, with {figures}.")
     return " ".join(sentences)
 
 
@@ -50,11 +50,11 @@ def differences(results: Results) -> str:
     if not any(entry["p"] is not None for entry in found.values()):
         return ""
     clauses = [
-        f"{direction} for {listing(names)}"
+        f"{direction} for {listing([*map(results.label, names)])}"
         for direction in ("higher", "lower")
         if (names := [x for x, entry in found.items() if entry["verdict"] == direction])
     ]
-    against = f"Against {results.about['baseline']}"
+    against = f"Against {results.label(results.about['baseline'])}"
     if not clauses:
         return f"{against}, no difference in FT is significant."
     rest = (

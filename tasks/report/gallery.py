@@ -1,126 +1,116 @@
-"""Test examples with the attention drawn on them: cards for the page, and one figure to print."""
+"""Test examples with their attention, as data that gallery.js filters, draws and exports."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+import pandas as pd
 from PIL import Image
 
 from ..core.results import Detail, Results
-from ..metrics.outcomes import OUTCOMES
-from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, shorten
-from .parts import Panel
+from ..datasets.drawing import grid_regions
+from ..metrics.outcomes import OUTCOMES, WITHOUT_FOCUS, is_flat
+from .pages import data_url
 
-LABELLED_SEGMENTS = 16  # with more, the weights are not written out
-DEEPEST_VEIL = 0.6
-LARGE_WIDTH = 500  # pixels; such a drawing gets two columns, or its detail would be lost
+FAINT, FULL = 0.02, 0.2  # a gated map's weights are not shown as if they were larger
+PHOTO_BYTES = 12_000  # a larger PNG goes into the page as a JPEG
+MEANINGS = OUTCOMES | WITHOUT_FOCUS
 KEY = (
-    "A blue frame marks the evidence. A segment fades with less attention, and orange marks the "
-    "largest weight. Where there is room, each weight is in its segment's corner."
+    "Blue outlines the evidence, dashed where it covers under half of a segment. A segment fades "
+    "with less attention, or on a grey picture is more orange with more. An orange frame marks "
+    "the largest weight, and a flat map has none."
 )
+LOOKED = (
+    "Here “looked” means that this segment holds at least half as much evidence as any other does."
+)
+OF_WORDS = "A word in bold is scored, and its figure is the share of the attention on its evidence."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Segment:
-    region_xywh: list[float]
-    veil: float
-    weight: str  # as written on it, if at all
-    is_top: bool
-    is_evidence: bool
+def as_picture(png: bytes, regions_xywh: np.ndarray) -> dict[str, Any]:
+    """As maps.js takes it."""
+    image, url = Image.open(io.BytesIO(png)), data_url(png, "image/png")
+    if len(png) > PHOTO_BYTES and image.getcolors(4096) is None:
+        image.convert("RGB").save(stream := io.BytesIO(), "JPEG", quality=85)
+        url = data_url(stream.getvalue(), "image/jpeg")
+    regions = regions_xywh.reshape(-1, 4).round(4).tolist()
+    return {"url": url, "size": image.size, "grey": image.mode == "L", "regions": regions}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Card:
-    variant: str
-    seed: int
-    example: int
-    outcome: str
-    label: str
-    prediction: str
-    png: bytes
-    segments: list[Segment]
-
-    @property
-    def is_large(self) -> bool:
-        return Image.open(io.BytesIO(self.png)).width >= LARGE_WIDTH
+def as_view(attention: np.ndarray, evidence: np.ndarray, maps: int = 1) -> dict[str, Any]:
+    """Likewise, the weights on a picture: of one map, or of several end to end."""
+    parts, gated = attention.reshape(maps, -1), abs(attention.sum() - 1) > 0.01
+    peaks = [(x == x.max()) & (not is_flat(x) and x.max() >= FAINT * gated) for x in parts]
+    return {
+        "attention": attention.astype(float).round(4).tolist(),
+        "evidence": evidence.astype(float).round(3).tolist(),
+        "peaks": np.flatnonzero(peaks).tolist(),
+        "scale": max(float(attention.max()), FULL * gated) or 1,
+    }
 
 
-def cards(results: Results) -> list[Card]:
+def galleries(results: Results, drawing_key: str) -> Iterator[dict[str, Any]]:
+    if results.has(Detail.GALLERY):
+        rows = results.detail(Detail.GALLERY)
+        cards = [_card(results, row) for row in rows.to_dict("records")]
+        note = f"The first test examples of each outcome, never the best-looking. {KEY} {LOOKED}"
+        yield _gallery(results, "Where it looks", f"{note} {drawing_key}", rows, cards)
+    if results.has(Detail.STRIPS):
+        rows = results.detail(Detail.STRIPS)
+        rows["regions"] = [grid_regions(*grid) for grid in rows["grid"]]
+        cards = [{"views": _words(row), "lines": []} for row in rows.to_dict("records")]
+        note = f"The first test images, with the captions that were scored. {OF_WORDS}"
+        yield _gallery(results, "Where it looks for each word", note, rows, cards)
+
+
+def _gallery(
+    results: Results, title: str, note: str, rows: pd.DataFrame, cards: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Runs share their first examples, so each picture is kept once."""
+    pictures = rows.drop_duplicates("id").set_index("id")
+    for card, (variant, seed, example) in zip(
+        cards, rows[["variant", "seed", "id"]].to_numpy().tolist(), strict=True
+    ):
+        card |= {"variant": variant, "seed": str(seed), "id": example}
+        card["lines"].append(f"{results.label(variant)}, seed {seed}, example {example}.")
+    # Each outcome and seed has its turn, so that the first screenful shows them all.
+    kinds = pd.DataFrame(cards).filter(["variant", "seed", "outcome"])
+    turns = kinds.groupby([*kinds]).cumcount().to_numpy()
+    outcomes = {k: x for k, x in MEANINGS.items() if k in {*kinds.get("outcome", ())}}
+    return {
+        "title": title,
+        "note": note.strip(),
+        "first": results.chosen,
+        "choices": {
+            "variant": {x: results.label(x) for x in rows["variant"].unique()},
+            "seed": {str(x): str(x) for x in sorted(rows["seed"].unique())},
+            **({"outcome": outcomes} if outcomes else {}),
+        },
+        "data": {
+            "name": results.name,
+            "notice": results.notice,
+            "pictures": {k: as_picture(x["png"], x["regions"]) for k, x in pictures.iterrows()},
+            "cards": [cards[x] for x in np.argsort(turns, kind="stable")],
+        },
+    }
+
+
+def _card(results: Results, row: dict[Any, Any]) -> dict[str, Any]:
+    view = as_view(row["attention"], row["evidence"], row.get("maps", 1))
     classes = results.info.classes
-    return [
-        Card(
-            variant=row["variant"],
-            seed=row["seed"],
-            example=row["id"],
-            outcome=row["outcome"],
-            label=classes[row["label"]],
-            prediction=classes[row["prediction"]],
-            png=row["png"],
-            segments=_segments(row["regions"].reshape(-1, 4), row["attention"], row["evidence"]),
-        )
-        for row in results.detail(Detail.GALLERY).to_dict("records")
-    ]
+    outcome = row["outcome"] if view["peaks"] else row["outcome"][-2:]
+    said = row.get("said") or (
+        f"Label {classes[row['label']]}, predicted {classes[row['prediction']]}."
+    )
+    lines = [MEANINGS[outcome], *filter(None, [row.get("text"), said])]
+    return {"outcome": outcome, "views": [view], "lines": lines}
 
 
-def gallery_figure(results: Results, cards: list[Card]) -> Panel:
-    """The first card of each variant and outcome."""
-    variants = list(dict.fromkeys(card.variant for card in cards))
-    height = 2.5 * len(variants) + 0.3
-    figure = Figure((WIDE, height))
-    figure.set_layout_engine("none")
-    margins = {"left": 0.04, "right": 0.99, "top": 1 - 0.3 / height, "bottom": 0.3 / height}
-    grid = figure.subplots(len(variants), len(OUTCOMES), squeeze=False, gridspec_kw=margins)
-    first = {(card.variant, card.outcome): card for card in reversed(cards)}
-    for row, variant in zip(grid, variants, strict=True):
-        for axes, outcome in zip(row, OUTCOMES, strict=True):
-            axes.set(xticks=[], yticks=[], frame_on=False, box_aspect=1)
-            if card := first.get((variant, outcome)):
-                _draw(axes, card)
-            else:
-                axes.text(0.5, 0.5, "none among the\nexamples kept", ha="center", color=GREY)
-        row[0].set_ylabel(results.label(variant))
-    for axes, meaning in zip(grid[0], OUTCOMES.values(), strict=True):
-        axes.set_title(meaning)
-    return Panel(title="Gallery", caption=KEY, figure=figure, layout="wide")
-
-
-def _segments(regions: np.ndarray, attention: np.ndarray, evidence: np.ndarray) -> list[Segment]:
-    least, top = attention.min(), attention.max()
-    return [
-        Segment(
-            region_xywh=region.tolist(),
-            veil=DEEPEST_VEIL * float(1 - weight / (top or 1)),
-            weight=f"{weight:.2f}" if len(regions) <= LABELLED_SEGMENTS else "",
-            is_top=weight == top > least,  # a flat map has no peak
-            is_evidence=share > 0,
-        )
-        for region, weight, share in zip(regions, attention, evidence, strict=True)
-    ]
-
-
-def _draw(axes: Axes, card: Card) -> None:
-    picture = Image.open(io.BytesIO(card.png))
-    axes.imshow(picture, extent=(0, 1, 1, 0), interpolation="none", aspect="auto")
-    axes.set_box_aspect(picture.height / picture.width)
-    axes.set_xlabel(f"label {shorten(card.label, 12)}, predicted {shorten(card.prediction, 12)}")
-    for segment in card.segments:
-        x, y, width, height = segment.region_xywh
-        veil = {"facecolor": (1, 1, 1, segment.veil), "edgecolor": "#d9dce3"}
-        axes.add_artist(Rectangle((x, y), width, height, **veil))
-        if segment.is_evidence:
-            frame = {
-                "fill": False,
-                "color": EVIDENCE,
-                "linewidth": 3,
-                "zorder": 4,
-                "clip_on": False,
-            }
-            axes.add_artist(Rectangle((x, y), width, height, **frame))
-        if segment.weight:
-            fill, weight = (ATTENTION, "bold") if segment.is_top else ("white", "normal")
-            look = {"va": "top", "size": 7.5, "color": INK, "weight": weight}
-            plate = {"facecolor": fill, "linewidth": 0, "pad": 1.2, "alpha": 0.9}
-            axes.text(x + 0.025, y + 0.025, segment.weight, bbox=plate, **look)
+def _words(row: dict[Any, Any]) -> list[dict[str, Any]]:
+    views = []
+    for word, linked, attention, evidence in zip(
+        *(row[x] for x in ("words", "linked", "attention", "evidence")), strict=True
+    ):
+        mass = f"{attention @ evidence:.0%}" if evidence.any() else "absent"
+        views.append(as_view(attention, evidence) | {"word": word, "score": mass if linked else ""})
+    return views

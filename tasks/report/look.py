@@ -1,9 +1,11 @@
 """The look that all figures share."""
 
+import math
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..core.results import Results
@@ -13,21 +15,40 @@ COLOURS = matplotlib.color_sequences["petroff10"]  # apart under colour blindnes
 MARKERS = "osD^vP*X<>hp"
 DASHES = ("-", "--", ":")
 EVIDENCE, ATTENTION = "#1f8fff", "#ffa90e"
-HALF, WIDE = 5.4, 11.0  # widths in inches
+HALF, WIDE = 3.3, 6.9  # inches: one column of a paper, and two
+TALL = 2.6  # of a plot in one column
+SMALL = 6.5  # points, the least type
 
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.titlesize": 10,
+    "axes.titlesize": 8,
     "figure.constrained_layout.use": True,
-    "font.size": 9,
+    "font.size": 7.5,
     "legend.frameon": False,
+    "legend.fontsize": 7,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.0,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.hashsalt": "sdc",  # the same figure gives the same bytes
     "text.color": INK,
     "text.parse_math": False,  # a class name with $ stays text
 }
+
+
+def add_legend(figure: Figure) -> None:
+    """Of the first axes: above them, in as many columns as fit. The figure grows to hold it."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    labels = [shorten(x, 40) for x in labels]
+    width, height = figure.get_size_inches()
+    fitting = int(width / (0.35 + 0.06 * max(map(len, labels), default=0)))
+    rows = math.ceil(len(labels) / max(fitting, 1)) or 1
+    figure.legend(handles, labels, loc="outside upper center", ncols=-(-len(labels) // rows) or 1)
+    figure.set_size_inches(width, height + 0.15 * rows)
 
 
 def line_style(results: Results, variant: str) -> dict[str, Any]:

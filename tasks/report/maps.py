@@ -13,7 +13,7 @@ from ..metrics.judge import LEADS
 from ..metrics.map_sets import Judged
 from . import verdicts
 from .export import Folder
-from .look import EVIDENCE, HALF, INK, WIDE, in_percent, shorten
+from .look import EVIDENCE, HALF, INK, SMALL, TALL, WIDE, in_percent, shorten
 from .numbers import (
     ABSENT,
     OTHER_MEASURES,
@@ -170,7 +170,7 @@ def _by_set(heads: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _heads_figure(whose: str, heads: pd.DataFrame) -> Panel:
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes, masses = figure.subplots(), heads.pivot(index="layer", columns="head", values="mass")
     cells = axes.imshow(masses.to_numpy(), cmap="cividis", aspect="auto", origin="lower")
     axes.set(xlabel="head", ylabel="layer")
@@ -206,16 +206,16 @@ def _extremes(judged: Judged, name: str, count: int) -> dict[str, list[Any]]:
 def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
     if not (ends := _extremes(judged, name, SHOWN))["best"]:
         return None
-    figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.35)))
+    figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.38)))
     for row, (end, picks) in zip(figure.subplots(2, SHOWN), ends.items(), strict=True):
         row[0].set_ylabel(end)
         for axes in row:
             axes.set(xticks=[], yticks=[], frame_on=False)
         for axes, example in zip(row, picks, strict=False):
             draw_overlay(axes, examples, example["id"], judged.maps[name].read(example["id"]))
-            figures = f"mass {example['mass']:.0%}, chance {example['mass_chance']:.0%}"
-            title = shorten(example["name"].rpartition("/")[2])
-            axes.set_xlabel(f"{title}\n{figures}", size=7, color=INK)
+            figures = f"mass {example['mass']:.0%}\nchance {example['mass_chance']:.0%}"
+            title = shorten(example["name"].rpartition("/")[2], 14)
+            axes.set_xlabel(f"{title}\n{figures}", size=SMALL, color=INK)
     caption = (
         "The examples whose mass most exceeds chance, and least. They are the extremes, not a fair "
         "sample. Brighter is more weight, and blue outlines the evidence."

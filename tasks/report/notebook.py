@@ -26,8 +26,7 @@ class ExperimentResults:
         from .export import Folder
 
         folder = Folder("", out_of_date=bool(self._results.changes))
-        links = folder.add_table("test", overview_table(self._results))
-        return folder.files[links["LaTeX"]].decode()
+        return folder.add_table("test", overview_table(self._results))["LaTeX"].content.decode()
 
     def __repr__(self) -> str:
         header, rows = overview_table(self._results)
@@ -81,8 +80,11 @@ class MapResults(dict[str, Any]):
 
 
 def _html(notice: str, tables: Mapping[str, Table], panels: Sequence[Panel]) -> str:
+    from .fonts import lend_fonts
+
     pictures = []
     for panel in panels:
+        lend_fonts(panel.figure)
         panel.figure.savefig(svg := io.BytesIO(), format="svg")
         pictures.append((panel, svg.getvalue()))
     return render("notebook.html", notice=notice, tables=tables, pictures=pictures)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ..core.results import Results
 from ..metrics.judge import LEADS, RIVALS
 from . import verdicts
-from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, in_percent
+from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, add_legend, in_percent
 from .numbers import ABSENT, format_estimate, title_of
 from .parts import Panel, Table
 from .tables import BRIEF_METRICS, interval_note
@@ -93,7 +93,7 @@ def scores_table(rows: Sequence[Row]) -> Table:
 
 
 def figure(rows: Sequence[Row]) -> Panel:
-    drawn = Figure((WIDE, 0.8 + 0.32 * len(rows)))
+    drawn = Figure((WIDE, 0.45 + 0.22 * len(rows)))
     axes, places = drawn.subplots(), range(len(rows))
 
     def column(metric: str, end: str = "mean") -> list[float]:
@@ -105,13 +105,13 @@ def figure(rows: Sequence[Row]) -> Panel:
     strongest = np.fmax.reduce([column(LEADS[rival][1]) for rival in RIVALS["learned"]])
     marks = {"chance": (column("mass_chance"), GREY), "strongest rival": (strongest, EVIDENCE)}
     for label, (masses, colour) in marks.items():
-        axes.scatter(masses, places, 220, colour, marker="|", linewidths=2.5, label=label, zorder=3)
+        axes.scatter(masses, places, 110, colour, marker="|", linewidths=1.8, label=label, zorder=3)
     axes.scatter(
-        column("accuracy"), places, 28, INK, marker="D", label="accuracy", clip_on=False, zorder=3
+        column("accuracy"), places, 14, INK, marker="D", label="accuracy", clip_on=False, zorder=3
     )
     axes.set_yticks(places, [x.name + f" ({OUT_OF_DATE})" * x.stale for x in rows])
     axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
     in_percent(axes, "x")
-    drawn.legend(loc="outside right upper")
+    add_legend(drawn)
     caption = "The tables' rows. A thin line is the 95% interval of the mass."
     return Panel(title="Accuracy and attention", caption=caption, figure=drawn, layout="wide")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from .glossary import TERMS, explained
 from .numbers import ESTIMATE
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -30,4 +31,6 @@ def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"data_url": data_url, "split_estimate": split_estimate}
-    return templates.get_template(template).render(**values)
+    templates.filters["explained"] = explained
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return templates.get_template(template).render(terms=TERMS, **values)

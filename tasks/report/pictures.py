@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..core.results import Detail, Results
 from ..datasets.settings import PictureInfo
-from .look import ATTENTION, EVIDENCE, INK, WIDE, shorten
+from .look import ATTENTION, EVIDENCE, INK, SMALL, WIDE, shorten
 from .parts import Exhibit, Panel
 from .tables import titled_table
 
@@ -61,7 +61,7 @@ def maps_over_pictures(results: Results[PictureInfo]) -> Panel:
     grey = Image.open(io.BytesIO(examples["png"].iloc[0])).mode == "L"
     for example in examples.loc[examples["variant"].isin(variants)].to_dict("records"):
         row, column = 1 + variants.index(example["variant"]), example["id"]
-        truth, said = (shorten(info.classes[int(example[x])], 18) for x in ("label", "prediction"))
+        truth, said = (shorten(info.classes[int(example[x])], 14) for x in ("label", "prediction"))
         right = example["label"] == example["prediction"]
         attention, evidence = (example[x].reshape(info.grid) for x in ("attention", "evidence"))
         if row == 1:
@@ -77,18 +77,18 @@ def maps_over_pictures(results: Results[PictureInfo]) -> Panel:
         f"{'is more orange with more' if grey else 'fades with less'} attention. "
         "Blue frames the evidence, and × marks a wrong answer."
     )
-    return Panel(title="Where it looks", caption=caption, figure=figure, layout="wide")
+    return Panel(title="The variants side by side", caption=caption, figure=figure, layout="wide")
 
 
 def picture_table(names: list[str], columns: int) -> tuple[Figure, np.ndarray]:
     """A named row of cells for each name."""
-    height = len(names) * (WIDE / 8 + 0.15)
+    height = len(names) * (WIDE / 8 + 0.12)
     figure = Figure((WIDE, height))
     figure.set_layout_engine("none")
-    margins = {"left": 0.03, "right": 1, "top": 1, "bottom": 0.25 / height, "wspace": 0.05}
+    margins = {"left": 0.03, "right": 1, "top": 1, "bottom": 0.17 / height, "wspace": 0.05}
     cells = figure.subplots(len(names), columns, squeeze=False, gridspec_kw=margins)
     for axes, name in zip(cells[:, 0], names, strict=True):
-        axes.set_ylabel(name)
+        axes.set_ylabel(shorten(name, 16), size=SMALL)
     return figure, cells
 
 
@@ -96,7 +96,7 @@ def show_picture(axes: Axes, png: bytes, text: str = "", colour: str = INK) -> N
     picture = Image.open(io.BytesIO(png)).convert("RGB")
     axes.imshow(picture, extent=(0, 1, 1, 0), interpolation="none")
     axes.set(xticks=[], yticks=[], frame_on=False)
-    axes.set_xlabel(text, size=7.5, color=colour, labelpad=2)
+    axes.set_xlabel(text, size=SMALL, color=colour, labelpad=2)
 
 
 def _overlay(shares: np.ndarray, grey: bool) -> np.ndarray:
@@ -111,4 +111,4 @@ def _frame(axes: Axes, evidence: np.ndarray, extent_xywh: np.ndarray) -> None:
     if evidence.any():
         cells, cell = np.argwhere(evidence)[:, ::-1], extent_xywh[2:] / evidence.shape[::-1]
         corner, size = extent_xywh[:2] + cell * cells.min(0), cell * (np.ptp(cells, axis=0) + 1)
-        axes.add_artist(Rectangle(corner, *size, fill=False, color=EVIDENCE, linewidth=2))
+        axes.add_artist(Rectangle(corner, *size, fill=False, color=EVIDENCE, linewidth=1.4))

@@ -13,7 +13,18 @@ from ..core.results import Detail, Results
 from ..core.settings import unswept
 from ..metrics.intervals import Estimate
 from ..metrics.judge import decide
-from .look import GREY, HALF, INK, WIDE, in_percent, line_style, mark_style, shorten
+from .look import (
+    GREY,
+    HALF,
+    INK,
+    TALL,
+    WIDE,
+    add_legend,
+    in_percent,
+    line_style,
+    mark_style,
+    shorten,
+)
 from .numbers import TITLES
 from .parts import Panel
 from .tables import compared_metrics
@@ -23,21 +34,21 @@ WIDE_RANGE = 8  # values that span this factor get a logarithmic axis
 
 
 def accuracy_against_ft(results: Results) -> Panel:
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes = figure.subplots()
     runs = results.runs.query("split == 'test' and status == 'ok'")
     for variant in results.scored_variants:
         look, label = mark_style(results, variant), results.label(variant)
         seeds = runs.loc[runs["variant"] == variant]
-        axes.scatter(seeds["ft"], seeds["accuracy"], s=14, alpha=0.55, linewidths=0, **look)
+        axes.scatter(seeds["ft"], seeds["accuracy"], s=8, alpha=0.55, linewidths=0, **look)
         mean = results.mean(variant, "ft"), results.mean(variant, "accuracy")
-        axes.scatter(*mean, s=70, edgecolors=INK, linewidths=0.6, label=label, zorder=3, **look)
+        axes.scatter(*mean, s=36, edgecolors=INK, linewidths=0.6, label=label, zorder=3, **look)
     axes.axline((1, 1), slope=1, color=GREY, linewidth=0.8, linestyle="--")
     axes.axvline(runs["ft_chance"].mean(), color=GREY, linewidth=0.8, linestyle=":")
     lowest = max(0, min(0.9, runs["accuracy"].min() - 0.05))
     axes.set(xlabel="FT", ylabel="accuracy", xlim=(0, 1.03), ylim=(lowest, 1 + (1 - lowest) / 25))
     in_percent(axes, "xy")
-    figure.legend(loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title="Accuracy against FT",
         caption="Large marks are means and small ones are seeds. Left of the dashed line, a model "
@@ -47,7 +58,7 @@ def accuracy_against_ft(results: Results) -> Panel:
 
 
 def learning_curves(results: Results) -> Panel:
-    figure = Figure((WIDE, 3.1))
+    figure = Figure((WIDE, 2.0))
     curves = results.detail(Detail.CURVES)
     titles = {
         "train_loss": "training loss",
@@ -67,7 +78,7 @@ def learning_curves(results: Results) -> Panel:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         if column != "train_loss":
             in_percent(axes, "y")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title="Learning curves",
         caption="Means over seeds; a run that stopped early keeps its last value."
@@ -118,7 +129,7 @@ def forest(
     names: Sequence[str], columns: Mapping[str, Sequence[tuple[Estimate | None, bool]]], unit: str
 ) -> Figure:
     """Differences side by side. Each column has one for every name, and whether to fill it."""
-    figure = Figure((WIDE, 1.0 + 0.26 * len(names)))
+    figure = Figure((WIDE, 0.7 + 0.17 * len(names)))
     [cells] = figure.subplots(1, len(columns), sharey=True, squeeze=False)
     for axes, (title, column) in zip(cells, columns.items(), strict=True):
         for row, (found, filled) in enumerate(column):
@@ -136,7 +147,7 @@ def forest(
 def sweep_curves(results: Results) -> Panel:
     swept, values, cases = results.about["swept"], list(results.cases), results.cases.values()
     first = results.cases[values[0]]
-    figure = Figure((WIDE, 3.9))
+    figure = Figure((WIDE, 2.4))
     for axes, metric in zip(figure.subplots(1, 2), ("ft", "accuracy"), strict=True):
         for variant in first.summary:
             found = [case.summary[variant]["test"][metric] for case in cases]
@@ -148,7 +159,7 @@ def sweep_curves(results: Results) -> Panel:
             chance = [case.runs.query("split == 'test'")["ft_chance"].mean() for case in cases]
             axes.plot(values, chance, "_:", color=GREY, linewidth=1, label="chance")
         _sweep_axes(axes, swept, values, metric)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title=f"FT and accuracy against {swept}",
         caption="On the test set. Lines are means over seeds, and bands their 95% intervals.",
@@ -167,7 +178,7 @@ def parameter_curves(results: Results) -> Iterator[Panel]:
 
 
 def _swept_parameter(results: Results, swept: str) -> Panel:
-    values, figure = sorted(results.about["train"]["parameters"][swept]), Figure((WIDE, 3.4))
+    values, figure = sorted(results.about["train"]["parameters"][swept]), Figure((WIDE, 2.0))
     at = {variant: x.get("at") for variant, x in results.about["variants"].items()}
     for axes, metric in zip(figure.subplots(1, 3), ("mass", "ft", "accuracy"), strict=True):
         for variant in dict.fromkeys(map(unswept, at)):
@@ -179,7 +190,7 @@ def _swept_parameter(results: Results, swept: str) -> Panel:
                 label = look["label"].replace(own[0].removeprefix(variant), "")
                 _band(axes, values, found, look | {"label": label, "marker": "o"})
         _sweep_axes(axes, swept, values, metric)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title=f"Mass, FT and accuracy against {swept}",
         caption="On the test set. Lines are means over seeds, and bands their 95% intervals. "
@@ -190,7 +201,7 @@ def _swept_parameter(results: Results, swept: str) -> Panel:
 
 
 def _searched_parameter(results: Results, name: str, tried: pd.DataFrame) -> Panel:
-    metric, figure = results.study.settings.Train.SELECTED_ON, Figure((HALF, 3.4))
+    metric, figure = results.study.settings.Train.SELECTED_ON, Figure((HALF, TALL))
     axes, values = figure.subplots(), [*map(str, results.about["train"]["parameters"][name])]
     for variant, own in tried.groupby("variant", sort=False):
         runs = own.groupby(["value", "seed"])[f"validation_{metric}"]
@@ -201,7 +212,7 @@ def _searched_parameter(results: Results, name: str, tried: pd.DataFrame) -> Pan
     axes.set(xlabel=name, ylabel=f"validation {metric}")
     if metric == "accuracy":
         in_percent(axes, "y")
-    figure.legend(loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title=f"The search for {name}",
         caption="Means over seeds, each at its best of the other searched settings. The tables "

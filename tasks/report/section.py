@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.results import Detail, Results
+from ..core.results import Results
 from ..metrics.interventions import INTERVENTIONS
 from ..metrics.judge import LEADS, RIVALS
-from . import gallery, overview, plots, strips, tables, verdicts
+from . import overview, plots, tables, verdicts
 from .export import Folder
 from .findings import differences, listing, subject
+from .gallery import galleries
 from .numbers import ABSENT, OTHER_MEASURES, format_lead
 from .parts import Exhibit, Panel, Table
 from .plots import sweep_curves
@@ -104,8 +105,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "panels": [
             place_panel(x, folder) for x in sorted(panels, key=lambda x: x.layout != "half")
         ],
-        "gallery": _gallery(results, folder) if results.has(Detail.GALLERY) else None,
-        "strips": _strips(results, folder) if results.has(Detail.STRIPS) else None,
+        "galleries": [*galleries(results, figures.drawing_key(results.info))],
         "about": results.about,
     }
 
@@ -140,33 +140,10 @@ def _rival_exhibits(results: Results) -> list[Exhibit]:
     ]
 
 
-def _gallery(results: Results, folder: Folder) -> dict[str, Any]:
-    cards, figures = gallery.cards(results), figures_of(results.study)
-    return {
-        "cards": cards,
-        "variants": {card.variant: results.label(card.variant) for card in cards},
-        "first": results.chosen,
-        "key": f"{gallery.KEY} {figures.drawing_key(results.info)}",
-        "links": folder.add_figure(gallery.gallery_figure(results, cards)),
-    }
-
-
-def _strips(results: Results, folder: Folder) -> dict[str, Any]:
-    found = strips.read_strips(results)
-    return {
-        "strips": found,
-        "variants": {strip.variant: results.label(strip.variant) for strip in found},
-        "first": results.chosen,
-        "key": strips.KEY,
-        "links": folder.add_figure(strips.strips_figure(results, found)),
-    }
-
-
 def place_table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
-    return {**table._asdict(), "links": folder.add_table(name, table)}
+    return {**table._asdict(), "files": folder.add_table(name, table)}
 
 
 def place_panel(panel: Panel, folder: Folder) -> dict[str, Any]:
-    links = folder.add_figure(panel)
     shown = {"title": panel.title, "caption": panel.caption, "layout": panel.layout}
-    return {**shown, "svg": folder.files[links["SVG"]], "links": links}
+    return {**shown, "files": folder.add_figure(panel)}

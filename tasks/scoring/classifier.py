@@ -1,22 +1,18 @@
 """Scoring for any study whose models have one query, and give logits over classes."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ...models.shared.contract import AttentionModel
 from ..core.results import Detail
-from ..datasets.drawing import Drawing
 from ..metrics.outcomes import OUTCOMES, outcome_shares
 from ..training.task import Batch, Task
+from .gallery import gallery
 from .parts import Answer, Draw, Edit, RunScores, Tables, TrainedModel
 from .splits import SplitScores, of_every_split, score_split
-
-EXAMPLES_PER_OUTCOME = 3
 
 
 def measure_classifier(
@@ -38,8 +34,8 @@ def measure_classifier(
         Detail.QUERIES: of_every_split({k: x.every_query() for k, x in splits.items()}),
         Detail.CLASSES: queries[["id", "label", "accuracy", "ft", "mass"]],
     }
-    if draw and trained.pictured:
-        tables[Detail.GALLERY] = gallery(queries, maps, partial(draw, shards))
+    if draw:
+        tables[Detail.GALLERY] = gallery(maps, queries["accuracy"], partial(draw, shards))
     return RunScores(metrics, maps, tables), queries
 
 
@@ -64,22 +60,3 @@ def _means(scored: SplitScores) -> dict[str, float]:
     if means["excluded"] == means["n"]:  # there is no evidence to move the attention onto, or off
         means |= dict.fromkeys(("accuracy_oracle", "accuracy_masked"), math.nan)
     return means
-
-
-def gallery(
-    queries: pd.DataFrame, maps: pd.DataFrame, draw: Callable[[int], Drawing]
-) -> pd.DataFrame:
-    """The first examples of each outcome, never the best-looking."""
-    shares = outcome_shares(queries.head(len(maps)))
-    picks = {
-        row: outcome
-        for outcome in OUTCOMES
-        for row in np.flatnonzero(shares[outcome] > 0.5)[:EXAMPLES_PER_OUTCOME]
-    }
-    examples = maps.iloc[list(picks)].drop(columns="grid")
-    drawings = [draw(example) for example in examples["id"]]
-    return examples.assign(
-        outcome=list(picks.values()),
-        png=pd.Series([x.png for x in drawings], examples.index, dtype=object),
-        regions=pd.Series([x.regions_xywh.ravel() for x in drawings], examples.index, dtype=object),
-    )

@@ -23,7 +23,7 @@ class TrainedModel(NamedTuple, Generic[Info]):
     task: Task
     shards: Shards[Info]
     settings: Any  # the experiment's `score`
-    pictured: bool  # whether the report shows examples of it: each variant's first seed
+    pictured: bool  # whether the report's figures show it: each variant's first seed
     rivals: Rivals
 
     @property
@@ -46,6 +46,7 @@ class Edit(NamedTuple):
 
     query: int
     attention: np.ndarray  # [segments], which sums to 1, or to 0 if the model allows
+    keeps_sum: bool = False  # then a gated model gives each map the sum of its own
 
     def as_override(self, queries: int) -> Tensor:
         override = torch.full((1, queries, len(self.attention)), torch.nan)
@@ -58,6 +59,7 @@ class Answer(NamedTuple):
 
     said: list[int]  # a label, or the words of a caption
     expected: list[list[int]]  # the right answers
-    correct: bool | None  # if an answer is plainly right or wrong
+    correct: bool | None  # if that is known
     output: Output  # whose prediction is logits, [1, queries, classes], or None
     evidence: Tensor  # [1, queries, segments]
+    decoding: str = ""  # of a caption: how it was chosen, and whether it is the one scored

@@ -25,7 +25,7 @@ SHOWN = 8
 
 
 def measure_pictures(trained: TrainedModel[PictureInfo]) -> RunScores:
-    (metrics, maps, tables), queries = measure_classifier(trained, most_train=TRAIN_PICTURES)
+    (metrics, maps, tables), queries = measure_classifier(trained, draw, TRAIN_PICTURES)
     shards = trained.shards
     if queries["ft"].notna().any():
         evidence = [

@@ -13,7 +13,6 @@ from ..core.results import SUMMARY, Results
 from ..core.study import BrokenStudy
 from ..core.version import __version__
 from ..core.workspace import Stage
-from ..metrics.outcomes import OUTCOMES
 from ..report.atlas import Audited, build_atlas
 from ..report.export import Folder
 from ..report.look import STYLE
@@ -41,9 +40,9 @@ def report(origins: Origins, folder: Path) -> None:
     with matplotlib.rc_context(STYLE):
         overview = build_overview(found, exports) if len(found) > 1 else None
         if audits:
-            sections = {
-                "the audits": render("atlas.html", section=build_atlas(audits, exports))
-            } | sections
+            pages = {x.name: (folder / x.name / workspace.report.name).read_bytes() for x in audits}
+            atlas = render("atlas.html", section=build_atlas(audits, exports), pages=pages)
+            sections = {"the audits": atlas} | sections
     for path, content in exports.files.items():
         (folder / path).write_bytes(content)
     page = render("page.html", overview=overview, sections=sections, version=__version__)
@@ -73,7 +72,7 @@ def _draw_once(results: Results, origins: Origins) -> Path:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name
             section = build_section(results, exports)
-        html = render(SECTION, section=section, outcomes=OUTCOMES)
+        html = render(SECTION, section=section)
         with whole_folder(drawn) as folder:
             for path, content in {**exports.files, SECTION: html.encode()}.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)

@@ -57,23 +57,18 @@ def describe(results: Results[Info]) -> list[str]:
 
 
 def exhibits(results: Results[Info]) -> list[Exhibit]:
-    return [*baseline_exhibits(results), _beside_the_source(results), _costs(results)]
+    return [*baseline_exhibits(results), _of_the_source(results), _costs(results)]
 
 
-def _beside_the_source(results: Results[Info]) -> Exhibit:
-    about, scored = results.about, results.scored_variants
-    ours = [f"{100 * results.mean(x, 'accuracy'):.2f}" if x in scored else ABSENT for x in MODELS]
-    name = f"ours: {results.info.name}{' in clutter' if about['data']['canvas'] else ''}"
-    rows = [[name, str(about["train"]["epochs"]), *ours]]
-    rows += [[f"published: {name}", *cells] for name, cells in PUBLISHED.items()]
+def _of_the_source(results: Results[Info]) -> Exhibit:
+    train = results.about["train"]
     note = (
-        f"Test accuracy in %. Our stem has {about['train']['channels']} channels and "
-        f"{about['train']['types']} capsule types; that of Pucci, Micheloni and Martinel (2021) "
-        "has 256 and 32. Results on a sample of a set are not comparable with theirs."
+        f"Test accuracy in %. Our stem has {train['channels']} channels and {train['types']} "
+        f"capsule types, and trains for {train['epochs']} epoch(s); that of Pucci, Micheloni and "
+        "Martinel (2021) has 256 and 32. Results on a part of a set are not comparable with theirs."
     )
-    return Exhibit(
-        title="Beside the source", note=note, table=Table(["data", "epochs", *MODELS], rows)
-    )
+    table = Table(["data", "epochs", *MODELS], [[k, *x] for k, x in PUBLISHED.items()])
+    return Exhibit(title="Published", note=note, table=table, folded=True)
 
 
 def _costs(results: Results[Info]) -> Exhibit:

@@ -16,7 +16,7 @@ from PIL import Image
 from ...core.results import Detail, Results
 from ...datasets.text import TOKENISER
 from ...report.findings import caption_quality, constant, listing
-from ...report.look import ATTENTION, EVIDENCE, WIDE
+from ...report.look import ATTENTION, EVIDENCE, SMALL, WIDE
 from ...report.numbers import title_of
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import source_of_features
@@ -165,13 +165,13 @@ def panels(results: Results[Info]) -> list[Panel]:
     examples, grid = results.detail(Detail.EXAMPLES), results.info.grid
     variants, ids = results.scored_variants, examples["id"].unique().tolist()
     columns = max(4, 1 + len(variants))
-    figure = Figure((WIDE, len(ids) * (WIDE / columns / 2 + 0.4) + 0.3))
+    figure = Figure((WIDE, len(ids) * (WIDE / columns / 2 + 0.35) + 0.2))
     cells = figure.subplots(len(ids), 1 + len(variants), squeeze=False)
     for example in examples.to_dict("records"):
         row, column = cells[ids.index(example["id"])], 1 + variants.index(example["variant"])
         if column == 1:
-            _draw(row[0], example, grid, "evidence", example["reference"], 140 // columns)
-        _draw(row[column], example, grid, "attention", example["caption"], 140 // columns)
+            _draw(row[0], example, grid, "evidence", example["reference"], 120 // columns)
+        _draw(row[column], example, grid, "attention", example["caption"], 120 // columns)
     for axes, title in zip(cells[0], ["the truth", *map(results.label, variants)], strict=True):
         axes.set_title(title)
     caption = (
@@ -179,7 +179,7 @@ def panels(results: Results[Info]) -> list[Panel]:
         "Blue frames mark the patches of the change. An orange frame's thickness is the weight on "
         "its patch, on one scale for all, so a map may be empty."
     )
-    return [Panel(title="Where it looks", caption=caption, figure=figure, layout="wide")]
+    return [Panel(title="Each kind of change", caption=caption, figure=figure, layout="wide")]
 
 
 def _draw(
@@ -188,11 +188,11 @@ def _draw(
     picture = Image.open(io.BytesIO(example["png"]))
     axes.imshow(picture, extent=(0, picture.width, picture.height, 0), interpolation="none")
     axes.set(xticks=[], yticks=[], frame_on=False)
-    axes.set_xlabel(textwrap.fill(text, wrap, max_lines=2, placeholder="…"), size=8)
+    axes.set_xlabel(textwrap.fill(text, wrap, max_lines=2, placeholder="…"), size=SMALL)
     height, width = picture.height / np.array(grid)
     for (side, row, column), weight in np.ndenumerate(example[shown].reshape(2, *grid)):
         corner = column * width + side * (picture.width - picture.height), row * height
-        look = {"color": ATTENTION, "linewidth": 4 * min(1, weight / FULL_WEIGHT)}
+        look = {"color": ATTENTION, "linewidth": 3 * min(1, weight / FULL_WEIGHT)}
         if shown == "evidence":
             look = {"color": EVIDENCE, "linewidth": 1.2 * (weight > 0)}
         if look["linewidth"] > 0.1:
@@ -206,6 +206,7 @@ FIGURES = Figures(
     exhibits=exhibits,
     panels=panels,
     drawing_key=lambda info: (
-        "The picture before is on the left. Each has a map of its own, which may be empty."
+        "The picture before is on the left. Each has a map of its own, which may be empty. An "
+        "answer is right if it names the right kinds of change."
     ),
 )

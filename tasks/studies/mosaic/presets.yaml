@@ -75,7 +75,7 @@ error-mode-1:
     study: mosaic
     data: {path: data/error-mode-1, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
@@ -90,7 +90,7 @@ error-mode-2:
     study: mosaic
     data: {path: data/error-mode-2, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
@@ -105,7 +105,7 @@ error-mode-3:
     study: mosaic
     data: {path: data/error-mode-3, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
@@ -120,7 +120,7 @@ error-mode-1-paper:
     study: mosaic
     data: {path: data/error-mode-1, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
     train:
-      variants: [SM-0, Warm-0]
+      variants: [SM-0, Warm-0, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 100
       optimiser: sgd
@@ -138,7 +138,7 @@ error-mode-2-paper:
     study: mosaic
     data: {path: data/error-mode-2, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
     train:
-      variants: [SM-0, Warm-0]
+      variants: [SM-0, Warm-0, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 100
       optimiser: sgd
@@ -156,7 +156,7 @@ error-mode-3-paper:
     study: mosaic
     data: {path: data/error-mode-3, segments: 9, train: 3000, validation: 1000, test: 1000, seed: 0}
     train:
-      variants: [SM-0, Warm-0]
+      variants: [SM-0, Warm-0, Contrast-0]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 150
       optimiser: adam
@@ -217,6 +217,33 @@ mnist:
       shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
     score: {examples: 1000}
 
+fashion:
+  about: Fashion-MNIST; pullover, coat and sandal are the foreground
+  cost: 3 min on 2 cores
+  source: fashion-mnist
+  experiment:
+    study: mosaic
+    data:
+      path: data/fashion-mnist
+      format: fashion-mnist
+      foreground: [pullover, coat, sandal]
+      segments: 9
+      train: 10000
+      validation: 1000
+      test: 3000
+      seed: 0
+    train:
+      variants: [SM-4, Contrast-4]
+      seeds: [0, 1, 2]
+      epochs: 3
+      batch_size: 100
+      lr: [0.003]
+      schedule: cosine
+      focus_channels: [8, 16, 32]
+      focus_widths: [64]
+      shared_backgrounds: 150  # a batch reuses this many background images; 0 turns it off
+    score: {examples: 1000}
+
 cifar:
   about: CIFAR-10 with a small CNN; plane, car and bird are the foreground
   cost: 10 min on 2 cores
@@ -233,7 +260,7 @@ cifar:
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, SpMax-4]
+      variants: [SM-4, Contrast-4]
       seeds: [0, 1, 2]
       epochs: 13
       batch_size: 50
@@ -264,7 +291,7 @@ cifar100:
       test: 2000
       seed: 0
     train:
-      variants: [SM-4, SpMax-4]
+      variants: [SM-4, Contrast-4]
       seeds: [0, 1, 2]
       epochs: 13
       batch_size: 50
@@ -296,7 +323,7 @@ images:
       validation_share: 0.15
       seed: 0
     train:
-      variants: [SM-4, Warm-4]
+      variants: [SM-4, Contrast-4]
       seeds: [0, 1, 2]
       epochs: 10
       batch_size: 50

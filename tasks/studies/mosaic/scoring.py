@@ -30,6 +30,8 @@ DESCRIPTIONS = {
     "Gated": "gated attention, as in multiple-instance learning",
     "Warm": "softmax, after a third of the training spent on each segment alone, without the "
     "evidence",
+    "Contrast": "softmax, trained to find more of a class in its own mosaics than in others, "
+    "without the evidence",
     "Oracle": "attention put on the evidence",
 }
 THRESHOLDS = np.linspace(0, 1, 51)

@@ -22,7 +22,7 @@ from ...datasets.settings import Format
 
 METHODS = (
     *("SM", "ER", "SpMax", "SSM", "HA"),  # the paper's
-    *("Ent15", "LVML", "Hybrid", "Gated", "Warm", "Uniform", "Oracle"),
+    *("Ent15", "LVML", "Hybrid", "Gated", "Warm", "Contrast", "Uniform", "Oracle"),
 )
 MAX_SEGMENTS_PER_SPLIT = 100_000_000
 

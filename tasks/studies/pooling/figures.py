@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from ...core.results import Detail, Results
 from ...report.findings import constant, listing
-from ...report.look import GREY, HALF, INK, mark_style, shorten
+from ...report.look import GREY, HALF, INK, SMALL, TALL, add_legend, mark_style, shorten
 from ...report.numbers import format_difference
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import (
@@ -50,9 +50,8 @@ TITLES = {
 
 def headline(results: Results[Info]) -> str:
     accuracy = results.mean(results.chosen, "accuracy")
-    sentences = [
-        f"{results.chosen} is right on {accuracy:.1%} of test pictures{constant(results)}."
-    ]
+    name = results.label(results.chosen)
+    sentences = [f"{name} is right on {accuracy:.1%} of test pictures{constant(results)}."]
     if results.about["data"]["crop"] == "box":
         sentences.append("The pictures are cut to their boxes, so only parts can be scored.")
     elif not has_evidence(results):
@@ -136,15 +135,15 @@ def _similarity(results: Results[Info], variants: list[str]) -> Panel:
     rows = {x: (x, "") for x in variants}
     if "Att-NetVLAD" in variants:
         rows["Att-NetVLAD,\nmade flat"] = "Att-NetVLAD", "_flat"
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes, places = figure.subplots(), np.arange(len(rows))
     for offset, pairs, colour in ((-0.2, "within", INK), (0.2, "between", "#b9bec9")):
         means = [results.mean(variant, pairs + suffix) for variant, suffix in rows.values()]
         bars = axes.bar(places + offset, means, 0.38, color=colour, label=f"{pairs} classes")
-        axes.bar_label(bars, fmt="%.3f", size=8)
+        axes.bar_label(bars, fmt="%.3f", size=SMALL)
     axes.set_xticks(places, [*rows])
     axes.set(ylabel="mean cosine")
-    figure.legend(loc="outside upper center", ncols=2)
+    add_legend(figure)
     caption = (
         "The cosine between the VLAD descriptors of two test pictures, over all pairs and seeds. "
         "The source argues that attention makes the residuals of one class point the same way."
@@ -160,16 +159,16 @@ def _parts(results: Results[Info]) -> Panel:
     )
     means = ratios.pivot_table("own", "part", "variant")[results.contenders]
     means = means.sort_values(results.contenders[-1])
-    figure, places = Figure((HALF, 3.9)), np.arange(len(means))
+    figure, places = Figure((HALF, TALL)), np.arange(len(means))
     axes = figure.subplots()
     for variant in results.contenders:
-        axes.scatter(means[variant], places, s=22, label=variant, **mark_style(results, variant))
+        axes.scatter(means[variant], places, s=12, label=variant, **mark_style(results, variant))
     if (centre := ratios.groupby("part")["centre"].mean()[means.index]).notna().any():
         axes.scatter(centre, places, color=GREY, marker="|", label="centre prior")
     axes.axvline(1, color=GREY, linewidth=0.8, linestyle=":")
     axes.set_yticks(places, [*map(shorten, means.index)])
     axes.set(xlabel="times chance", xlim=(0, None))
-    figure.legend(loc="outside upper center", ncols=4)
+    add_legend(figure)
     caption = "The weight on each visible part's cell, as a multiple of flat attention's."
     return Panel(title="Attention by part", caption=caption, figure=figure)
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ...core.results import Detail, Results
 from ...metrics.intervals import Measurement
 from ...report.findings import constant
-from ...report.look import COLOURS, GREY, HALF, MARKERS
+from ...report.look import COLOURS, GREY, HALF, MARKERS, TALL, add_legend
 from ...report.numbers import ABSENT, format_estimate
 from ...report.parts import Exhibit, Panel, Table
 from ...report.pictures import has_evidence
@@ -35,7 +35,8 @@ BY_GROUP = {"accuracy": "accuracy", "ft": "FT", "mass": "mass", "mass_chance": "
 
 def headline(results: Results[Info]) -> str:
     best, accuracy = results.chosen, results.mean(results.chosen, "accuracy")
-    sentence = f"{best} is right on {accuracy:.1%} of test questions{constant(results)}"
+    sentence = f"{results.label(best)} is right on {accuracy:.1%} of test questions"
+    sentence += constant(results)
     if "question-only" in results.scored_variants and best != "question-only":
         sentence += (
             f", against {results.mean('question-only', 'accuracy'):.1%} from the question alone"
@@ -203,7 +204,7 @@ def panels(results: Results[Info]) -> list[Panel]:
 
 
 def _gain_by_hops(gains: dict[str, dict]) -> Panel:
-    figure, hops = Figure((HALF, 3.9)), np.array([*gains], int)
+    figure, hops = Figure((HALF, TALL)), np.array([*gains], int)
     axes = figure.subplots()
     for index, encoder in enumerate(next(iter(gains.values()))):
         ends = [[own[encoder][x] for own in gains.values()] for x in ("mean", "low", "high")]
@@ -213,7 +214,7 @@ def _gain_by_hops(gains: dict[str, dict]) -> Panel:
         axes.errorbar(hops + 0.06 * index - 0.03, mean, margins, label=encoder, **look)
     axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
     axes.set(xticks=hops, xlabel="hops", ylabel="aligned less fusion, in points of accuracy")
-    figure.legend(loc="outside right upper")
+    add_legend(figure)
     caption = (
         "Paired by seed, with 95% intervals. If alignment only selects, and does no reasoning, "
         "its gain should not grow with the hops."

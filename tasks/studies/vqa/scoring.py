@@ -37,7 +37,7 @@ TRAIN_QUESTIONS = 2000  # the training split is scored on so many
 WORD_QUESTIONS = 1000  # of the test split, whose attention is read word by word
 LEAST_QUESTIONS = 30  # a count of hops with fewer is too thin to end the contrast over hops
 CARD = np.array([132, 92])  # pixels
-GAP, LINE, LETTER = 44, 25, 11.5
+GAP = 44
 INK, FAINT, PAPER = "#1f2430", "#cfd3db", "#f1f5fb"
 
 
@@ -116,18 +116,15 @@ def _gains(accuracy: dict[str, Measurement]) -> dict[str, Measurement]:
 
 
 def draw(shards: Shards[Info], example: int) -> Drawing:
-    """The question above its scene graph, with a card for each object."""
+    """The scene graph, with a card for each object."""
     row, words = shards.row("test", example), shards.info.words
     tokens, _, objects, boxes, relations = (x[0] for x in gather(row, shards))
     [needed], columns = evidence_of(row), max(3, math.ceil(math.sqrt(len(objects))))
     width = columns * (CARD[0] + GAP)
-    question = textwrap.wrap(" ".join(words[int(x)] for x in tokens), int(width / LETTER))
     links = [x for x in relations if needed[x[0]] and needed[x[2]]]
-    top = LINE * len(question) + 10
-    corners = _arrange(boxes, columns) * (CARD + GAP) + [GAP // 2, top + 10]
+    corners = _arrange(boxes, columns) * (CARD + GAP) + [GAP // 2, 12]
     picture = Image.new("RGB", (width, int(corners[:, 1].max() + CARD[1] + 12)), "white")
     pen, centres = ImageDraw.Draw(picture), corners + CARD / 2
-    pen.multiline_text((6, 4), "\n".join(question), INK, ImageFont.load_default(22), spacing=3)
     for subject, _, other in relations:
         pen.line([*centres[subject], *centres[other]], FAINT, 2)
     for subject, _, other in links:
@@ -140,7 +137,7 @@ def draw(shards: Shards[Info], example: int) -> Drawing:
         )
         pen.multiline_text((corner + CARD - 7).tolist(), text, INK, font, "rd", 1, "right")
     regions = np.hstack([corners, np.tile(CARD, (len(corners), 1))]) / np.tile(picture.size, 2)
-    return Drawing(as_png(picture), regions)
+    return Drawing(as_png(picture), regions, " ".join(words[int(x)] for x in tokens))
 
 
 def _arrange(boxes_xywh: np.ndarray, columns: int) -> np.ndarray:

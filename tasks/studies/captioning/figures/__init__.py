@@ -79,5 +79,5 @@ FIGURES = Figures(
     published=published,
     exhibits=exhibits,
     panels=panels,
-    drawing_key=lambda info: "The evidence is that of the word which the model says by itself.",
+    drawing_key=lambda info: "Each map is for one word, and the evidence is what that word names.",
 )

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ....core.results import Results
-from ....report.look import GREY, HALF, in_percent, mark_style, shorten
+from ....report.look import GREY, HALF, TALL, add_legend, in_percent, mark_style, shorten
 from ....report.parts import Panel
 from ..settings import Info
 from .tables import scored_words
@@ -29,7 +29,7 @@ def panels(results: Results[Info]) -> list[Panel]:
 def _by_group(
     results: Results[Info], words: pd.DataFrame, key: str, names: list[str], note: str
 ) -> Panel:
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes, lead = figure.subplots(), words.assign(lead=words["mass"] - words["flat_mass"])
     runs = lead.groupby([key, "variant", "seed"], observed=True)["lead"].mean().reset_index()
     leads = runs.pivot_table("lead", key, "variant", observed=True).reindex(names)
@@ -39,7 +39,7 @@ def _by_group(
         axes.scatter(
             leads[variant],
             places,
-            s=22,
+            s=12,
             label=results.label(variant),
             **mark_style(results, variant),
         )
@@ -47,5 +47,5 @@ def _by_group(
     axes.set_yticks(range(len(names)), map(shorten, names))
     axes.set(xlabel="mass, less that of flat attention", ylim=(len(names) - 0.5, -0.5))
     in_percent(axes, "x")
-    figure.legend(loc="outside upper center", ncols=min(len(variants), 4))
+    add_legend(figure)
     return Panel(title=f"Mass by {key}", caption=f"Means over seeds. {note}", figure=figure)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ....core.results import Detail, Results
 from ....datasets.text import TOKENISER
-from ....metrics.baselines import BASELINES
+from ....metrics.baselines import BASELINES, top_count
 from ....report.numbers import ABSENT, format_value, title_of
 from ....report.parts import Exhibit, Table
 from ....report.tables import (
@@ -37,12 +37,14 @@ def _baselines(results: Results[Info]) -> Exhibit:
     titles = ("its own", "flat", "centre prior", "other image", "top-20", "random-20")
     metrics = ("cosine", *(f"{x}_cosine" for x in BASELINES))
     table = titled_table(results, dict(zip(metrics, titles, strict=True)))
+    cells = int(np.prod(results.info.grid))
     note = (
         "The cosine with the evidence, in %, for the same words. The centre prior is the mean "
         "evidence of the training set. “Other image” is the variant's own attention for the same "
         "categories in the next test image. Top-20 puts equal weight on the variant's largest "
-        "tenth of the cells (20 of 196), and random-20 on any tenth. The cosine favours a map that "
-        "is spread out, so flat attention scores well."
+        f"tenth of the cells, here {top_count(cells)} of {cells}, and random-20 on any tenth; the "
+        "names are the paper's. The cosine favours a map that is spread out, so flat attention "
+        "scores well."
     )
     return Exhibit(title="Beside the baselines", note=note, table=table)
 

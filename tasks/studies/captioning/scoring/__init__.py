@@ -1,6 +1,7 @@
 """One run's scores. Attention is scored on its own captions, and accuracy on the references."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from ....metrics.constant_caption import score_constant_caption
 from ....metrics.interventions import COSTS
 from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
 from ....metrics.rivals import with_best_salience
+from ....scoring.gallery import gallery
 from ....scoring.parts import RunScores, Tables, TrainedModel
 from ....scoring.rivals import OF_PICTURES
 from ....scoring.splits import SHARED_METRICS, join, of_every_split, score_split, summarise_queries
@@ -25,7 +27,7 @@ from ....training.feed import in_order
 from ....training.task import Batch
 from ..settings import Info
 from ..training import CaptioningTask
-from .examples import Said, answer, draw, linked_boxes, say, strips
+from .examples import Said, answer, draw, linked_boxes, say, strips, with_context
 
 TRAIN_IMAGES = 500  # the training split is scored on so many
 
@@ -51,7 +53,7 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     shards, metrics, queries, maps, tables = trained.shards, {}, {}, pd.DataFrame(), {}
     for split in shards.splits:
         limit = TRAIN_IMAGES if split == "train" else None
-        forced = _on_references(trained, split, limit)
+        forced, shown = _on_references(trained, split, limit)
         written = _write(trained, split, limit)
         words = _score_words(written.words, shards.info)
         quality = score_captions(written.captions, written.references)
@@ -65,13 +67,18 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         } | summarise_queries(words)
         if split == "test":
             maps, tables = _tables(trained, written, words)
+            tables[Detail.GALLERY] = shown
     return RunScores(metrics, maps, tables | {Detail.QUERIES: of_every_split(queries)})
 
 
-def _on_references(trained: TrainedModel[Info], split: str, limit: int | None) -> pd.DataFrame:
-    """A row for each word of the references, under teacher forcing."""
+def _on_references(
+    trained: TrainedModel[Info], split: str, limit: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each word of the references, under teacher forcing, and the gallery of some."""
     model, task, shards, *_ = trained
-    linked, _, others = score_split(model, task, shards, split, 0, limit)
+    kept = trained.kept * (split == "test")
+    linked, maps, others = score_split(model, task, shards, split, kept, limit)
+    shown = with_context(gallery(maps, linked["accuracy"], partial(draw, shards)), shards)
     batches = in_order(shards, split, shards.size(split), limit)
     links = np.concatenate([rows["links"][rows["links"] >= 0] for rows in batches])
     constant = cast(CaptioningTask, task).constant_answer(linked["label"].to_numpy(), links)
@@ -79,7 +86,8 @@ def _on_references(trained: TrainedModel[Info], split: str, limit: int | None) -
         unmatched_rate=linked["ft"].isna().astype(float), accuracy_constant=constant
     )
     linked = linked.drop(columns=[*SPARSITY])
-    return join([linked.rename(columns={x: f"reference_{x}" for x in _OF_REFERENCES}), others])
+    linked = linked.rename(columns={x: f"reference_{x}" for x in _OF_REFERENCES})
+    return join([linked, others]), shown
 
 
 def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Written:
@@ -163,8 +171,7 @@ def _tables(
     )
     captions = pd.DataFrame({"image": written.images, "caption": map(" ".join, written.captions)})
     tables: Tables = {Detail.WORDS: words, Detail.CAPTIONS: captions.reset_index(names="id")}
-    if trained.pictured:
-        tables[Detail.STRIPS] = strips(trained)
+    tables[Detail.STRIPS] = strips(trained)
     return maps.loc[maps["id"] < trained.kept], tables
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .....models.captioning.captioner import Captioner, Seen
 from .....models.shared.contract import Output
+from .....models.shared.words import END
 from ....datasets.drawing import Drawing, as_png, grid_regions
 from ....datasets.shards import Shards
 from ....datasets.text import Phrases, Words, spell, split_captions
@@ -19,7 +20,12 @@ from ....training.task import Batch, Task
 from ..settings import Info, Score
 from ..training import CaptioningTask
 
-PICTURED_IMAGES = 6
+PICTURED_IMAGES = 4
+CONTEXT = 6  # words of a reference that the gallery shows before the one predicted
+DECODING = (
+    "This is the greedy caption, so that an edit leaves the earlier words alone. The one that was "
+    "scored came from a search as wide as score.beam, and may differ."
+)
 LONGEST_SHAPE = 2  # a longer picture is shown squeezed
 
 
@@ -62,17 +68,30 @@ def draw(shards: Shards[Info], example: int) -> Drawing:
 
 
 def answer(model: Captioner, task: Task, batch: Batch, edit: Edit | None) -> Answer:
-    """Greedy, so that an edit leaves the earlier words as they were."""
+    """A caption is wrong if it names an object that the picture lacks."""
     override = edit and edit.as_override(Score.max_words + 1)
     said = say(model, batch, cast(CaptioningTask, task).info, 1, Score.max_words, override)
     count = len(said.captions[0])
     return Answer(
         said=said.words[0, :count].tolist(),
         expected=split_captions(batch.evidence.references[0].numpy()),
-        correct=None,
+        correct=bool(said.evidence[said.links >= 0].any(-1).all()),
         output=said.output,
         evidence=said.evidence,
+        decoding=DECODING,
     )
+
+
+def with_context(shown: pd.DataFrame, shards: Shards[Info]) -> pd.DataFrame:
+    """A gallery of the references' words, each with those that lead up to it."""
+
+    def lead(example: int, query: int) -> str:
+        words = shards.row("test", example)["words"][0, :query]
+        start = np.flatnonzero(words == END).max(initial=-1) + 1
+        kept = [shards.info.classes[int(x)] for x in words[start:][-CONTEXT:]]
+        return f"After “{'… ' * (query - start > CONTEXT)}{' '.join(kept)}”:"
+
+    return shown.assign(text=[*map(lead, shown["id"], shown["query"])]) if len(shown) else shown
 
 
 def linked_boxes(categories: np.ndarray, concept: int, info: Info) -> np.ndarray:
@@ -86,7 +105,7 @@ def strips(trained: TrainedModel[Info]) -> pd.DataFrame:
     for example in range(min(PICTURED_IMAGES, shards.size("test"))):
         row = shards.row("test", example)
         said = say(model, task.collate("test", row), shards.info, settings.beam, settings.max_words)
-        [caption], [boxes], [categories] = said.captions, row["boxes"], row["categories"]
+        [caption] = said.captions
         links = said.links[0, : len(caption)].tolist()
         rows.append(
             {
@@ -97,7 +116,6 @@ def strips(trained: TrainedModel[Info]) -> pd.DataFrame:
                 "linked": [link >= 0 for link in links],
                 "attention": said.output.attention[0, : len(caption)].tolist(),
                 "evidence": said.evidence[0, : len(caption)].tolist(),
-                "boxes": [boxes[linked_boxes(categories, x, shards.info)].ravel() for x in links],
             }
         )
     return pd.DataFrame(rows)

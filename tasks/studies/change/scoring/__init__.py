@@ -1,6 +1,7 @@
 """Score a model's captions and maps, as they are and after each edit of the maps."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from ....metrics.constant_caption import score_constant_caption
 from ....metrics.intervals import balanced
 from ....metrics.measures import score_queries
 from ....metrics.salience import over_cells
+from ....scoring.gallery import gallery
 from ....scoring.parts import Answer, Edit, RunScores, Tables, TrainedModel
 from ....scoring.rivals import OF_PICTURES, Salience, of_cells
 from ....scoring.splits import SHARED_METRICS, constant_answer, of_every_split
@@ -25,6 +27,7 @@ from ....scoring.study import Scoring
 from ....training.feed import in_order
 from ....training.task import Batch, Task
 from ..settings import SUPERVISED, Info
+from ..training import ChangeTask
 from .edits import Outcomes, references_of, run_split
 from .pointing import box_hits, choose_threshold, peak_hits
 
@@ -121,7 +124,7 @@ def _tables(
     maps["query"], maps["grid"] = maps.index % 2, pd.Series([trained.task.grid] * len(maps))
     for name, values in (("attention", test.maps), ("evidence", test.evidence)):
         maps[name] = pd.Series(list(_rows(values)[: len(maps)]), dtype=object)
-    tables: Tables = {Detail.PAIRS: pairs}
+    tables: Tables = {Detail.PAIRS: pairs, Detail.GALLERY: _gallery(trained, test, kept)}
     if trained.pictured:  # the first of each kind, never the best-looking
         group = (
             pairs["label"]
@@ -141,6 +144,18 @@ def _tables(
             for example, caption in zip(shown["id"], shown["caption"], strict=True)
         )
     return maps, tables
+
+
+def _gallery(trained: TrainedModel[Info], test: Outcomes, kept: pd.DataFrame) -> pd.DataFrame:
+    """Here an answer is right if it has the right kinds of change."""
+    said = zip(kept["caption"], test.references, strict=False)
+    columns = {
+        "id": kept["id"],
+        "attention": [x.ravel() for x in test.maps[: len(kept)]],
+        "evidence": [x.ravel() for x in test.evidence[: len(kept)]],
+        "said": [f"It says “{own}”, for “{' '.join(right[0])}”." for own, right in said],
+    }
+    return gallery(pd.DataFrame(columns), kept["accuracy"], partial(draw, trained.shards))
 
 
 def _rows(maps: np.ndarray) -> np.ndarray:
@@ -166,22 +181,27 @@ def draw(shards: Shards[Info], example: int) -> Drawing:
     share = side / both.shape[1]
     left = grid_regions(*shards.info.grid) * [share, 1, share, 1]
     right = left + np.array([1 - share, 0, 0, 0])
-    return Drawing(as_png(Image.fromarray(both)), np.vstack([left, right]))
+    return Drawing(as_png(Image.fromarray(both)), np.vstack([left, right]), maps=2)
 
 
 def answer(model: ChangeCaptioner, task: Task, batch: Batch, edit: Edit | None) -> Answer:
-    """An edited map sums to 1 over each picture that has any weight."""
-    override = None
+    """An edited map sums to 1 over each picture that has any weight, or else as its own did."""
+    encoded, override = model.encode(batch.inputs), None
     if edit:
         override = torch.from_numpy(edit.attention).float().view(1, 2, -1)
         override = torch.nn.functional.normalize(override, p=1, dim=-1)
-    said, maps, valid = model.decode(model.encode(batch.inputs), override)
+        if edit.keeps_sum:
+            override *= model.attend(encoded).maps.sum(-1, keepdim=True)
+    said, maps, valid = model.decode(encoded, override)
+    reading = cast(ChangeTask, task).reading
+    [correct] = reading.has_kinds(reading.spell(said.words.numpy()), batch.evidence.kinds)
     return Answer(
         said=split_captions(said.words[0].numpy())[0],
         expected=split_captions(batch.label[0].numpy()),
-        correct=None,
+        correct=None if np.isnan(correct) else bool(correct),
         output=Output(None, maps.reshape(1, 1, -1), valid.reshape(1, 1, -1)),
         evidence=batch.evidence.maps.reshape(1, 1, -1),
+        decoding="This is the greedy caption, which is also the one that was scored.",
     )
 
 

@@ -7,7 +7,7 @@ from ....core.results import Detail, Results
 from ....core.settings import method_of
 from ....metrics.outcomes import OUTCOMES
 from ....report.classes import class_exhibit, class_figure
-from ....report.look import HALF, INK, in_percent, line_style
+from ....report.look import HALF, INK, TALL, add_legend, in_percent, line_style
 from ....report.parts import Exhibit, Panel
 from ....report.plots import accuracy_against_ft
 from ....report.study import Figures
@@ -82,7 +82,7 @@ def _models(results: Results[Info]) -> str:
 
 def outcome_shares(results: Results[Info]) -> Panel:
     variants = results.scored_variants
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes = figure.subplots()
     start, names = np.zeros(len(variants)), list(map(results.label, variants))
     for outcome, meaning in OUTCOMES.items():
@@ -95,7 +95,7 @@ def outcome_shares(results: Results[Info]) -> Panel:
         start += shares
     axes.set(xlim=(0, 1), ylim=(len(variants) - 0.5, -0.5))
     in_percent(axes, "x")
-    figure.legend(loc="outside upper center", ncols=2)
+    add_legend(figure)
     return Panel(
         title="Focus and prediction",
         caption="Test mosaics, split by whether the focus is true or false (FT, FF) and whether "
@@ -105,7 +105,7 @@ def outcome_shares(results: Results[Info]) -> Panel:
 
 
 def threshold_curve(results: Results[Info]) -> Panel:
-    figure = Figure((HALF, 3.9))
+    figure = Figure((HALF, TALL))
     axes = figure.subplots()
     curves = results.detail(Detail.THRESHOLDS).pivot_table(
         "share", "threshold", "variant", aggfunc="mean"
@@ -114,7 +114,7 @@ def threshold_curve(results: Results[Info]) -> Panel:
         axes.plot(curves[variant], **line_style(results, variant))
     axes.set(xlabel="threshold", ylabel="mosaics above it", xlim=(0, 1), ylim=(0, 1.03))
     in_percent(axes, "y")
-    figure.legend(loc="outside right upper")
+    add_legend(figure)
     return Panel(
         title="Weight on the foreground",
         caption="The share of test mosaics whose foreground gets more weight than the threshold, "

@@ -61,7 +61,7 @@ def published(results: Results[Info]) -> Published | None:
     if whole_cifar and paper_classes and _follows(results, "cifar-paper"):
         note = (
             "“Paper” is from Pandey, Vashisht and Ramaswamy (2022), whose test mosaics reuse "
-            "training images. The layer sizes are theirs; pooling and normalisation are ours."
+            "training images. The layer sizes are theirs; docs/mosaic.md lists what differs."
         )
         return Published(note=note, split="test_seen", values=_as_fractions(_CIFAR))
     return None
@@ -72,7 +72,8 @@ def _follows(results: Results[Info], preset: str) -> bool:
     for section, settings in (("data", Data), ("train", Train)):
         protocol = {x.name: x.default for x in dataclasses.fields(settings)} | block[section]
         for name in protocol.keys() - {*_FREE}:
-            if json.loads(json.dumps(protocol[name])) != results.about[section].get(name):
+            wanted = json.loads(json.dumps(protocol[name]))
+            if results.about[section].get(name, wanted) != wanted:  # it may be a later setting
                 return False
     return set(results.about["train"]["lr"]) <= _PAPER_RATES
 

@@ -12,12 +12,12 @@ from matplotlib.patches import Ellipse, Patch, Rectangle
 from matplotlib.patheffects import withStroke
 
 from ....core.results import Detail, Results
-from ....report.look import COLOURS, INK, WIDE, shorten
+from ....report.look import COLOURS, INK, SMALL, WIDE, shorten
 from ....report.parts import Panel
 from ..distribution import Distribution
 from ..settings import Info
 
-COLUMNS = 6
+COLUMNS = 5
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
 _CAPTIONS = {
     1: (
@@ -62,7 +62,7 @@ def _maps(
     low, high = (np.resize(corner, 2) for corner in Distribution.of(info).frame())
     bands = math.ceil(len(rows) / COLUMNS)
     columns = max(4, math.ceil(len(rows) / bands))
-    figure = Figure((WIDE, 0.4 + bands * 10.4 / columns))
+    figure = Figure((WIDE, 0.35 + bands * (6.2 / columns + 0.1)))
     panels = figure.subplots(bands, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, row in zip(panels, rows, strict=False):
         values = row[column].reshape(math.isqrt(len(row[column])), -1)
@@ -89,7 +89,7 @@ def _outline_classes(axes: Axes, info: Info) -> None:
         axes.add_artist(shape(tuple(anchor), *size, **look))
         if name:
             place = {"xy": (centre[0], high[1]), "xytext": (0, 2), "textcoords": "offset points"}
-            axes.annotate(shorten(name, 10), **place, ha="center", size=7.5, path_effects=_HALO)
+            axes.annotate(shorten(name, 10), **place, ha="center", size=SMALL, path_effects=_HALO)
 
 
 def _outlines(info: Info) -> Iterator[tuple[str, np.ndarray, np.ndarray, bool]]:

@@ -65,6 +65,9 @@ class MosaicTask(ClassifierTask):
         )
         return self.method.build(architecture, self.run.seed)
 
+    def has_batch_statistics(self) -> bool:
+        return self.method.compares or super().has_batch_statistics()
+
     def collate(self, split: str, rows: Columns, random: Generator | None = None) -> Batch:
         if self.has_images:
             mosaics = self._image_mosaics(split, rows, random)

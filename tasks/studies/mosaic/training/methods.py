@@ -14,7 +14,7 @@ from .....models.mosaic.focus_classify import (
     MixtureFocusClassify,
     OracleFocusClassify,
 )
-from .....models.mosaic.losses import entropy_loss, hard_loss, soft_loss, warm_loss
+from .....models.mosaic.losses import contrast_loss, entropy_loss, hard_loss, soft_loss, warm_loss
 from .....models.shared.contract import AttentionModel
 from .....models.shared.mechanisms import (
     Mechanism,
@@ -57,6 +57,7 @@ class Method:
     losses: tuple[Loss, ...] = (soft_loss,)  # one for each phase
     phase_starts: tuple[float, ...] = ()  # of those after the first, as shares of the training
     role: Role | None = None
+    compares: bool = False  # each mosaic with the rest of its batch
 
     def loss(self, phase: int, hyper: dict[str, float]) -> Loss:
         return partial(self.losses[phase], **{k: v for k, v in hyper.items() if k != "lr"})
@@ -73,6 +74,7 @@ METHODS = {
     "Hybrid": Method(_hard, losses=(soft_loss, hard_loss), phase_starts=(1 / 2,)),
     "Gated": Method(_gated),
     "Warm": Method(losses=(warm_loss, soft_loss), phase_starts=(1 / 3,)),
+    "Contrast": Method(losses=(contrast_loss,), compares=True),
     "Uniform": Method(_plain(uniform), role="control"),
     "Oracle": Method(_plain(softmax, OracleFocusClassify), role="supervised"),
 }

@@ -1,0 +1,118 @@
+"""What the pages' terms mean, and how a text offers that where it uses one."""
+
+import re
+from typing import NamedTuple
+
+from markupsafe import Markup, escape
+
+
+class Term(NamedTuple):
+    title: str
+    spelling: str  # a pattern for the ways in which a text has it
+    meaning: str
+
+
+_TERMS = (
+    Term(
+        "evidence",
+        "(?<=the )evidence",
+        "The part of the input that decides the answer, as the data marks it. A segment is a unit "
+        "that attention weighs: a tile, a cell, an object or a word.",
+    ),
+    Term("mass", "[Mm]ass", "The share of the attention that lies on the evidence."),
+    Term(
+        "FT",
+        "FT",
+        "Focus true: the share of the segment with the largest weight that is evidence. Where "
+        "evidence covers only parts of segments, its ceiling is under 100%. A tie counts in "
+        "proportion, so flat attention scores chance.",
+    ),
+    Term(
+        "chance",
+        "chance",
+        "The expected value when the same weights are shuffled over the segments.",
+    ),
+    Term(
+        "rival",
+        "rivals?|salience|untrained|ceiling",
+        "The model's own weights in another order, so that sharpness earns nothing: shuffled "
+        "(chance), by where evidence usually lies (place), by what stands out in the input "
+        "(salience), or as the model ordered them before training (untrained). The ceiling is the "
+        "evidence's own order.",
+    ),
+    Term("points at it", "points at it", "Its mass beats chance and place."),
+    Term("learned to", "^learned to$", "It points, and its mass beats salience and untrained too."),
+    Term(
+        "used",
+        "^used$",
+        "Forcing the attention off the evidence costs the answer more probability than forcing it "
+        "off as many other segments, drawn at random.",
+    ),
+    Term(
+        "hit",
+        "^hit$",
+        "The pointing game: how often the segment with the largest weight touches the evidence.",
+    ),
+    Term(
+        "PG+",
+        r"PG\+",
+        "The pointing game for pairs of pictures: the mean of how often the map's peak is on the "
+        "change, and how often the map is empty when nothing changed.",
+    ),
+    Term(
+        "AP, AUROC, IoU",
+        "AP|AUROC|IoU",
+        "Average precision and the area under the ROC curve, of the weights as a ranking; and the "
+        "overlap of the evidence with the segments at or above the mean weight.",
+    ),
+    Term("cosine", "cosine", "The cosine between the attention and the evidence."),
+    Term(
+        "CIDEr-D, BLEU, ROUGE-L",
+        r"CIDEr-D|BLEU-\d|ROUGE-L",
+        "How many phrases a caption shares with the references, times 100. CIDEr-D weighs rare "
+        "phrases more, and may pass 100.",
+    ),
+    Term(
+        "Bayes rule",
+        "Bayes rule",
+        "The best possible answer and focus, worked out from the known distribution on the same "
+        "test examples. No model beats it beyond sampling error, unless it is shown the evidence.",
+    ),
+    Term(
+        "NNZ, dist",
+        "NNZ|^dist$",
+        "The number of weights above 0.01, and the distance to the nearest one-hot vector.",
+    ),
+    Term(
+        "entropy, spread",
+        "^entropy$|^spread$",
+        "The entropy in bits, and the share of the segments that it amounts to.",
+    ),
+    Term(
+        "±, [ , ]",
+        "95% intervals?",
+        "The 95% interval: Student's half-widths over seeds and over test examples, added in "
+        "quadrature. Where it would leave the measure's range, its ends are given, clipped. Runs "
+        "that diverged or failed are left out of the means and counted beside them.",
+    ),
+)
+TERMS = {f"term{number}": term for number, term in enumerate(_TERMS)}  # by the id of its pop-up
+_SPELLINGS = "|".join(f"(?P<{key}>{term.spelling})" for key, term in TERMS.items())
+_MARKED = re.compile(rf"`(?P<code>[^`]+)`|(?<![\w-])(?:{_SPELLINGS})(?![\w-])")
+
+
+def explained(text: str, tab_stops: bool = True) -> Markup:
+    """Escaped, with backticks as code, and each term's first use as a button that defines it."""
+    seen = set()
+
+    def mark(found: re.Match[str]) -> str:
+        key = found.lastgroup
+        if key == "code":
+            return f"<code>{found[key]}</code>"
+        if key in seen:
+            return found[0]
+        seen.add(key)
+        stop = "" if tab_stops else ' tabindex="-1"'
+        return f'<button type="button" class="term" popovertarget="{key}"{stop}>{found[0]}</button>'
+
+    return Markup(_MARKED.sub(mark, str(escape(text))))
