@@ -48,7 +48,9 @@ OBJECTS = {
     "object_moved": "when moved",
     "decoy": "other object",
     "decoy_moved": "other, when moved",
+    "found_moved": "any change, when moved",
 }
+NARROWED = {"first": "as it is", "first_narrowed": "when narrowed"}
 QUALITY = ("bleu_4", "meteor", "rouge_l", "cider_d", "bertscore")
 BY_GROUP = {
     "accuracy": "accuracy",
@@ -118,13 +120,19 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     )
     objects = (
         "In % of the pairs with a change. The maps are corrected onto the change, or moved onto "
-        "another object. If a map causes the caption, the caption should follow it there."
+        "another object. If a map causes the caption, the caption should follow it there, "
+        "unless that object's patches say only that nothing changed."
+    )
+    narrowed = (
+        "In % of the pairs with two changes, the captions that name the first object and no other. "
+        "The maps are then narrowed to that change."
     )
     quality = f"Times 100. Tokens are {TOKENISER}; papers mostly use the PTB tokeniser."
     parts = {
         "Pointing": (pointing, POINTING),
         "Zeroing the maps": (zeroed, ZEROED),
         "Correcting and moving the maps": (objects, OBJECTS),
+        "Narrowing the maps": (narrowed, NARROWED),
         "Caption quality": (quality, {x: title_of(x) for x in QUALITY}),
     }
     found, first = [], results.scored_variants[0]

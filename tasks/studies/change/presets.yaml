@@ -1,6 +1,6 @@
 change-shapes:
   about: Pairs of drawn scenes, with a small ViT from scratch
-  cost: 30 min on 2 cores
+  cost: 15 min on 2 cores
   source: shape-pairs
   experiment:
     study: change
@@ -15,8 +15,36 @@ change-shapes:
       seed: 0
     train:
       variants: [TAB]
-      seeds: [0]
+      seeds: [0, 1]
       epochs: 7
+      lr: [0.0015]
+      schedule: cosine
+      warmup: 0.01
+      adaptation: 0
+      attention_loss: cosine
+      flip: true
+      single_blocks: 0
+    score: {examples: 1000}
+
+change-ablations:
+  about: The same pairs and a shorter training, with each part of TAB undone
+  cost: 15 min on 2 cores
+  source: shape-pairs
+  experiment:
+    study: change
+    data:
+      path: data/shape-pairs
+      format: drawn
+      image_size: 48
+      stride: 8
+      train: 20000  # scenes; each gives a pair with a change, and one without
+      validation: 300
+      test: 1000
+      seed: 0
+    train:
+      variants: [TAB, TAB-self, TAB-heads, TAB-skip, TAB-ungated, TAB-unsupervised, MHSA]
+      seeds: [0]
+      epochs: 2
       lr: [0.0015]
       schedule: cosine
       warmup: 0.01

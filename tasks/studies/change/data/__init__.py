@@ -12,7 +12,8 @@
     decoy_evidence  [2, cells]
     id              []           the data's own, as text
 
-Test rows also keep small `pictures`, and the number of their `scene`.
+Test rows also keep small `pictures`, the number of their `scene`, and where there are several
+changes the `first_evidence`.
 """
 
 from collections import Counter
@@ -65,6 +66,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
                 columns["pixels"] = pixels
             if split == "test":
                 columns["pictures"] = np.array([[*map(shrink, x.pixels)] for x in views])
+                columns["first_evidence"] = np.array([maker.cover(x.first_boxes) for x in views])
                 columns["scene"] = test_scenes[start : start + CHUNK]
             located[split] += int(columns["evidence"].any((1, 2)).sum())
             job.display.progress(f"{split} pairs", start + len(pairs), len(splits[split]))
@@ -119,13 +121,13 @@ class _RowMaker:
             "kinds": np.array(kinds, np.int32),
             "objects": pad(objects, (self.most_objects,), -1, np.int32),
             "located": np.array(view.boxes is not None),
-            "evidence": self._cover(boxes),
+            "evidence": self.cover(boxes),
             "size": np.array(np.sqrt(cells.min()) if len(cells) else np.nan, np.float32),
             "decoy": np.array(self.objects[_plain(pair.decoy)] if pair.decoy else -1, np.int32),
-            "decoy_evidence": self._cover(view.decoy_boxes),
+            "decoy_evidence": self.cover(view.decoy_boxes),
         }
 
-    def _cover(self, boxes: Boxes) -> np.ndarray:
+    def cover(self, boxes: Boxes) -> np.ndarray:
         empty = np.zeros(self.grid).ravel()
         maps = [evidence_from_boxes(x, (1, 1), self.grid) if len(x) else empty for x in boxes]
         return np.array(maps, np.float32)

@@ -144,9 +144,11 @@ def _view(story: Story, shift_xy: np.ndarray, lights: np.ndarray, size: int) -> 
     def boxes(before: Objects, after: Objects) -> list[np.ndarray]:
         return [np.reshape([x.box_xywh for x in own], (-1, 4)) for own in (before, shifted(after))]
 
+    first = story.changes[:1] if story.changes[1:] else []
     pictures = (np.asarray(draw_scene(x, size)) for x in (story.before, shifted(story.after)))
     return View(
         [*map(relight, pictures, lights)],
         boxes([x.before for x in story.changes], [x.after for x in story.changes]),
         boxes(story.kept[:1], story.kept[:1]),
+        boxes([x.before for x in first], [x.after for x in first]),
     )

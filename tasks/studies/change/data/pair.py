@@ -21,6 +21,7 @@ class View(NamedTuple):
     pixels: Sequence[np.ndarray]  # before and after, each [size, size, 3]
     boxes: Boxes | None  # of what changed, if that is known
     decoy_boxes: Boxes = NO_BOXES
+    first_boxes: Boxes = NO_BOXES  # of the first change, if there are several
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

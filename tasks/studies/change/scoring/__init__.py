@@ -37,6 +37,7 @@ UNLABELLED_SHOWN = 4
 _BY_PAIR = (
     *("found", "found_zeroed", "zeroed_no_change"),
     *("object", "object_oracle", "object_moved", "decoy", "decoy_moved"),
+    *("found_moved", "first", "first_narrowed"),
     *("pg_change", "pg_no_change", "pg_box_change", "peak"),
 )
 DESCRIPTIONS = {

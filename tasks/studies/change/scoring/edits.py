@@ -14,6 +14,7 @@ from .....models.shared.contract import Output
 from ....datasets.shards import TRAINING_SPLITS, Columns
 from ....datasets.text import Words, spell
 from ....metrics.interventions import overrides
+from ....metrics.measures import normalise
 from ....metrics.rivals import with_best_salience
 from ....scoring.parts import TrainedModel
 from ....scoring.splits import NotFinite, constant_answer, join
@@ -92,6 +93,9 @@ def _run_batch(
     model, reading = trained.model, cast(ChangeTask, trained.task).reading
     (words, logits), maps, _ = output
     edits = edited_maps(maps.cpu().numpy(), rows["evidence"], rows["decoy_evidence"])
+    first = rows.get("first_evidence", np.zeros_like(rows["evidence"]))
+    several = first.any((1, 2))
+    edits["narrowed"] = normalise(first, np.ones(first.shape, bool))
     generated = {
         name: model.decoder.generate(model.attend(encoded, torch.from_numpy(x).to(maps)).memory)
         for name, x in edits.items()
@@ -99,7 +103,9 @@ def _run_batch(
     said = {name: reading.spell(x.cpu().numpy()) for name, x in {"own": words, **generated}.items()}
     kinds, objects, located = rows["kinds"], rows["objects"], rows["located"]
     changed, movable = kinds[:, 1:].sum(-1) > 0, (rows["decoy"] >= 0) & (objects[:, 0] >= 0)
-    own_kinds, zeroed_kinds = (reading.kinds(said[x]) for x in ("own", "zeroed"))
+    own_kinds, zeroed_kinds, moved_kinds = (
+        reading.kinds(said[x]) for x in ("own", "zeroed", "moved")
+    )
 
     def only(where: ArrayLike, scores: ArrayLike) -> np.ndarray:
         return np.where(where, scores, np.nan)
@@ -129,4 +135,7 @@ def _run_batch(
         "object_moved": only(movable, reading.has_objects(said["moved"], objects)),
         "decoy": only(movable, reading.has_objects(said["own"], rows["decoy"][:, None])),
         "decoy_moved": only(movable, reading.has_objects(said["moved"], rows["decoy"][:, None])),
+        "found_moved": only(movable, moved_kinds[:, 1:].any(-1)),
+        "first": only(several, reading.has_objects(said["own"], objects[:, :1])),
+        "first_narrowed": only(several, reading.has_objects(said["narrowed"], objects[:, :1])),
     }
