@@ -6,14 +6,16 @@ captioning-shapes:
     study: captioning
     data: {path: data/shapes, backbone: null, image_size: 48, stride: 8, seed: 0}
     train:
-      variants: [SM, SM-closed, SpMax, Uniform]
-      seeds: [0, 1, 2]
-      epochs: 12
-      lr: [0.006]
+      variants: [SM, Uniform]
+      seeds: [0, 1, 2, 3, 4]
+      epochs: 7
+      lr: [0.015]
+      clip: 1.0
       schedule: cosine
       coverage_weight: [0]  # most cells are empty, and the penalty would drive attention there
       embedding_width: 32
       state_width: 64
+      stem_width: 32
       dropout: 0
     score: {examples: 500, beam: 3}
 
@@ -32,10 +34,12 @@ coco:
       test: 1000
       seed: 0
     train:
-      variants: [SM, SM-closed, SpMax, Uniform]
+      variants: [SM, Uniform]
       seeds: [0, 1, 2]
-      epochs: 4
+      epochs: 8
       lr: [0.008]
+      clip: 1.0
+      coverage_weight: [0, 1]
       schedule: cosine
       dropout: 0.2
     score: {examples: 1000, beam: 3}
@@ -75,11 +79,13 @@ tour-captioning:
     train:
       variants: [SM-closed]
       seeds: [0, 1, 2]
-      epochs: 8
-      lr: [0.006]
+      epochs: 5
+      lr: [0.015]
+      clip: 1.0
       schedule: cosine
       coverage_weight: [0]
       embedding_width: 32
       state_width: 64
+      stem_width: 32
       dropout: 0
     score: {examples: 200}

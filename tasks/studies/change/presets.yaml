@@ -152,7 +152,8 @@ tour-change:
       lr: [0.003]
       schedule: cosine
       warmup: 0.04
-      adaptation: 0.05
+      adaptation: 0
+      attention_loss: cosine
       width: 32
       single_blocks: 0
     score: {examples: 200}
