@@ -60,13 +60,14 @@ def page():
 
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_page(has_touch=True)
         requests, complaints = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))
         yield page
-    assert [url for url in requests if not url.startswith(("data:", requests[0]))] == []
+    home = requests[0].partition("#")[0].removesuffix("index.html")
+    assert [url for url in requests if not url.startswith(("data:", "blob:", home))] == []
     assert complaints == []
 
 

@@ -49,6 +49,41 @@ experiments:
 compute: {}
 """
 
+SIX_STUDIES = """\
+sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}}
+experiments:
+  mosaic:
+    study: mosaic
+    data: {path: data/digits, train: 50, validation: 50, test: 100}
+    train: {variants: [SM-0, HA-1], seeds: [0, 1], epochs: 1}
+    score: {}
+  captioning:
+    study: captioning
+    data: {path: data/shapes, backbone: null, image_size: 24, train: 160, validation: 8, test: 40}
+    train: {variants: [SM], epochs: 6, lr: 0.03, embedding_width: 16, state_width: 16, stem_width: 8}
+    score: {beam: 1, max_words: 8}
+  change:
+    study: change
+    data: {path: data/shape-pairs, format: drawn, image_size: 24, train: 16, validation: 4, test: 20}
+    train: {variants: [TAB, TAB-heads, MHSA], epochs: 1, width: 8, heads: 2}
+    score: {}
+  pooling:
+    study: pooling
+    data: {path: data/marked-shapes, format: cub, image_size: 32, train: 16, validation: 8, test: 40}
+    train: {variants: [Attention, Att-NetVLAD], epochs: 2, vlad_words: 2, stem_width: 4}
+    score: {}
+  vqa:
+    study: vqa
+    data: {path: data/shape-questions, format: drawn, parser: null, train: 200, validation: 40, test: 300}
+    train: {variants: [GCN-aligned], epochs: 1, width: 16, layers: 1}
+    score: {}
+  capsules:
+    study: capsules
+    data: {path: data/digits, image_size: 16, canvas: 36, fragments: 1, train: 40, validation: 20, test: 100}
+    train: {variants: [CapsNet, AA-Caps], epochs: 1, channels: 8, types: 2}
+    score: {}
+"""  # noqa: E501
+
 
 class Notes:
     """A display that remembers."""

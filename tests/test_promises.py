@@ -101,9 +101,13 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 def test_inspect_edits_a_stored_classifier(name, tmp_path):
     with open_runs(unpack(1, tmp_path), name) as (runs, _):
         bench = Workbench(runs)
-        example = next(n for n in range(bench.examples) if any(bench.ask(0, n)["evidence"]))
+        example = next(n for n in range(bench.examples) if bench.ask(0, n)["own"]["mass"])
         own = bench.ask(0, example)
-        edited = bench.ask(0, example, own["evidence"])
-    assert len(own["regions"]) == len(own["evidence"]) == len(own["own"]["attention"])
+        edited = bench.ask(0, example, "oracle")
+    assert (
+        len(own["picture"]["regions"])
+        == len(own["view"]["evidence"])
+        == len(own["own"]["attention"])
+    )
     assert edited["now"]["mass"] > own["own"]["mass"]
     assert edited["now"]["shares"] != own["own"]["shares"]

@@ -75,7 +75,7 @@ error-mode-1:
     study: mosaic
     data: {path: data/error-mode-1, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
@@ -90,7 +90,7 @@ error-mode-2:
     study: mosaic
     data: {path: data/error-mode-2, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]
@@ -105,7 +105,7 @@ error-mode-3:
     study: mosaic
     data: {path: data/error-mode-3, segments: 9, train: 3000, validation: 1000, test: 3000, seed: 0}
     train:
-      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2, Contrast-0]
+      variants: [SM-0, SM-2, LVML-0, Warm-0, Warm-2]
       seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
       epochs: 60
       lr: [0.003]

@@ -183,7 +183,7 @@ def _across(
 
 
 def _hops(count: int) -> str:
-    return f"{count} hop{'s' * (count != 1)}"
+    return "1 hop" if count == 1 else f"{count} hops"
 
 
 def _by_group(results: Results[Info]) -> Iterator[Exhibit]:

@@ -1,30 +1,33 @@
 import copy
 import dataclasses
 import json
+import re
 import shutil
+import warnings
+from base64 import b64decode
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findSystemFonts, get_font
 
 from sdc.tasks.core.results import Results
 from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
-from sdc.tasks.report.export import as_csv, as_latex
+from sdc.tasks.report.export import Folder, as_csv, as_latex
 from sdc.tasks.report.findings import differences
-from sdc.tasks.report.look import in_percent
+from sdc.tasks.report.look import add_legend, in_percent
 from sdc.tasks.report.numbers import format_estimate
-from sdc.tasks.report.parts import Table
+from sdc.tasks.report.parts import Panel, Table
 from sdc.tasks.report.study import headline
 from sdc.tasks.report.tables import results_table
 from sdc.tasks.report.verdicts import QUESTIONS
 from sdc.tasks.studies.mosaic.figures import describe, published
-from support import make_experiment, report_here, score_here, train_here, write_files
+from support import command, make_experiment, report_here, score_here, train_here, write_files
 
 ODD_CLASSES = ["<script>$\\bad{$", "=1+1", "a_b%"]
 POINTS = {"background_classes": 7, "segments": 9, "segment_shape": [2], "mean": [0], "std": [1]}
@@ -72,10 +75,11 @@ def page_path(tmp_path_factory):
 
 def test_the_page_in_a_browser(page_path, page):
     page.goto(page_path.as_uri())
-    assert page.locator("h2").all_inner_texts() == ["points", "images", "diverged", "The measures"]
+    titles = ["Overview", "points", "images", "diverged", "The measures"]
+    assert page.locator("h2").all_inner_texts() == titles
     points = page.locator("#experiment-points")
     assert all(name in points.inner_text() for name in ODD_CLASSES)
-    assert page.locator("script").count() == 1
+    assert page.locator("script:not([type])").count() == 1
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert {"FT by class", "Focus map", "Decision regions"} < {
         *points.locator("h3").all_inner_texts()
@@ -104,40 +108,60 @@ def test_the_page_in_a_browser(page_path, page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_the_gallery_filters_by_keyboard(page_path, page):
-    page.goto(page_path.as_uri())
-    examples = Results(page_path.parent.parent / "results/points").detail("gallery")
-    gallery = page.locator("#experiment-points .gallery")
-
-    def assert_shows(expected):
-        captions = gallery.locator("figure:visible figcaption").all_inner_texts()
-        wanted = [f"{x.variant}, seed 0, example {x.id}." for x in expected.itertuples()]
-        assert [text.splitlines()[-1] for text in captions] == wanted != []
-
-    assert_shows(examples.query("variant == 'SM-0'"))
-    gallery.get_by_label("Variant").press("Home")
-    assert_shows(examples)
-    page.keyboard.press("Tab")
-    page.keyboard.press("ArrowDown")
-    assert_shows(examples.query("outcome == 'ftpt'"))
-
-
 def test_every_figure_and_table_has_its_files(page_path, page):
     page.goto(page_path.as_uri())
-    links = [unquote(x.get_attribute("href")) for x in page.locator("a.file").all()]
-    suffixes = Counter(link.rpartition(".")[2] for link in set(links))
-    figures = page.locator("figure.half, figure.wide, .gallery").count()
-    tables = page.locator("table").count()
+    links = page.locator("a.file").evaluate_all("all => all.map(x => [x.download, x.href])")
+    suffixes = Counter(name.rpartition(".")[2] for name in dict(links))
+    figures, tables = (page.locator(x).count() for x in ("figure.half, figure.wide", "table"))
     assert suffixes == {"svg": figures, "pdf": figures, "csv": tables, "tex": tables}
     starts = {"svg": b"<?xml", "pdf": b"%PDF", "csv": b"\xef\xbb\xbf", "tex": b"\\begin"}
-    for link in links:
-        assert (page_path.parent / link).read_bytes().startswith(starts[link[-3:]])
+    beside = {
+        "-".join(file.relative_to(page_path.parent).parts): file
+        for file in page_path.parent.rglob("*.*")
+    }
+    for name, url in links:
+        assert b64decode(url.partition(",")[2]) == (content := beside[name].read_bytes())
+        assert content.startswith(starts[name[-3:]])
 
     classes = pd.read_csv(page_path.parent / "points/classes.csv")["class"]
     assert classes.tolist()[:3] == [ODD_CLASSES[0], "'=1+1", "a_b%"]
     latex = (page_path.parent / "points/classes.tex").read_text().splitlines()
     assert latex[6].startswith(r"a\_b\% & $")
     assert latex[4].startswith(r"\ensuremath{<}script\ensuremath{>}\${\textbackslash}bad\{\$ & ")
+
+
+def test_every_latex_table_compiles(page_path, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not on PATH")
+    names = ["naïve β", "“a|b” ~^#&", "*x", "Łódź ≥ 5 µm — 1×2…"]
+    tables = [x.read_text() for x in page_path.parent.rglob("*.tex")]
+    tables.append(as_latex(Table(["name", "PG+"], [[x, "-1.0 [-2.0, 0.5]"] for x in names])))
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "all.tex").write_text("\n\n".join([start, *tables, r"\end{document}"]))
+    log = command(tmp_path, "pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex")
+    assert len(tables) > 20
+    assert "Output written on all.pdf" in log
+
+
+def test_a_figure_fits_a_papers_columns_with_legible_type(page_path):
+    for svg in (x.read_text() for x in page_path.parent.rglob("*.svg")):
+        assert re.search(r'width="([\d.]+)pt"', svg)[1] in ("237.6", "496.8")  # 3.3 and 6.9 inches
+        sizes = re.findall(r'translate\([^)]*\)[^"]* scale\(([\d.]+) -\1\)', svg)
+        assert 100 * min(map(float, sizes)) >= 6.5
+
+
+def test_a_figure_shows_a_name_in_another_script():
+    if not any(
+        get_font(x).get_char_index(ord("猫")) for x in findSystemFonts() if "Emoji" not in x
+    ):
+        pytest.skip("no installed font has Chinese")
+    axes = (figure := Figure()).subplots()
+    axes.set_yticks([0, 1], ["猫", "кошка"])
+    axes.plot([0], label="犬")
+    add_legend(figure)
+    with warnings.catch_warnings(action="error"):  # Matplotlib warns of each glyph that it lacks
+        files = Folder("").add_figure(Panel(title="Pets", caption="", figure=figure))
+    assert files["PDF"].content.startswith(b"%PDF")
 
 
 def test_a_table_as_numbers():

@@ -126,16 +126,16 @@ def test_inspect_moves_and_blocks_a_heads_attention(tmp_path, page):
     assert same["now"]["probability"] == pytest.approx(own["own"]["probability"], rel=1e-4)
     asked = np.random.default_rng(0).dirichlet(np.ones(len(own["words"])))
     assert bench.ask(0, 0, asked.tolist())["now"]["attention"] == pytest.approx(asked, abs=1e-5)
-    assert bench.ask(1, 0, own["evidence"])["now"]["probability"] != own["own"]["probability"]
+    assert bench.ask(1, 0, "oracle")["now"]["probability"] != own["own"]["probability"]
     with inspecting(tmp_path, "out") as (_, url):
         page.goto(url)
-        expect(page.locator("#text")).to_have_text(first.text)
-        (word := page.locator("#text .marked")).click()
-        expect(page.locator("#answer")).to_contain_text("100.0% of the weight is on the evidence")
-        page.locator("#click").select_option("block")
-        expect(page.locator("#answer")).to_contain_text("With its own attention")
+        expect(page.locator(".text")).to_have_text(first.text)
+        (word := page.locator(".text .marked")).click()
+        expect(page.locator(".answer")).to_contain_text("100.0% of the weight is on the evidence")
+        page.locator("#click").select_option("off")
+        expect(page.locator(".answer")).to_contain_text("With its own attention")
         word.click()
-        expect(page.locator("#answer")).to_contain_text(" 0.0% of the weight is on the evidence")
+        expect(page.locator(".answer")).to_contain_text(" 0.0% of the weight is on the evidence")
     summary = json.loads((file := tmp_path / "out/summary.json").read_text())
     file.write_text(json.dumps(summary | {"revision": "0" * 16}))
     with pytest.raises(InputError, match="weights have changed"):

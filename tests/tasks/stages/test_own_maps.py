@@ -340,7 +340,8 @@ def test_the_command_writes_a_whole_report_and_keeps_what_is_not_its_own(tmp_pat
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     titles = {"Paired differences", "Mass by head", "Best and worst of <i>cam"}
     assert titles < {*page.locator("h3").all_inner_texts()}
-    assert all((out / x.get_attribute("href")).is_file() for x in page.locator("a.file").all())
+    names = [x.get_attribute("download") for x in page.locator("a.file").all()]
+    assert all((out / name.replace("-", "/", 1)).is_file() for name in names)
 
     (out / "notes.txt").write_text("mine")
     found = json.loads(command(tmp_path, *words[:3], *words[4:], "--json"))

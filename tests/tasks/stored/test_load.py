@@ -112,17 +112,17 @@ def test_inspect_in_a_browser(trained, served, page):
     def expect_answer_for(*segments):
         attention = torch.eye(9)[list(segments)].mean(0).expand(2, 1, 9) if segments else None
         shares = model(test.inputs, attention).prediction[1].softmax(-1).tolist()
-        expect(page.locator("#shares td:nth-child(2)")).to_have_text([f"{x:.1%}" for x in shares])
-        expect(page.locator("#answer")).to_contain_text(f"answers {shares.index(max(shares))},")
+        expect(page.locator(".shares td:nth-child(2)")).to_have_text([f"{x:.1%}" for x in shares])
+        expect(page.locator(".answer")).to_contain_text(f"answers {shares.index(max(shares))},")
 
     page.goto(served[1])
-    page.get_by_label("Model").select_option(label="Sharp-2, seed 1")
-    page.get_by_role("button", name="Next").click()
+    page.locator("#run").select_option(label="Sharp-2, seed 1")
+    page.get_by_role("button", name="Next", exact=True).click()
     expect_answer_for()
-    segments = page.locator("#segments button")
+    segments = page.locator(".segment")
     segments.nth(other).click()
     expect_answer_for(other)
-    expect(page.locator("#answer")).to_contain_text("0.0% of the weight")
+    expect(page.locator(".answer")).to_contain_text("0.0% of the weight")
     segments.nth(foreground).press("Enter")
     expect_answer_for(other, foreground)
     expect(segments.nth(foreground)).to_be_focused()
@@ -134,9 +134,9 @@ def test_inspect_in_a_browser(trained, served, page):
     }.items():
         page.get_by_role("button", name=button).click()
         expect_answer_for(*picked)
-        expect(page.locator("#segments .top")).to_have_count(0 if button == "Flat" else 1)
+        expect(page.locator(".picture .edit")).to_have_count(len(picked))
     page.get_by_role("button", name="Off the evidence").click()
-    expect(page.locator("#answer")).to_contain_text(". 0.0% of the weight")
+    expect(page.locator(".answer")).to_contain_text(". 0.0% of the weight")
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -147,7 +147,13 @@ def test_inspect_keeps_to_loopback_and_refuses_bad_questions(served):
     assert [x.laddr.ip for x in sockets if x.status == "LISTEN"] == ["127.0.0.1"]
     with httpx.Client(base_url=url, trust_env=False) as client:
         assert client.get("/", headers={"Host": "example.test"}).status_code == 400
-        for change in ({"run": 4}, {"example": -1}, {"attention": [1]}, {"attention": [-1] * 9}):
+        for change in (
+            {"run": 4},
+            {"example": -1},
+            {"attention": [1]},
+            {"attention": "on:x"},
+            {"attention": [-1] * 9},
+        ):
             reply = client.post("/ask", json={"run": 0, "example": 0, **change})
             assert reply.status_code == 400
             assert next(iter(change)) in reply.json()["detail"]

@@ -87,7 +87,7 @@ def with_context(shown: pd.DataFrame, shards: Shards[Info]) -> pd.DataFrame:
 
     def lead(example: int, query: int) -> str:
         words = shards.row("test", example)["words"][0, :query]
-        start = np.flatnonzero(words == END).max(initial=-1) + 1
+        start = int(np.flatnonzero(words == END).max(initial=-1)) + 1
         kept = [shards.info.classes[int(x)] for x in words[start:][-CONTEXT:]]
         return f"After “{'… ' * (query - start > CONTEXT)}{' '.join(kept)}”:"
 

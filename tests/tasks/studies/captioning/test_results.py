@@ -120,7 +120,7 @@ def test_the_report_shows_each_word(trained, results, page):
     assert f"{results.mean(results.chosen, 'mass'):.1%} of its weight" in page.inner_text(
         ".finding"
     )
-    page.get_by_label("Variant").select_option("Sharp-closed")
+    page.get_by_label("Variant").last.select_option("Sharp-closed")
     strip = page.locator(".strip:visible").first
     captions = results.detail("captions").set_index(["variant", "seed", "id"]).caption
     words = captions["Sharp-closed", 0, 0].split()
@@ -154,12 +154,12 @@ def test_moving_a_words_attention_changes_the_caption(trained, page):
         page.goto(url)
         page.locator("#example").fill(str(example))
         page.locator("#example").blur()
-        expect(page.locator("#words button")).to_have_text(own[example].split())
-        page.locator("#words button").nth(3).click()
-        page.locator("#segments button").nth(cell).click()
-        expect(page.locator("#answer")).to_contain_text(f"With your attention it says “{edited}”")
+        expect(page.locator(".queries button")).to_have_text(own[example].split())
+        page.locator(".queries button").nth(3).click()
+        page.locator(".segment").nth(cell).click()
+        expect(page.locator(".answer")).to_contain_text(f"With your attention it says “{edited}”")
         page.get_by_role("button", name="Its own").click()
-        expect(page.locator("#answer")).to_contain_text(f"own attention it says “{own[example]}”")
+        expect(page.locator(".answer")).to_contain_text(f"own attention it says “{own[example]}”")
 
 
 def test_without_a_word_to_score_there_is_no_number(tmp_path):

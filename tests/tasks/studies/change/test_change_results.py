@@ -106,14 +106,14 @@ def test_editing_the_maps_changes_the_caption(trained, page):
     example = int(evidence.any(1).byte().argmax())
     with inspecting(trained.root, "lamps") as (_, url):
         page.goto(url)
-        answer = page.locator("#answer")
+        answer = page.locator(".answer")
         page.locator("#example").fill(str(example))
         page.locator("#example").blur()
         expect(answer).to_contain_text("its own attention it says “a lamp appeared”")
         page.get_by_role("button", name="Zero").click()
         expect(answer).to_contain_text("your attention it says “there is no change”")
         for patch in evidence[example].nonzero()[:, 0].tolist():
-            page.locator("#segments button").nth(patch).click()
+            page.locator(".segment").nth(patch).click()
         expect(answer).to_contain_text("your attention it says “a lamp appeared”. 100.0% of")
         page.get_by_role("button", name="Its own").click()
         expect(answer).to_contain_text("its own attention")
