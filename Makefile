@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 RUNNABLE := .venv/runnable
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install run test test-cluster lint bench bench-pipeline
+.PHONY: install run test test-cluster lint site bench bench-pipeline
 
 install: $(INSTALLED)
 
@@ -33,6 +33,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-cache
+
+site: install
+	$(BIN)/mkdocs build
 
 bench: install
 	for name in search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done

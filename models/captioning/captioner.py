@@ -45,6 +45,8 @@ class Seen(NamedTuple):
 
 
 class Captioner(AttentionModel[Captioned, Seen]):
+    """Show, Attend and Tell. Each word of a caption is a query over the picture's cells."""
+
     def __init__(self, architecture: Architecture, mechanism: Mechanism = softmax) -> None:
         super().__init__()
         channels, state = architecture.channels, architecture.state_width

@@ -16,7 +16,7 @@ def caption_loss(
     model: AttentionModel[Any, Any],
     inputs: Captioned,
     words: Tensor,
-    coverage_weight: float,
+    coverage_weight: float = 0.0,
     entropy_weight: float = 0.0,
 ) -> Tensor:
     """[batch]."""

@@ -49,6 +49,8 @@ class Description(NamedTuple):
 
 
 class ChangeCaptioner(AttentionModel[Pairs, Encoded]):
+    """Says what changed between two pictures. Its two queries are the maps over them."""
+
     may_sum_under_one = True
 
     def __init__(self, architecture: Architecture, last: nn.Module | None = None) -> None:

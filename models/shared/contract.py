@@ -11,6 +11,8 @@ Encoded = TypeVar("Encoded")
 
 
 class Output(NamedTuple):
+    """A prediction, with its attention and `valid`, each [batch, queries, segments]."""
+
     prediction: Any  # logits [batch, classes] for a classifier; otherwise its study says
     attention: Tensor  # [batch, queries, segments], the weights behind the prediction
     valid: Tensor  # [batch, queries, segments], False on padding

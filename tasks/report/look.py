@@ -25,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.titlesize": 8,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.w_pad": 0.07,
     "font.size": 7.5,
     "legend.frameon": False,
     "legend.fontsize": 7,

@@ -110,7 +110,7 @@ def paired_differences(results: Results) -> Panel:
 def leads_over_rivals(leads: Mapping[str, Mapping[str, Estimate]]) -> Panel:
     """Of each variant or map, by its label."""
     columns = {
-        f"over {title}": [
+        f"over\n{title}": [
             (own.get(rival), rival in own and decide([own[rival]]) == "yes")
             for own in leads.values()
         ]
@@ -129,7 +129,7 @@ def forest(
     names: Sequence[str], columns: Mapping[str, Sequence[tuple[Estimate | None, bool]]], unit: str
 ) -> Figure:
     """Differences side by side. Each column has one for every name, and whether to fill it."""
-    figure = Figure((WIDE, 0.7 + 0.17 * len(names)))
+    figure = Figure((WIDE, 0.8 + 0.17 * len(names)))
     [cells] = figure.subplots(1, len(columns), sharey=True, squeeze=False)
     for axes, (title, column) in zip(cells, columns.items(), strict=True):
         for row, (found, filled) in enumerate(column):

@@ -13,7 +13,7 @@ from .origin import Origins, OutOfDateWarning
 
 
 def results(name: str, *, workspace: str | Path = ".") -> ExperimentResults | MapResults:
-    """They show themselves as tables and a figure, and `to_frame()` gives a data frame."""
+    """An experiment's or an audit's, which a notebook shows, and `to_frame()` tabulates."""
     here = Workspace.find(workspace)
     origins, summary = Origins(here, params := load_params(here)), here.results(name) / SUMMARY
     if name not in params.audits:

@@ -160,7 +160,8 @@ def test_the_report_has_no_serious_barrier(report, barriers):
     )
     # The others are built of the same parts, and axe takes a minute over them all.
     report.evaluate(
-        "for (x of ['pooling', 'capsules', 'change', 'vqa']) document.getElementById(`experiment-${x}`).remove()"
+        "names => names.forEach(x => document.getElementById(`experiment-${x}`).remove())",
+        ["pooling", "capsules", "change", "vqa"],
     )
     assert barriers() == []
 

@@ -1,10 +1,9 @@
 const SCREENFUL = 12; // cards; a caption's strip counts as four
-const LABELLED_SEGMENTS = 16; // with more, the weights are not written out
 
 function drawCard(card, picture) {
   const isStrip = "word" in (card.views[0] ?? { word: "" });
   const drawings = card.views.map((view) => {
-    const svg = drawMap(picture, view, { labelled: !isStrip && picture.regions.length <= LABELLED_SEGMENTS });
+    const svg = drawMap(picture, view, { labelled: !isStrip && picture.regions.length <= FEW_SEGMENTS });
     Object.assign(svg, { role: "img", ariaLabel: `The attention on example ${card.id} ${view.word ?? ""}` });
     if (!isStrip) return svg;
     const word = view.score ? [element("b", {}, view.word), " ", element("small", {}, view.score)] : [view.word];

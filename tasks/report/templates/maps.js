@@ -1,6 +1,7 @@
 // Attention over a picture, as SVG. report/gallery.py makes the pictures and the views.
 const COLOURS = { evidence: "#1f8fff", attention: "#ffa90e", edit: "#9b27d9", ink: "#1f2430" };
 const SIDE = 200; // a drawing's width, in its own units
+const FEW_SEGMENTS = 16; // which then have borders, and room for their weights
 const DEEPEST_VEIL = 0.7;
 
 function element(tag, properties = {}, ...children) {
@@ -39,13 +40,14 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
   const image = { href: picture.url, ...scale([0, 0, 1, 1]), preserveAspectRatio: "none" };
   if (picture.size[0] < 100) image.style = "image-rendering: pixelated";
   const svg = shape("svg", { viewBox: Object.values(scale(crop)).join(" "), overflow: "hidden" }, shape("image", image));
-  const veils = shape("g", { fill: picture.grey && boxes.length > 16 ? COLOURS.attention : "white", "shape-rendering": "crispEdges" });
+  const veils = shape("g", { fill: picture.grey && boxes.length > FEW_SEGMENTS ? COLOURS.attention : "white", "shape-rendering": "crispEdges" });
   boxes.forEach((box, index) => {
     const share = Math.min(1, view.attention[index] / view.scale);
     const opacity = DEEPEST_VEIL * (veils.getAttribute("fill") === "white" ? 1 - share : share);
     veils.append(shape("rect", { ...box, opacity: opacity.toFixed(2) }));
   });
   svg.append(veils);
+  if (boxes.length <= FEW_SEGMENTS) svg.append(...boxes.map((box) => shape("rect", { ...box, fill: "none", stroke: "#d9dce3" })));
   const line = Math.min(3, boxes[0].width / 6);
   const pen = { fill: "none", stroke: COLOURS.evidence, "stroke-width": line };
   const covered = (least) => outline(boxes.filter((_, index) => view.evidence[index] >= least));
@@ -65,8 +67,8 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
       svg.append(shape("circle", { ...disc, class: "edit", "fill-opacity": 0.75 }));
     }
     if (labelled) {
-      const look = { "font-size": 10, fill: COLOURS.ink, stroke: "white", "stroke-width": 3, "paint-order": "stroke" };
-      svg.append(shape("text", { x: x + 6, y: y + 15, ...look }, view.attention[index].toFixed(2)));
+      svg.append(shape("rect", { x: x + 4, y: y + 4, width: 23, height: 11, fill: "white" }));
+      svg.append(shape("text", { x: x + 5, y: y + 13, "font-size": 9, fill: COLOURS.ink }, view.attention[index].toFixed(2)));
     }
   });
   return svg;

@@ -36,7 +36,7 @@ coco:
     train:
       variants: [SM, Uniform]
       seeds: [0, 1, 2]
-      epochs: 8
+      epochs: 5  # after that, the validation loss of 2,000 images rises
       lr: [0.008]
       clip: 1.0
       coverage_weight: [0, 1]

@@ -60,7 +60,8 @@ class Train(TrainSettings):
         self.check_variants([f"{method}{end}" for method in methods for end in ("", CLOSED)])
 
     def searched_by(self, variant: str) -> tuple[str, ...]:
-        return self.SEARCHED if method_of(variant) == "ER" else ("lr", "coverage_weight")
+        own = {"ER": self.SEARCHED, "Uniform": ("lr",)}  # flat attention's penalty is a constant
+        return own.get(method_of(variant), ("lr", "coverage_weight"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -213,7 +213,7 @@ def _gain_by_hops(gains: dict[str, dict]) -> Panel:
         margins = [mean - low, high - mean]
         axes.errorbar(hops + 0.06 * index - 0.03, mean, margins, label=encoder, **look)
     axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
-    axes.set(xticks=hops, xlabel="hops", ylabel="aligned less fusion, in points of accuracy")
+    axes.set(xticks=hops, xlabel="hops", ylabel="aligned less fusion, in points")
     add_legend(figure)
     caption = (
         "Paired by seed, with 95% intervals. If alignment only selects, and does no reasoning, "
