@@ -49,11 +49,11 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
         page.locator("table").first.locator("tbody th").all_inner_texts()
         == ["first"] * 2 + ["second"] * 2
     )
-    link = page.get_by_role("link", name="second", exact=True).get_attribute("href")
-    assert "inputs/second, on 4 examples" in (workspace.report.parent / link).read_text()
+    page.get_by_role("link", name="second", exact=True).click()
+    page.get_by_text("inputs/second, on 4 examples").wait_for()
     with inspecting(root / "inputs", "second") as (_, url):
         reply = httpx.post(f"{url}ask", json={"run": 0, "example": 0}, trust_env=False).json()
-    assert sum(reply["evidence"]) == 1
+    assert sum(reply["view"]["evidence"]) == 1
 
     shutil.rmtree(root / "inputs/second")
     saved("GPT-2", root / "inputs/first", seed=1)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch import nn
@@ -6,7 +8,7 @@ from torch.testing import assert_close
 
 from sdc.models.mosaic import focus_classify
 from sdc.models.mosaic.focus_classify import Architecture, Mosaics
-from sdc.models.mosaic.losses import entropy_loss, hard_loss, soft_loss, warm_loss
+from sdc.models.mosaic.losses import contrast_loss, entropy_loss, hard_loss, soft_loss, warm_loss
 from sdc.models.mosaic.networks import Layers
 from sdc.tasks.studies.mosaic.training.methods import METHODS
 
@@ -157,3 +159,21 @@ def test_the_oracle_attends_to_the_evidence_unless_overridden():
     assert_close(output.prediction, model.classifier(x[:, 2]))
     flat = model(Mosaics(x, evidence=on_third), torch.full((6, 1, 5), 0.2))
     assert_close(flat.prediction, model.classifier(x.mean(1)))
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, 0, 1, 2], [0, 0, 0, 0, 0, 1], [2] * 6])
+def test_the_contrast_loss_equals_its_formula_written_as_loops(labels):
+    (model, x), label = make("Contrast", layer=0), torch.tensor(labels)
+    z = model.focus(x.flatten(0, 1)).view(6, 5)
+    p = model.classifier(x.flatten(0, 1)).softmax(-1).view(6, 5, 3)
+    soft, expected = soft_loss(model, Mosaics(x), label), []
+    for n, y in enumerate(labels):
+        held = [sum(z[m, j].exp() * p[m, j, y] for j in range(5)) for m in range(6)]
+        others = [held[m] for m in range(6) if labels[m] != y]
+        odds = math.exp(1.5) * sum(others) / max(1, len(others)) / held[n]
+        joint = z[n].softmax(0) * p[n, :, y]
+        expected.append(odds.log1p() + 0.5 * soft[n] - 0.3 * joint @ joint.log() / joint.sum())
+    found = contrast_loss(model, Mosaics(x), label)
+    assert_close(found, torch.stack(expected))
+    found.sum().backward()
+    assert all(x.grad.isfinite().all() for x in model.parameters())

@@ -185,3 +185,14 @@ def test_real_cifar10(real_data):
     images = read_dataset(real_data / "cifar10")
     by_channel = images.pixels.mean((0, 1, 2)) / 255
     assert by_channel == pytest.approx([0.491, 0.482, 0.447], abs=0.005)
+
+
+def test_fashion_mnist_has_its_own_names_and_is_never_guessed(tmp_path):
+    write_files(tmp_path, mnist_files())
+    fashion, guessed = read_dataset(tmp_path, "fashion-mnist"), read_dataset(tmp_path)
+    assert (fashion.name, fashion.classes[9], guessed.name) == (
+        "Fashion-MNIST",
+        "ankle boot",
+        "MNIST",
+    )
+    assert (fashion.pixels == guessed.pixels).all()

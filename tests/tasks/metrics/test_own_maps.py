@@ -79,3 +79,8 @@ def test_the_manuals_example():
     exec(code_blocks("your-maps.md", "python")[0], names)
     assert names["evidence"].tolist() == [0.5, 1, 0, 0, 0, 0]
     assert names["scores"]["mass"] == pytest.approx(0.7)
+
+
+def test_the_manuals_example_of_sharpness(capsys):
+    exec(code := code_blocks("reading.md", "python")[0], {})
+    assert capsys.readouterr().out == code.rpartition("# ")[2]

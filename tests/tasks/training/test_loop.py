@@ -1,14 +1,16 @@
 import dataclasses
 
 import pytest
+import torch
 
 from sdc.tasks.core.storage import LocalFolder
+from sdc.tasks.training.learner import Learner
 from sdc.tasks.training.output import choose_on_validation
 from sdc.tasks.training.plan import place_runs, plan_runs
 from sdc.tasks.training.records import make_record
 from sdc.tasks.training.runs import Hardware
 from sdc.tasks.training.store import RunStore
-from support import make_experiment, make_shards, train_here
+from support import CPU, make_experiment, make_shards, train_here
 
 
 class Killed(Exception):
@@ -117,3 +119,27 @@ def test_unlike_machines_have_other_keys(tmp_path, source, settings, machine, ex
     [run] = place_runs([plain], make_shards(tmp_path, experiment), machine)
     assert (run.hardware, run.key == plain.key) == (expected, expected == Hardware())
     assert make_record(run, "ok").environment["precision"] == expected.precision
+
+
+def test_sgd_takes_the_steps_of_pytorchs(tmp_path):
+    shards = make_shards(tmp_path, experiment := make_experiment(optimiser="sgd", lr=0.1))
+    [run] = plan_runs(experiment, shards.digest)
+    learner = Learner(run, run.open_task(shards, CPU), CPU)
+    twin = learner.weights.clone().requires_grad_()
+    optimiser = torch.optim.SGD([twin], lr=0.1, momentum=0.9)
+    for gradient in torch.randn(4, len(twin)):
+        twin.grad = gradient.clone()
+        optimiser.step()
+        learner.update(gradient, 0.5)
+    torch.testing.assert_close(learner.weights, twin.detach())
+
+
+def test_denormals_are_flushed_in_training_and_only_there(tmp_path):
+    products = []
+    train_here(tmp_path, make_experiment(), on_step=lambda _: products.append(_tiny_product()))
+    assert {*products} == {0}
+    assert _tiny_product() > 0
+
+
+def _tiny_product():
+    return (torch.tensor(1e-20) * torch.tensor(1e-20)).item()

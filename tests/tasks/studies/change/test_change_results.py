@@ -3,8 +3,10 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from playwright.sync_api import expect
+from safetensors.torch import load
 
 import sdc
 from pair_files import change_experiment, own_files, own_pairs
@@ -14,7 +16,20 @@ from sdc.tasks.core.workspace import Workspace
 from sdc.tasks.params.load import load_params
 from sdc.tasks.report.study import headline
 from sdc.tasks.studies.change.settings import SUPERVISED
-from support import command, inspecting, report_here, run_here, score_here, train_here, write_files
+from sdc.tasks.training.learner import Learner
+from sdc.tasks.training.plan import plan_runs
+from support import (
+    CPU,
+    command,
+    inspecting,
+    make_shards,
+    open_shards,
+    report_here,
+    run_here,
+    score_here,
+    train_here,
+    write_files,
+)
 
 PARAMS = """\
 sources: {}
@@ -133,3 +148,35 @@ def test_without_boxes_or_kinds_nothing_is_supervised_and_those_scores_are_absen
     assert "localisation is not scored" in headline(results)
     report_here(tmp_path, experiment)
     assert "Pointing" not in Workspace(tmp_path).report.read_text()
+
+
+def test_a_backbone_takes_over_from_its_features_and_is_fine_tuned(tmp_path):
+    write_files(tmp_path / "own", own_files(own_pairs()))
+    data = {"backbone": "test_resnet", "weights": "random", "image_size": 32, "fine_tune": True}
+    train_here(tmp_path, experiment := change_experiment(data, epochs=4, adaptation=0.25))
+    [shards], [run] = open_shards(tmp_path, experiment), plan_runs(experiment, "shards")
+    start = Learner(run, task := run.open_task(shards, CPU), CPU).model
+    batch = task.collate("test", shards.columns("test"))
+    frozen = task.loss(start, batch, phase=1)
+    frozen.sum().backward()
+    assert all(x.grad is None for x in start.backbone.parameters())
+    torch.testing.assert_close(task.loss(start, batch, phase=2), frozen, atol=0.01, rtol=0)
+    [weights] = (load(x.read_bytes()) for x in tmp_path.glob("runs/x/*/weights.safetensors"))
+    key = "backbone.backbone.network.conv1.0.weight"
+    assert 0 < (weights[key] - start.state_dict()[key]).abs().max() < 5e-4  # the lower rate
+    assert score_here(tmp_path, experiment).runs.accuracy.notna().all()
+
+
+def test_a_mirrored_pair_keeps_its_evidence_on_the_change(tmp_path):
+    write_files(tmp_path / "own", lamps())
+    shards = make_shards(tmp_path, experiment := change_experiment(flip=True))
+    task = plan_runs(experiment, "shards")[0].open_task(shards, CPU)
+    rows, places = shards.columns("test"), set()
+    for seed in range(8):
+        batch = task.collate("train", rows, np.random.default_rng(seed))
+        changed = batch.evidence.maps[:, 1].any(-1)
+        light = batch.inputs.pictures[changed, 1].reshape(-1, 2, 8, 2, 8, 3).mean((2, 4, 5))
+        found = batch.evidence.maps[changed, 1].argmax(1)
+        assert light.flatten(1).argmax(1).equal(found)
+        places.add(str(found))
+    assert len(places) == 2

@@ -114,7 +114,7 @@ def test_shared_backgrounds_keep_each_foreground_and_apply_only_in_training(tmp_
     assert drawn <= {image.tobytes() for image in pool["image"][pool["label"] < 0]}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [x for x in METHODS if not variants.METHODS[x].compares])
 def test_refills_vary_the_backgrounds_and_average_the_loss(tmp_path, method):
     experiment = make_experiment(
         "digits", variants=[f"{method}-1"], shared_backgrounds=12, refills=3

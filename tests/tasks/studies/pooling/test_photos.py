@@ -109,3 +109,20 @@ def test_cars_without_test_labels_is_refused(tmp_path):
 def test_a_box_for_an_unknown_image_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"Did you mean 'train/red/2\.png'"):
         shard(tmp_path, folder() | {"boxes.json": b'{"train/red/2.jpg": [0, 0, 1, 1]}'}, "folder")
+
+
+def test_among_clutter_the_evidence_and_parts_follow_their_tile(tmp_path):
+    shards = shard(tmp_path, cub(), image_size=32, tiles=2)
+    rows = shards.columns("test")
+    coloured = (
+        rows["features"].reshape(-1, 4, 8, 4, 8, 3).mean((2, 4)).max(-1).reshape(-1, 16) > 128
+    )
+    assert (coloured == (rows["evidence"] == 1)).all()  # so no other tile shows an object
+    assert rows["evidence"].sum(1).tolist() == [1] * 4
+    assert rows["parts"][:, 0].tolist() == rows["evidence"].argmax(1).tolist()
+    assert len({*rows["parts"][:, 0]}) > 1
+
+
+def test_clutter_needs_boxes(tmp_path):
+    with pytest.raises(InputError, match="tiles: no training picture has a box"):
+        shard(tmp_path, LAYOUTS["indoor"](), "indoor", tiles=2)

@@ -11,7 +11,7 @@ from sdc.tasks.core.errors import InputError
 from sdc.tasks.studies.vqa.data.generated import balanced, find_values, make_worlds
 from sdc.tasks.studies.vqa.data.records import condense
 from sdc.tasks.studies.vqa.data.worlds import drawn_world, read_clevr
-from support import from_preset
+from support import finish_here, from_preset
 
 
 @pytest.fixture(scope="module", params=["drawn", "clevr"])
@@ -130,3 +130,26 @@ def test_a_faulty_clevr_scene_is_named(tmp_path):
     (tmp_path / "CLEVR_train_scenes.json").write_text(json.dumps(scenes))
     with pytest.raises(InputError, match=r"scenes\[0\]: relationships\.left must list"):
         read_clevr(tmp_path)
+
+
+def test_an_objects_steps_are_the_relations_that_lead_to_it(asked):
+    for record, _ in asked[0][:300]:
+        question, compared = condense("", record), record.types["structural"] == "compare"
+        assert sorted(question.steps) == [0] * compared + [*range(question.hops)]
+        steps = dict(zip(question.needed, question.steps, strict=True))
+        assert steps[re.search(r"\((\d+)\)", record.semantic[0].argument)[1]] == 0
+
+
+def test_the_words_weights_average_to_the_map_and_one_encoder_has_no_rival(tmp_path):
+    data = {"train": 200, "validation": 40, "test": 200}
+    variants = ["GCN-fusion", "GCN-aligned"]
+    experiment = from_preset("vqa-shapes", data, variants=variants, epochs=1, width=16, layers=1)
+    results, page = finish_here(tmp_path, experiment)
+    words = results.detail("words").query("seed == 0")
+    asked = results.detail("hops").query("seed == 0 and variant == 'GCN-aligned' and hops > 1")
+    asked = asked.loc[asked.kind != "compare"]  # which needs two objects at no steps
+    mass = words.groupby(["id", "steps"]).mass.mean().groupby("id").sum()
+    np.testing.assert_allclose(mass[asked.id], asked.mass, atol=1e-5)
+    assert "Does alignment help?" in page
+    assert "more than a GAT" not in page
+    assert "compare: GCN-aligned" in page
