@@ -97,6 +97,8 @@ class Score(ScoreSettings):
 class Info(TunableInfo):
     """`classes` are the words."""
 
+    DESCRIPTIVE: ClassVar[tuple[str, ...]] = ("notes", "backbone")  # its weights' table decides
+
     vocabulary: int  # how many of the words a model knows
     max_words: int
     kinds: Sequence[str]  # of change

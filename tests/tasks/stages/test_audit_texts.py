@@ -49,7 +49,7 @@ def test_a_vision_language_model_is_scored_on_its_pictures_tokens(tmp_path):
     assert (found["kind"], [*found["maps"]]) == ("vision-language", ["last", "best-head"])
     assert found["maps"]["last"]["hit_chance"]["mean"] == pytest.approx(0.25)
     reply = AuditBench(tmp_path / "out").ask(0, 0, [1] + [0] * 63)
-    assert len(reply["regions"]) == 64
+    assert len(reply["picture"]["regions"]) == 64
     assert reply["now"]["attention"][0] == pytest.approx(1)
 
 

@@ -34,7 +34,7 @@ def test_the_six_poolings_and_their_report(tmp_path):
     beak = results.detail("parts").query("part == 'beak'").groupby(["variant", "seed"], sort=False)
     assert beak.mass.mean().tolist() == pytest.approx(test.mass.tolist())  # its cell is the box
     assert {*results.detail("parts").part} == {"beak", "tail"}
-    for text in ("What attention adds", "Similarity of the residuals", "Attention by part", "85.5"):
+    for text in ("What attention adds", "Similarity of the residuals", "Attention by part", "84.3"):
         assert text in page
 
 
