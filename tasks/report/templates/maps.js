@@ -57,12 +57,13 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
   }
   for (const { x, y, width, height } of view.peaks.map((index) => boxes[index])) {
     const inside = { x: x + line, y: y + line, width: width - 2 * line, height: height - 2 * line };
+    svg.append(shape("rect", { ...pen, ...inside, stroke: COLOURS.ink, "stroke-width": 1.5 * line }));
     svg.append(shape("rect", { ...pen, ...inside, class: "top", stroke: COLOURS.attention }));
   }
   const largest = Math.max(...(edit ?? [0]));
   boxes.forEach(({ x, y, width, height }, index) => {
     if (edit?.[index] > 0) {
-      const r = 0.3 * Math.min(width, height) * Math.sqrt(edit[index] / largest);
+      const r = 0.3 * Math.min(width, height, 30) * Math.sqrt(edit[index] / largest);
       const disc = { cx: x + width / 2, cy: y + height / 2, r, fill: COLOURS.edit, stroke: "white", "stroke-width": r / 5 };
       svg.append(shape("circle", { ...disc, class: "edit", "fill-opacity": 0.75 }));
     }
