@@ -152,7 +152,7 @@ def _by_word(results: Results[Info]) -> Iterator[Exhibit]:
     note = (
         "The weight on one needed object, in %, in test questions that follow a relation. "
         f"Flat attention gives it {100 * words['mass_chance'].mean():.1f}. Matching words can find "
-        "the object that is named; only following relations finds the others."
+        "the object that is named. To find the others, some layer must follow the relations."
     )
 
     def row(title: str, own: pd.DataFrame, variant: str) -> list[str]:
