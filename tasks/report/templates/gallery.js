@@ -10,7 +10,7 @@ function drawCard(card, picture) {
     return element("li", {}, svg, element("div", { className: "line" }, ...word));
   });
   const lines = card.lines.map((text, n) => element(n || isStrip ? "div" : "strong", { className: "line", dir: "auto" }, text));
-  const className = isStrip ? "strip" : picture.size[0] >= 500 ? "large" : "";
+  const className = isStrip ? "strip" : picture.size[0] >= LARGE ? "large" : "";
   return element("figure", { className }, ...(isStrip ? [element("ol", {}, ...drawings)] : drawings), element("figcaption", {}, ...lines));
 }
 

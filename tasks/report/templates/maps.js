@@ -2,6 +2,7 @@
 const COLOURS = { evidence: "#1f8fff", attention: "#ffa90e", edit: "#9b27d9", ink: "#1f2430" };
 const SIDE = 200; // a drawing's width, in its own units
 const FEW_SEGMENTS = 16; // which then have borders, and room for their weights
+const LARGE = 500; // pixels; so wide a drawing is shown twice as large, with finer marks
 const DEEPEST_VEIL = 0.7;
 
 function element(tag, properties = {}, ...children) {
@@ -48,7 +49,8 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
   });
   svg.append(veils);
   if (boxes.length <= FEW_SEGMENTS) svg.append(...boxes.map((box) => shape("rect", { ...box, fill: "none", stroke: "#d9dce3" })));
-  const line = Math.min(3, boxes[0].width / 6);
+  const unit = picture.size[0] >= LARGE ? 0.5 : 1;
+  const line = Math.min(2.5 * unit, boxes[0].width / 6);
   const pen = { fill: "none", stroke: COLOURS.evidence, "stroke-width": line };
   const covered = (least) => outline(boxes.filter((_, index) => view.evidence[index] >= least));
   if (view.evidence.some(Boolean)) {
@@ -68,8 +70,9 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
       svg.append(shape("circle", { ...disc, class: "edit", "fill-opacity": 0.75 }));
     }
     if (labelled) {
-      svg.append(shape("rect", { x: x + 4, y: y + 4, width: 23, height: 11, fill: "white" }));
-      svg.append(shape("text", { x: x + 5, y: y + 13, "font-size": 9, fill: COLOURS.ink }, view.attention[index].toFixed(2)));
+      const weight = shape("text", { x: 5, y: 13, "font-size": 9, fill: COLOURS.ink }, view.attention[index].toFixed(2));
+      const plate = shape("rect", { x: 4, y: 4, width: 23, height: 11, fill: "white" });
+      svg.append(shape("g", { transform: `translate(${x} ${y}) scale(${unit})` }, plate, weight));
     }
   });
   return svg;
