@@ -36,7 +36,7 @@ capsules:
 
 capsules-fashion:
   about: Narrowed capsule networks on a part of Fashion-MNIST
-  cost: 8 min on 2 cores
+  cost: 5 min on 2 cores
   source: fashion-mnist
   experiment:
     study: capsules
@@ -55,7 +55,7 @@ capsules-fashion:
 
 capsules-cifar:
   about: Narrowed capsule networks on a part of CIFAR-10
-  cost: 8 min on 2 cores
+  cost: 7 min on 2 cores
   source: cifar10
   experiment:
     study: capsules

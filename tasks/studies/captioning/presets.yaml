@@ -1,6 +1,6 @@
 captioning-shapes:
   about: Captions of drawn shapes, with a few trained convolutions
-  cost: 15 min on 2 cores
+  cost: 5 min on 2 cores
   source: shapes
   experiment:
     study: captioning
@@ -21,7 +21,7 @@ captioning-shapes:
 
 coco:
   about: Show, Attend and Tell on a part of COCO, over a frozen ResNet-18
-  cost: 20 min on 2 cores
+  cost: 12 min on 2 cores
   source: coco
   experiment:
     study: captioning
@@ -71,7 +71,7 @@ coco-paper:
 
 tour-captioning:
   about: A short run on drawn scenes
-  cost: 5 min on 2 cores
+  cost: 1 min on 2 cores
   source: shapes
   experiment:
     study: captioning

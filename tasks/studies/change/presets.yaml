@@ -1,6 +1,6 @@
 change-shapes:
   about: Pairs of drawn scenes, with a small ViT from scratch
-  cost: 15 min on 2 cores
+  cost: 16 min on 2 cores
   source: shape-pairs
   experiment:
     study: change
@@ -28,7 +28,7 @@ change-shapes:
 
 change-ablations:
   about: The same pairs and a shorter training, with each part of TAB undone
-  cost: 15 min on 2 cores
+  cost: 20 min on 2 cores
   source: shape-pairs
   experiment:
     study: change
@@ -140,7 +140,7 @@ spot-the-diff:
 
 tour-change:
   about: A short run on drawn pairs
-  cost: 4 min on 2 cores
+  cost: 2 min on 2 cores
   source: shape-pairs
   experiment:
     study: change

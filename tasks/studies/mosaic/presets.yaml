@@ -219,7 +219,7 @@ mnist:
 
 fashion:
   about: Fashion-MNIST; pullover, coat and sandal are the foreground
-  cost: 3 min on 2 cores
+  cost: 1 min on 2 cores
   source: fashion-mnist
   experiment:
     study: mosaic

@@ -52,7 +52,7 @@ birds:
 
 birds-clutter:
   about: The same birds, each on one of four tiles, among backgrounds
-  cost: 10 min on 2 cores
+  cost: 5 min on 2 cores
   source: cub
   experiment:
     study: pooling
@@ -85,7 +85,7 @@ birds-clutter:
 
 birds-tuned:
   about: The same birds, smaller, with the ResNet-18 fine-tuned
-  cost: 10 min on 2 cores
+  cost: 8 min on 2 cores
   source: cub
   experiment:
     study: pooling

@@ -55,7 +55,7 @@ gqa-paper:
 
 tour-vqa:
   about: A short run on drawn scenes
-  cost: 2 min on 2 cores
+  cost: 1 min on 2 cores
   source: shape-questions
   experiment:
     study: vqa
