@@ -103,7 +103,8 @@ def test_a_rescore_trains_nothing_and_a_plain_run_brings_all_up_to_date(root, tm
     output = command(root, "sdc", "run", "--rescore")
     assert ("train@" in output, "out of date" in output) == (False, False)
     label = "Rescored: SDC Bench 0.1.0 trained these runs"
-    assert output.count(label) == Workspace(root).report.read_text().count(label) == 2
+    notices = Workspace(root).report.read_text().count(f'class="notice">{label}')
+    assert output.count(label) == notices == 2
     assert contents(root, "runs") == runs
     for name, table in before.items():
         pd.testing.assert_frame_equal(metrics(root, name), table, atol=1e-5)
