@@ -121,7 +121,7 @@ def test_editing_comments_or_the_report_retrains_nothing(root, editable):
     edit(package / "tasks/training/loop.py", "The training loop", "The one loop")
     edit(package / "tasks/training/task.py", "# all that", "# everything that")
     assert "Everything is up to date" in command(root, "sdc", "run", env=env)
-    for file in ("tasks/report/templates/page.css", "tasks/studies/mosaic/figures/__init__.py"):
+    for file in ("tasks/report/templates/maps.js", "tasks/studies/mosaic/figures/__init__.py"):
         edit(package / file, "#ffa90e", "#ff0000")
     output = command(root, "sdc", "run", "--set", "compute.cpus=1", env=env)
     assert stages_that_worked(output) == ["report"]
