@@ -57,7 +57,7 @@ def galleries(results: Results, drawing_key: str) -> Iterator[dict[str, Any]]:
         yield _gallery(results, "Where it looks", f"{note} {drawing_key}", rows, cards)
     if results.has(Detail.STRIPS):
         rows = results.detail(Detail.STRIPS)
-        rows["regions"] = rows["grid"].map(lambda grid: grid_regions(*grid))
+        rows["regions"] = pd.Series([grid_regions(*grid) for grid in rows["grid"]], dtype=object)
         cards = [{"views": _words(row), "lines": []} for row in rows.to_dict("records")]
         note = f"The first test images, with the captions that were scored. {OF_WORDS}"
         yield _gallery(results, "Where it looks for each word", note, rows, cards)
