@@ -48,7 +48,8 @@ def add_legend(figure: Figure) -> None:
     width, height = figure.get_size_inches()
     fitting = int(width / (0.35 + 0.06 * max(map(len, labels), default=0)))
     rows = math.ceil(len(labels) / max(fitting, 1)) or 1
-    figure.legend(handles, labels, loc="outside upper center", ncols=-(-len(labels) // rows) or 1)
+    columns = math.ceil(len(labels) / rows) or 1
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns)
     figure.set_size_inches(width, height + 0.15 * rows)
 
 

@@ -146,9 +146,9 @@ def _by_word(results: Results[Info]) -> Iterator[Exhibit]:
     if not results.has(Detail.WORDS):
         return
     words = results.detail(Detail.WORDS)
-    steps = sorted(words["steps"].unique())[: len(REACHED)]
+    steps = [x for x in range(len(REACHED)) if (words["steps"] == x).any()]
     variants = [x for x in results.scored_variants if (words["variant"] == x).any()]
-    header = [REACHED[x] for x in steps if x < len(REACHED)]
+    header = [REACHED[x] for x in steps]
     note = (
         "The weight on one needed object, in %, in test questions that follow a relation. "
         f"Flat attention gives it {100 * words['mass_chance'].mean():.1f}. Matching words can find "
@@ -156,7 +156,7 @@ def _by_word(results: Results[Info]) -> Iterator[Exhibit]:
     )
 
     def row(title: str, own: pd.DataFrame, variant: str) -> list[str]:
-        return [title, *_across(own, variant, "steps", steps[: len(header)], "mass")]
+        return [title, *_across(own, variant, "steps", steps, "mass")]
 
     rows = [row(results.label(x), words, x) for x in variants]
     yield Exhibit(title="Where the words look", note=note, table=Table(["variant", *header], rows))

@@ -170,8 +170,11 @@ def _tables(
         prediction=written.words["prediction"],
     )
     captions = pd.DataFrame({"image": written.images, "caption": map(" ".join, written.captions)})
-    tables: Tables = {Detail.WORDS: words, Detail.CAPTIONS: captions.reset_index(names="id")}
-    tables[Detail.STRIPS] = strips(trained)
+    tables: Tables = {
+        Detail.WORDS: words,
+        Detail.CAPTIONS: captions.reset_index(names="id"),
+        Detail.STRIPS: strips(trained),
+    }
     return maps.loc[maps["id"] < trained.kept], tables
 
 

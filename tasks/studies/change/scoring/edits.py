@@ -95,12 +95,14 @@ def _run_batch(
     edits = edited_maps(maps.cpu().numpy(), rows["evidence"], rows["decoy_evidence"])
     first = rows.get("first_evidence", np.zeros_like(rows["evidence"]))
     several = first.any((1, 2))
-    edits["narrowed"] = normalise(first, np.ones(first.shape, bool))
+    if several.any():
+        edits["narrowed"] = normalise(first, np.ones(first.shape, bool))
     generated = {
         name: model.decoder.generate(model.attend(encoded, torch.from_numpy(x).to(maps)).memory)
         for name, x in edits.items()
     }
     said = {name: reading.spell(x.cpu().numpy()) for name, x in {"own": words, **generated}.items()}
+    narrowed = said.get("narrowed", said["own"])
     kinds, objects, located = rows["kinds"], rows["objects"], rows["located"]
     changed, movable = kinds[:, 1:].sum(-1) > 0, (rows["decoy"] >= 0) & (objects[:, 0] >= 0)
     own_kinds, zeroed_kinds, moved_kinds = (
@@ -137,5 +139,5 @@ def _run_batch(
         "decoy_moved": only(movable, reading.has_objects(said["moved"], rows["decoy"][:, None])),
         "found_moved": only(movable, moved_kinds[:, 1:].any(-1)),
         "first": only(several, reading.has_objects(said["own"], objects[:, :1])),
-        "first_narrowed": only(several, reading.has_objects(said["narrowed"], objects[:, :1])),
+        "first_narrowed": only(several, reading.has_objects(narrowed, objects[:, :1])),
     }
