@@ -64,6 +64,12 @@ def test_no_public_name_has_gone():
             assert {*names} <= {*now[kind][owner]}, owner
 
 
+@pytest.mark.parametrize("kind", ["settings", "presets", "imports"])
+def test_a_new_name_joins_the_promised_ones(kind):
+    for owner, names in public_names()[kind].items():
+        assert {*names} <= {*PROMISED[kind][owner]}, "add it to tests/stored/names.json"
+
+
 def unpack(version, folder):
     workspace = create_workspace(folder)
     shutil.unpack_archive(STORED / f"format-{version}.zip", workspace.root)
