@@ -38,7 +38,6 @@ OTHER_MEASURES = (
 )
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
 YARDSTICKS = ("_chance", "_constant", "_ceiling")  # shown without an interval
-NOT_SIGNIFICANT = "not significant"
 
 NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
 # What `format_estimate` makes: a mean, and then its margin or else the two ends.
@@ -84,4 +83,5 @@ def format_lead(lead: Mapping[str, Any]) -> str:
 
 
 def format_difference(found: Mapping[str, Any]) -> list[str]:
-    return [format_lead(found), format_p(found["p"]), found["verdict"] or NOT_SIGNIFICANT]
+    otherwise = "untested" if found["p"] is None else "not significant"
+    return [format_lead(found), format_p(found["p"]), found["verdict"] or otherwise]

@@ -86,7 +86,7 @@ def exhibits(results: Results[Info]) -> list[Exhibit]:
     if gains := results.conclusions["gains"]:
         note = (
             "Test accuracy, paired by seed, with 95% intervals. Each p has Holm's correction, and "
-            "a difference is significant below 0.05."
+            "a difference is significant below 0.05. A test takes two seeds."
         )
         table = contrasts_table("difference", gains)
         found.insert(0, Exhibit(title="What attention adds", note=note, table=table))

@@ -63,6 +63,8 @@ def answer(results: Results[Info], claim: str) -> str:
     verdicts = [family[name]["verdict"] for name in deciding]
     if not verdicts:
         return ""
+    if all(family[name]["p"] is None for name in deciding):
+        return "Untested, since that takes two seeds."
     if all(verdict == "higher" for verdict in verdicts):
         return "Yes."
     if "lower" in verdicts and (claim == "two_way" or "higher" not in verdicts):

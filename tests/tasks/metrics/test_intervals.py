@@ -9,6 +9,7 @@ from scipy import stats
 
 from sdc.tasks.metrics.comparisons import compare, holm, significance, summarise
 from sdc.tasks.metrics.intervals import Measurement, balanced
+from sdc.tasks.report.numbers import format_difference
 
 
 def measured(scores, groups=None, metric="ft"):
@@ -122,6 +123,7 @@ def test_a_lost_seed_leaves_its_pair_out_and_one_pair_is_never_significant():
     assert found["dead"] == {"mean": None, "pairs": 0, **nothing}
     [found] = significance({"": measured([[0.9, 0.8] * 50]) - measured([[0.1] * 100])}).values()
     assert (found["low"] > 0, found["verdict"]) == (True, None)
+    assert format_difference(found) == ["75.0 ± 1.0", "–", "untested"]
 
 
 def test_rounding_is_no_difference():

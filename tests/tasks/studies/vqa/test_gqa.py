@@ -1,5 +1,6 @@
 import json
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sdc.models.shared.words import UNKNOWN
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.params.load import prepare_params
 from sdc.tasks.studies.vqa.data.language import read_vectors
+from sdc.tasks.studies.vqa.figures import answer
 from sdc.tasks.studies.vqa.scoring import conclude
 from sdc.tasks.studies.vqa.training import VqaTask, evidence_of, gather
 from sdc.tasks.training.learner import Learner
@@ -205,6 +207,8 @@ def test_the_contrasts_are_paired_by_seed():
         (-0.2, "lower"),
         (0, None),
     ]
+    alone = conclude(runs(0.3, 0.1, split="test").query("seed == 0"), {}, None)
+    assert answer(SimpleNamespace(conclusions=alone), "encoders").startswith("Untested")
 
 
 def test_any_mechanism_aligns_a_users_own_included(workspace):
