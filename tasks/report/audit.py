@@ -11,7 +11,6 @@ from ..datasets.maps.examples import Examples
 from ..metrics.intervals import Measurement
 from ..metrics.map_sets import Judged
 from .look import (
-    ATTENTION,
     COLOURS,
     GREY,
     HALF,
@@ -30,6 +29,7 @@ from .plots import forest
 
 SIZES = {"under 10%": 0.1, "10 to 25%": 0.25, "25 to 50%": 0.5, "over 50%": 1.1}
 POINTING, RETRIEVING = 8, 0.5  # heads that are listed; the share of hits of one that retrieves
+MOST_GROUPS = 1000  # rows of a table, which is ImageNet's classes
 LABEL_ROOM = np.array([0.12, 0.07])  # of a head's name, as shares of the axes
 _POINTING = ("mass", "mass_chance", "hit", "effect")
 
@@ -147,10 +147,12 @@ def _by_depth_and_length(scores: pd.DataFrame) -> Panel:
 
 
 def _mass_by(
-    what: str, title: str, scores: pd.DataFrame, groups: Any, summary: Mapping[str, Any]
+    what: str, title: str, scores: pd.DataFrame, groups: pd.Series, summary: Mapping[str, Any]
 ) -> Exhibit:
     rows, accuracy = [], ["accuracy"] * (summary["accuracy"] is not None)
-    for group, own in scores.assign(seed=0).groupby(groups, observed=True):
+    sizes = groups.value_counts().sort_index()
+    listed = groups.isin(sizes.nlargest(MOST_GROUPS).index)
+    for group, own in scores.loc[listed].assign(seed=0).groupby(groups, observed=True):
         each, masses = own.drop_duplicates("id"), []
         for name in summary["maps"]:
             part = own.loc[own["map"] == name]
@@ -170,6 +172,10 @@ def _mass_by(
     maps = (label(name, entry) for name, entry in summary["maps"].items())
     header = [title, "examples", *accuracy, "chance", *maps]
     note = f"By {what}. In %, with {INTERVALS}."
+    if len(sizes) > MOST_GROUPS:
+        note += (
+            f" These are the {MOST_GROUPS:,} commonest of {len(sizes):,}; scores.parquet has all."
+        )
     table = Table(header, rows)
     return Exhibit(title=f"Mass by {title}", note=note, table=table, folded=len(rows) > 12)
 
@@ -179,8 +185,9 @@ def _mass_against_effect(heads: pd.DataFrame, measure: str) -> Panel:
     axes, leading = figure.subplots(), heads.dropna(subset="effect_exact")
     dots = axes.scatter(heads["mass"], heads["effect"], s=12, c=heads["layer"], cmap="cividis")
     axes.vlines(leading["mass"], leading["effect"], leading["effect_exact"], GREY, linewidth=0.6)
-    axes.scatter(leading["mass"], leading["effect_exact"], s=12, c=ATTENTION, marker="x")
-    spans, named = np.ptp(heads[["mass", "effect"]].dropna().to_numpy(), axis=0), []
+    axes.scatter(leading["mass"], leading["effect_exact"], s=12, c=INK, marker="x", linewidths=0.7)
+    axes.update_datalim([(0, 0)])
+    spans, named = axes.dataLim.size, []
     for x in leading.loc[leading["effect"].abs().nlargest(5).index].to_dict("records"):
         spot = np.array([x["mass"], x["effect"]])
         if any((abs(spot - other) < LABEL_ROOM * spans).all() for other in named):

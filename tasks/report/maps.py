@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from contourpy import contour_generator
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -28,6 +30,7 @@ from .plots import leads_over_rivals
 from .section import place_panel, place_table
 
 SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
+GREYS = colormaps["gray"].resampled(24)  # enough under a map, and they keep the page light
 PASSAGES = 3  # likewise, of texts
 INTERVALS = "95% intervals over examples alone"
 MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
@@ -172,7 +175,7 @@ def _by_set(heads: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 def _heads_figure(whose: str, heads: pd.DataFrame) -> Panel:
     figure = Figure((HALF, TALL))
     axes, masses = figure.subplots(), heads.pivot(index="layer", columns="head", values="mass")
-    cells = axes.imshow(masses.to_numpy(), cmap="cividis", aspect="auto", origin="lower")
+    cells = axes.imshow(masses.to_numpy(), "cividis", vmin=0, aspect="auto", origin="lower")
     axes.set(xlabel="head", ylabel="layer")
     axes.locator_params(integer=True, min_n_ticks=1)
     in_percent(figure.colorbar(cells, label="mass").ax, "y")
@@ -183,14 +186,19 @@ def _heads_figure(whose: str, heads: pd.DataFrame) -> Panel:
 
 def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarray) -> None:
     marked = examples.evidence(example)
-    whole: dict[str, Any] = {"extent": (0, 1, 1, 0), "interpolation": "nearest"}
+    whole: dict[str, Any] = {"extent": (0, 1, 1, 0), "interpolation_stage": "data"}
     if examples.picture:
-        axes.imshow(examples.picture(example, marked).mean(-1), cmap="gray", **whole)
-    axes.imshow(weights, cmap="inferno", vmin=0, alpha=0.65 if examples.picture else 1, **whole)
+        axes.imshow(examples.picture(example, marked).mean(-1), GREYS, **whole)
+    # With "none", the file holds the map's own cells, which are fewer than the figure's pixels.
+    whole["interpolation"] = "none" if max(weights.shape) <= SIDE // 2 else "nearest"
+    axes.imshow(weights, "inferno", vmin=0, alpha=0.65 if examples.picture else 1, **whole)
     inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
     centres = (np.arange(SIDE + 2) - 0.5) / SIDE
+    # A plotted line is saved without its needless points, and a contour with them all.
+    outlines = contour_generator(centres, centres, inside, line_type="ChunkCombinedNan")
     if inside.any():
-        axes.contour(centres, centres, inside, [inside.max() / 2], colors=EVIDENCE)
+        [[points]] = outlines.lines(inside.max() / 2)
+        axes.plot(*np.transpose(points), color=EVIDENCE)
     axes.set(xlim=(0, 1), ylim=(1, 0))
 
 

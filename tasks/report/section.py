@@ -8,7 +8,7 @@ from ..metrics.interventions import INTERVENTIONS
 from ..metrics.judge import LEADS, RIVALS
 from . import overview, plots, tables, verdicts
 from .export import Folder
-from .findings import differences, listing, subject
+from .findings import differences, subject
 from .gallery import galleries
 from .numbers import ABSENT, OTHER_MEASURES, format_lead
 from .parts import Exhibit, Panel, Table
@@ -62,7 +62,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         ),
         "splits": tables.splits_table(results),
     }
-    panels, exhibits, paired, answers = [], [], None, None
+    panels, exhibits, paired, answers, judged = [], [], None, None, {}
     if results.scored_variants:
         panels = [*plots.parameter_curves(results), *figures.panels(results)]
         panels.append(plots.learning_curves(results))
@@ -83,7 +83,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
     return {
         "cases": [],
         "answers": answers,
-        "verdicts_note": " ".join([verdicts.NOTE, *_reasons(results)]),
+        "verdicts_note": " ".join([verdicts.NOTE, *verdicts.reasons(judged)]),
         "interventions_note": " ".join(
             f"{variant} has none: {reason}."
             for variant, reason in results.about.get("only_blocks", {}).items()
@@ -108,15 +108,6 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "galleries": [*galleries(results, figures.drawing_key(results.info))],
         "about": results.about,
     }
-
-
-def _reasons(results: Results) -> list[str]:
-    """Each once, after the variants that it is of."""
-    variants: dict[str, list[str]] = {}
-    for variant in results.scored_variants:
-        for reason in dict.fromkeys(results.summary[variant].get("reasons", {}).values()):
-            variants.setdefault(reason, []).append(variant)
-    return [f"{listing(names)}: {reason}" for reason, names in variants.items()]
 
 
 def _rival_exhibits(results: Results) -> list[Exhibit]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..metrics.judge import strongest_rival
+from .findings import listing
 from .numbers import ABSENT, format_lead, format_value
 from .parts import Table
 
@@ -52,8 +53,12 @@ def answers(judged: Judged) -> list[Answer]:
 
 
 def reasons(judged: Mapping[str, Judged]) -> list[str]:
-    """Each once."""
-    return [*dict.fromkeys(x for entry in judged.values() for x in entry["reasons"].values())]
+    """Each once, after the names that it is of, unless it is of them all."""
+    names: dict[str, list[str]] = {}
+    for name, entry in judged.items():
+        for reason in dict.fromkeys(entry.get("reasons", {}).values()):
+            names.setdefault(reason, []).append(name)
+    return [k if len(x) == len(judged) else f"{listing(x)}: {k}" for k, x in names.items()]
 
 
 def cells(judged: Judged) -> list[str]:

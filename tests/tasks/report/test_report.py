@@ -25,7 +25,7 @@ from sdc.tasks.report.numbers import format_estimate
 from sdc.tasks.report.parts import Panel, Table
 from sdc.tasks.report.study import headline
 from sdc.tasks.report.tables import results_table
-from sdc.tasks.report.verdicts import QUESTIONS
+from sdc.tasks.report.verdicts import QUESTIONS, reasons
 from sdc.tasks.studies.mosaic.figures import describe, published
 from support import command, make_experiment, report_here, score_here, train_here, write_files
 
@@ -205,6 +205,12 @@ def test_the_verdict_names_only_what_is_significant(verdicts, sentence):
     found = {name: {"ft": {"p": 0.5, "verdict": x}} for name, x in zip("BC", verdicts, strict=True)}
     vars(results).update(differences=found)
     assert differences(results) == sentence
+
+
+def test_a_reason_names_the_maps_that_it_is_of():
+    flat, blind = {"points": "Flat.", "learned": "Flat."}, {"used": "No head."}
+    judged = {"a": {"reasons": flat | blind}, "b": {"reasons": blind}}
+    assert reasons(judged) == ["a: Flat.", "No head."]
 
 
 def test_the_headline_is_of_the_best_on_validation_and_then_of_the_widest_gap():

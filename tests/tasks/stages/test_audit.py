@@ -1,10 +1,12 @@
 import copy
 import hashlib
+import io
 import json
 import os
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ import timm
 import torch
 import transformers
 from huggingface_hub import constants, try_to_load_from_cache
+from matplotlib.figure import Figure
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 from torch import nn
@@ -22,6 +25,7 @@ from photo_files import cub
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.core.errors import InputError, SdcError
 from sdc.tasks.datasets.sources import SOURCES, RemoteFile, Source
+from sdc.tasks.report.maps import draw_overlay
 from support import tar_gz
 from vision_models import CONFIG, CPU, FAMILIES, Reader, in_timm, marked_patches, tiny
 
@@ -61,6 +65,30 @@ def test_the_page_has_the_verdicts_first(known, page):
     assert first.bounding_box()["y"] < 300
     for title in ("Mass against effect", "The maps side by side", "Mass by class", "Mass by size"):
         assert page.get_by_role("heading", name=title).is_visible()
+
+
+def test_the_page_does_not_grow_with_the_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr("sdc.tasks.report.audit.MOST_GROUPS", 2)
+    rows = [(x, mask, label) for (x, mask, _), label in zip(EXAMPLES, "abbcccd", strict=False)]
+    sdc.audit(Reader(), rows, maps="last", out=tmp_path)
+    table = pd.read_csv(tmp_path / "exports/mass-by-class.csv")
+    assert table[["class", "examples"]].values.tolist() == [["b", 2], ["c", 3]]
+    assert "the 2 commonest of 4" in (tmp_path / "index.html").read_text()
+
+
+def test_an_overlay_stays_light_and_outlines_the_evidence():
+    random, mask = np.random.default_rng(0), np.zeros((224, 224), bool)
+    mask[56:112, 112:196] = True
+    examples = SimpleNamespace(
+        evidence=lambda _: SimpleNamespace(on=lambda _: mask[::2, ::2] * 1.0),
+        picture=lambda *_: random.random((224, 224, 3)),
+    )
+    axes = Figure((0.7, 0.7)).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
+    draw_overlay(axes, examples, 0, random.random((14, 14)))
+    outline = axes.lines[0].get_xydata()
+    assert [*outline.min(0), *outline.max(0)] == pytest.approx([0.5, 0.25, 0.875, 0.5])
+    axes.figure.savefig(svg := io.BytesIO(), format="svg")
+    assert svg.tell() < 12_000  # a page has 120 of them
 
 
 @pytest.mark.parametrize("family", ["timm ViT", "timm Swin", "own"])
