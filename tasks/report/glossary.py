@@ -98,7 +98,7 @@ _TERMS = (
 )
 TERMS = {f"term{number}": term for number, term in enumerate(_TERMS)}  # by the id of its pop-up
 _SPELLINGS = "|".join(f"(?P<{key}>{term.spelling})" for key, term in TERMS.items())
-_MARKED = re.compile(rf"`(?P<code>[^`]+)`|(?<![\w-])(?:{_SPELLINGS})(?![\w-])")
+_MARKED = re.compile(rf"`(?P<code>[^`]+)`|(?<![\w-])(?:{_SPELLINGS})(?![\w-])[,.:;)]*")
 
 
 def explained(text: str, tab_stops: bool = True) -> Markup:
@@ -106,13 +106,15 @@ def explained(text: str, tab_stops: bool = True) -> Markup:
     seen = set()
 
     def mark(found: re.Match[str]) -> str:
-        key = found.lastgroup
+        key = str(found.lastgroup)
         if key == "code":
             return f"<code>{found[key]}</code>"
         if key in seen:
             return found[0]
         seen.add(key)
         stop = "" if tab_stops else ' tabindex="-1"'
-        return f'<button type="button" class="term" popovertarget="{key}"{stop}>{found[0]}</button>'
+        term, punctuation = found[key], found[0].removeprefix(found[key])
+        button = f'<button type="button" class="term" popovertarget="{key}"{stop}>{term}</button>'
+        return f'<span class="unbroken">{button}{punctuation}</span>' if punctuation else button
 
     return Markup(_MARKED.sub(mark, str(escape(text))))

@@ -41,13 +41,17 @@ class ExperimentResults:
 
         results = self._results
         tables = {f"Test set, in %, with {interval_note(results)}": overview_table(results)}
-        judged = {} if results.cases else {x: results.summary[x] for x in results.scored_variants}
-        if judged and results.judged:
-            labelled = {results.label(name): x for name, x in judged.items()}
-            tables = {"Verdicts": verdicts.brief_table("variant", labelled)} | tables
+        judged = {
+            part.label(x) + f", at {part.name}" * bool(results.cases): part.summary[x]
+            for part in results.parts
+            for x in part.scored_variants
+            if part.judged
+        }
+        if judged:
+            tables = {"Verdicts": verdicts.brief_table("variant", judged)} | tables
         with rc_context(STYLE):
             panels = [plots.sweep_curves(results)] if results.cases else []
-            if judged:
+            if not results.cases and results.scored_variants:
                 panels = [*plots.parameter_curves(results)] or [plots.accuracy_against_ft(results)]
             return _html(results.notice, tables, panels)
 

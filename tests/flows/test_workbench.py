@@ -169,13 +169,17 @@ def test_a_revision_is_compared_seed_by_seed(root):
 
 def test_dvcs_own_tables_are_narrow(root):
     assert max(map(len, command(root, "dvc", "metrics", "show").splitlines())) < 300
-    for line in code_blocks("workbench.md", "sh")[0].replace("digits", "tiny").splitlines():
-        output = command(root, "sh", "-c", line)
-        assert max(map(len, output.splitlines())) < 300
+    # With a second experiment, DVC puts each file's path before its metrics.
+    block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0]
+    edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+    lines = code_blocks("workbench.md", "sh")[0].replace("digits", "tiny").splitlines()
+    _, shown, changes = (command(root, "sh", "-c", line) for line in lines)
+    assert max(map(len, (shown + changes).splitlines())) < 300
     headline = json.loads((root / "results/tiny/headline.json").read_text())
     chosen = sdc.results("tiny", workspace=root).summary["variants"][headline["variant"]]
     assert headline["mass"] == pytest.approx(chosen["test"]["mass"]["mean"], abs=1e-4)
-    assert str(headline["mass"]) in output
+    assert str(headline["mass"]) in shown
+    assert str(headline["mass"]) in changes
 
 
 def test_removing_and_cleaning_spare_the_rest_and_the_users_files(root):

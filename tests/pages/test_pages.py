@@ -118,6 +118,17 @@ def test_an_export_is_what_is_on_the_screen(report, study, number, tmp_path):
     report.go_back()
 
 
+def test_a_table_fades_out_while_it_has_more_to_show(report):
+    table = report.get_by_role("region", name="mosaic: verdicts")
+    table.evaluate("x => x.style.width = '20rem'")
+    expect(table).not_to_have_css("mask-image", "none")
+    table.evaluate("x => x.scrollLeft = 1e4")
+    expect(table).to_have_css("mask-image", "none")
+    table.evaluate("x => x.style.width = '200rem'")
+    expect(table).to_have_css("mask-image", "none")
+    table.evaluate("x => x.style.width = ''")
+
+
 def test_a_variants_name_stays_in_view(report):
     for name, cell in (("mosaic: verdicts", "th"), ("Every experiment", "td")):
         table = report.get_by_role("region", name=name)
