@@ -10,6 +10,7 @@ from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.results import read_table
 from sdc.tasks.datasets.maps.examples import Reading
 from sdc.tasks.datasets.shards import Shards
+from sdc.tasks.report.notebook import ExperimentResults
 from support import make_experiment, score_here, train_here
 
 
@@ -155,3 +156,4 @@ def test_each_case_of_a_sweep_equals_its_own_experiment(tmp_path, setting, colum
     pd.testing.assert_frame_equal(last.reset_index(drop=True), expected.runs)
     maps = read_table(results.folder / "attention.parquet")
     assert maps[column].value_counts().to_dict() == dict.fromkeys(values, 120)
+    assert f"SM-0, at {setting}={values[1]}" in ExperimentResults(results)._repr_html_()
