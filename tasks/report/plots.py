@@ -132,13 +132,13 @@ def forest(
     figure = Figure((WIDE, 0.8 + 0.17 * len(names)))
     [cells] = figure.subplots(1, len(columns), sharey=True, squeeze=False)
     for axes, (title, column) in zip(cells, columns.items(), strict=True):
+        axes.update_datalim([(-1, 0), (1, 0)])  # or a trifle would fill the plot
         for row, (found, filled) in enumerate(column):
             ends = [found and found[x] for x in ("mean", "low", "high")]
             mean, low, high = 100 * np.array(ends, float)
             axes.plot([low, high], [row, row], color=INK, linewidth=1.2)
             axes.plot(mean, row, "o", color=INK, mfc=INK if filled else "white", clip_on=False)
         axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
-        axes.update_datalim([(-1, 0), (1, 0)])  # or a trifle would fill the plot
         axes.set(title=title, xlabel=unit)
     cells[0].set_yticks(range(len(names)), [shorten(name, 40) for name in names])
     cells[0].set_ylim(len(names) - 0.5, -0.5)

@@ -23,6 +23,7 @@ from sdc.tasks.report.findings import differences
 from sdc.tasks.report.look import add_legend, in_percent
 from sdc.tasks.report.numbers import format_estimate
 from sdc.tasks.report.parts import Panel, Table
+from sdc.tasks.report.plots import forest
 from sdc.tasks.report.study import headline
 from sdc.tasks.report.tables import results_table
 from sdc.tasks.report.verdicts import QUESTIONS, reasons
@@ -205,6 +206,12 @@ def test_the_verdict_names_only_what_is_significant(verdicts, sentence):
     found = {name: {"ft": {"p": 0.5, "verdict": x}} for name, x in zip("BC", verdicts, strict=True)}
     vars(results).update(differences=found)
     assert differences(results) == sentence
+
+
+def test_a_plot_of_differences_spans_at_least_a_point():
+    trifle = {"mean": 1e-17, "low": -1e-17, "high": 3e-17}
+    [axes] = forest(["a"], {"mass": [(trifle, False)]}, "points").axes
+    assert axes.get_xlim() == pytest.approx((-1.1, 1.1))
 
 
 def test_a_reason_names_the_maps_that_it_is_of():
