@@ -195,10 +195,10 @@ def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarr
     inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
     centres = (np.arange(SIDE + 2) - 0.5) / SIDE
     # A plotted line is saved without its needless points, and a contour with them all.
-    outlines = contour_generator(centres, centres, inside, line_type="ChunkCombinedNan")
+    outlines: Any = contour_generator(centres, centres, inside, line_type="ChunkCombinedNan")
     if inside.any():
         [[points]] = outlines.lines(inside.max() / 2)
-        axes.plot(*np.transpose(points), color=EVIDENCE)
+        axes.plot(*points.T, color=EVIDENCE)
     axes.set(xlim=(0, 1), ylim=(1, 0))
 
 
