@@ -172,6 +172,7 @@ def test_dvcs_own_tables_are_narrow(root):
     # With a second experiment, DVC puts each file's path before its metrics.
     block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0]
     edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+    command(root, "git", "commit", "--all", "--message", "Add a twin")
     lines = code_blocks("workbench.md", "sh")[0].replace("digits", "tiny").splitlines()
     _, shown, changes = (command(root, "sh", "-c", line) for line in lines)
     assert max(map(len, (shown + changes).splitlines())) < 300
