@@ -148,7 +148,7 @@ def _show_results(results: Results, terminal: Terminal) -> None:
             terminal.say_wrapped(grounds, indent="  ")
     if whose and len(results.scored_variants) > 1:
         terminal.say("")
-        judged = {results.label(x): results.summary[x] for x in results.scored_variants}
+        judged = verdicts.by_label(results)
         terminal.show_table(*verdicts.brief_table("variant", judged))
     terminal.say(f"\nTest set, in %, with {interval_note(results)}")
     terminal.show_table(*overview_table(results))

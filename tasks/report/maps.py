@@ -30,8 +30,8 @@ from .plots import leads_over_rivals
 from .section import place_panel, place_table
 
 SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
-GREYS = colormaps["gray"].resampled(24)  # enough under a map, and they keep the page light
 PASSAGES = 3  # likewise, of texts
+GREYS = colormaps["gray"].resampled(24)  # enough under a map, and they keep the page light
 INTERVALS = "95% intervals over examples alone"
 MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
 BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
@@ -194,9 +194,9 @@ def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarr
     axes.imshow(weights, "inferno", vmin=0, alpha=0.65 if examples.picture else 1, **whole)
     inside = np.pad(marked.on((SIDE, SIDE)).reshape(SIDE, SIDE), 1)
     centres = (np.arange(SIDE + 2) - 0.5) / SIDE
-    # A plotted line is saved without its needless points, and a contour with them all.
-    outlines: Any = contour_generator(centres, centres, inside, line_type="ChunkCombinedNan")
     if inside.any():
+        # A plotted line is saved without its needless points, and a contour with them all.
+        outlines: Any = contour_generator(centres, centres, inside, line_type="ChunkCombinedNan")
         [[points]] = outlines.lines(inside.max() / 2)
         axes.plot(*points.T, color=EVIDENCE)
     axes.set(xlim=(0, 1), ylim=(1, 0))

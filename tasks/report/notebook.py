@@ -42,10 +42,9 @@ class ExperimentResults:
         results = self._results
         tables = {f"Test set, in %, with {interval_note(results)}": overview_table(results)}
         judged = {
-            part.label(x) + f", at {part.name}" * bool(results.cases): part.summary[x]
+            f"{label}, at {part.name}" if results.cases else label: entry
             for part in results.parts
-            for x in part.scored_variants
-            if part.judged
+            for label, entry in verdicts.by_label(part).items()
         }
         if judged:
             tables = {"Verdicts": verdicts.brief_table("variant", judged)} | tables

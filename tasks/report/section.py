@@ -62,13 +62,13 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         ),
         "splits": tables.splits_table(results),
     }
-    panels, exhibits, paired, answers, judged = [], [], None, None, {}
+    panels, exhibits, paired, answers = [], [], None, None
+    judged = verdicts.by_label(results)
     if results.scored_variants:
         panels = [*plots.parameter_curves(results), *figures.panels(results)]
         panels.append(plots.learning_curves(results))
         exhibits = figures.exhibits(results)
-        if results.judged:
-            judged = {results.label(x): results.summary[x] for x in results.scored_variants}
+        if judged:
             contents["verdicts"] = verdicts.table("variant", judged)
             found = verdicts.answers(results.summary[results.chosen])
             answers = {"subject": f"{subject(results)}:", "answers": found}

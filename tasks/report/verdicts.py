@@ -6,6 +6,7 @@ Each function takes what `metrics.judge.judge` gave.
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..core.results import Results
 from ..metrics.judge import strongest_rival
 from .findings import listing
 from .numbers import ABSENT, format_lead, format_value
@@ -41,6 +42,12 @@ class Answer(NamedTuple):
     question: str
     verdict: str
     grounds: str
+
+
+def by_label(results: Results) -> dict[str, Judged]:
+    """Each scored variant. Results of 0.1.0 have none that is judged."""
+    variants = results.scored_variants if results.judged else []
+    return {results.label(x): results.summary[x] for x in variants}
 
 
 def answers(judged: Judged) -> list[Answer]:

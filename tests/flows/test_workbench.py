@@ -35,6 +35,12 @@ def scalars(folder):
     return found
 
 
+def add_twin(root):
+    """Of `tiny`, with one of its seeds and a new one."""
+    block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0].replace("[0, 1]", "[1, 2]")
+    edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+
+
 def states(root):
     lines = command(root, "sdc", "status").splitlines()[2:]
     return {x.split()[0]: " ".join(x.split()[1:]) for x in lines}
@@ -170,8 +176,7 @@ def test_a_revision_is_compared_seed_by_seed(root):
 def test_dvcs_own_tables_are_narrow(root):
     assert max(map(len, command(root, "dvc", "metrics", "show").splitlines())) < 300
     # With a second experiment, DVC puts each file's path before its metrics.
-    block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0]
-    edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+    add_twin(root)
     command(root, "git", "commit", "--all", "--message", "Add a twin")
     lines = code_blocks("workbench.md", "sh")[0].replace("digits", "tiny").splitlines()
     _, shown, changes = (command(root, "sh", "-c", line) for line in lines)
@@ -184,8 +189,7 @@ def test_dvcs_own_tables_are_narrow(root):
 
 
 def test_removing_and_cleaning_spare_the_rest_and_the_users_files(root):
-    block = TINY_PARAMS.partition("  tiny:")[2].partition("compute")[0].replace("[0, 1]", "[1, 2]")
-    edit(root / "params.yaml", "compute: {}", f"  twin:{block}")
+    add_twin(root)
     assert states(root) == {"tiny": "done", "twin": "due it has not been run"}
     command(root, "sdc", "run")
     kept = contents(root, "runs/tiny", "results/tiny")
