@@ -252,6 +252,10 @@ def audit(
     examples: Annotated[
         int | None, typer.Option(metavar="N", help="Only so many, at random.")
     ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Edit so many. By default 64, and up to 256 while unclear."),
+    ] = None,
     masks: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The masks or boxes, if they lie elsewhere.")
     ] = None,
@@ -274,7 +278,7 @@ def audit(
     """Judge where a pretrained model looks."""
     from .audit import run_audit
 
-    options = {"view": view, "maps": maps, "limit": examples, "curves": curves}
+    options = {"view": view, "maps": maps, "limit": examples, "sample": sample, "curves": curves}
     options |= {"question": question, "lengths": lengths or (), "revision": revision}
     run_audit(model, data, out, masks=masks, objects=objects or (), **options)
 

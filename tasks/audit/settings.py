@@ -36,15 +36,17 @@ class Options:
     curves: Switch = False
     lengths: Several[Whole] | None = None  # of needle's prompts
     question: Text | None = None  # about each picture, with {} for its label
+    sample: Whole | None = None  # the examples that are edited; by default, as many as it takes
 
     def __post_init__(self) -> None:
         for name in (x for x in self.maps or () if x not in (*ATTENTION, *ATTRIBUTIONS)):
             raise SettingError(("maps",), unknown("map", name, (*ATTENTION, *ATTRIBUTIONS)))
         if self.view not in VIEWS:
             raise SettingError(("view",), unknown("view", self.view, VIEWS))
-        if self.examples is not None and not LEAST_EXAMPLES <= self.examples <= MOST_EXAMPLES:
-            cause = f"must be from {LEAST_EXAMPLES} to {MOST_EXAMPLES:,}, not {self.examples}."
-            raise SettingError(("examples",), cause)
+        for key, count in (("examples", self.examples), ("sample", self.sample)):
+            if count is not None and not LEAST_EXAMPLES <= count <= MOST_EXAMPLES:
+                cause = f"must be from {LEAST_EXAMPLES} to {MOST_EXAMPLES:,}, not {count}."
+                raise SettingError((key,), cause)
         for length in (x for x in self.lengths or () if not SHORTEST <= x <= LONGEST):
             cause = f"must be from {SHORTEST} to {LONGEST:,} tokens, not {length}."
             raise SettingError(("lengths",), cause)

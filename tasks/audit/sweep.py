@@ -79,13 +79,13 @@ class Sweep:
         heads = self.subject.heads
         return (heads[-1][0], None) if name == "last" else heads[(self.best or [0])[0] or 0]
 
-    def choose_sample(self) -> np.ndarray:
+    def choose_sample(self, size: int | None) -> np.ndarray:
         """At random, from the part that did not choose the best head as far as it goes."""
         order = np.random.default_rng(0).permutation(self.count)
         evidence = self.subject.examples.evidence
         order = order[np.argsort(self.choosing[order], kind="stable")].tolist()
         with_evidence = (x for x in order if evidence(x).on(self.subject.grid(x)).any())
-        return np.fromiter(islice(with_evidence, SAMPLE), int)
+        return np.fromiter(islice(with_evidence, size or SAMPLE), int)
 
     def measure_costs(self, sample: np.ndarray, heads: pd.DataFrame, curves: bool) -> pd.DataFrame:
         """Gives the table of heads, with the exact effects of the leading ones."""

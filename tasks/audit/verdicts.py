@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..metrics.intervals import Measurement
 from ..metrics.judge import CANNOT_TELL
 from ..metrics.map_sets import Judged, Map, Progress, judge_chosen
-from .settings import OWN
+from .settings import OWN, Options
 from .slices import RANDOM, SHARES, Runner
 from .subject import Subject
 from .sweep import Sweep
@@ -21,16 +21,17 @@ _NO_HEAD = "The model has no head of classes, so it gives no answer."
 
 
 def judge_subject(
-    subject: Subject, runner: Runner, curves: bool, scratch: IO[bytes], progress: Progress
+    subject: Subject, runner: Runner, options: Options, scratch: IO[bytes], progress: Progress
 ) -> Judged:
     """The maps stay in `scratch`, for as long as the report needs them."""
     model, sweep = subject.model, Sweep(subject, runner, scratch, progress)
+    curves = options.curves
     if curves and not model.has_head:
         raise InputError(f"{model.name}: has no head of classes, which --curves needs.")
     heads = sweep.read_maps().assign(map=model.name)
     if not sweep.made:
         raise InputError(f"{model.name}: every map is all zero or not finite, so none is scored.")
-    sample = sweep.choose_sample() if model.has_head else np.arange(0)
+    sample = sweep.choose_sample(options.sample) if model.has_head else np.arange(0)
     heads = sweep.measure_costs(sample, heads, curves)
     judged = judge_chosen(
         subject.examples, {x: _as_map(sweep, x) for x in sweep.made}, heads, progress

@@ -80,7 +80,7 @@ def check_audit(kind: str, device: torch.device) -> Iterator[Figure]:
             subject = picture_subject(model, pictures, Options(), progress)
         with tempfile.TemporaryFile() as scratch:
             runner = partial(map, Worker(subject.model).do)
-            found.append(judge_subject(subject, runner, False, scratch, progress).heads)
+            found.append(judge_subject(subject, runner, Options(), scratch, progress).heads)
     for name, column in (("attention", "mass"), ("gradient", "effect")):
         yield Figure(name, _gap(*(torch.tensor([*x[column]]) for x in found)), ROUNDING)
 

@@ -43,6 +43,7 @@ def audit(
     lengths: Sequence[int] = (),
     revision: str | None = None,
     display: Display | None = None,
+    sample: int | None = None,
 ) -> dict[str, Any]:
     """Judge a model's maps. Gives summary.json, with the tables `heads` and `scores`.
 
@@ -61,6 +62,7 @@ def audit(
             curves=curves,
             lengths=tuple(dict.fromkeys(lengths)) or None,
             question=question,
+            sample=sample,
         )
     except SettingError as error:
         raise InputError(f"--{error.keys[0]}: {error.cause}") from error
@@ -77,7 +79,7 @@ def run_audit(
     subject: Subject, options: Options, runner: Runner, out: str | Path | None, display: Display
 ) -> dict[str, Any]:
     with tempfile.TemporaryFile() as scratch:
-        judged = judge_subject(subject, runner, options.curves, scratch, display.progress)
+        judged = judge_subject(subject, runner, options, scratch, display.progress)
         judged.summary["options"] = {
             x.name: getattr(options, x.name) for x in dataclasses.fields(Options)
         }

@@ -49,7 +49,8 @@ class Examples:
     groups: np.ndarray  # examples that share one were not sampled apart
     picture: Callable[[int, Marked], np.ndarray] | None = None  # stretched to a square
     words: Callable[[int], Words] | None = None
-    salience: Callable[[int], list[np.ndarray]] | None = None  # orders, if there is no picture
+    salience: Callable[[int], list[np.ndarray]] | None = None  # cues, if there is no picture
+    foil: Callable[[int], np.ndarray] | None = None  # the evidence for a wrong answer
     columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
     notes: Sequence[str] = ()  # how they were read
 
