@@ -7,11 +7,10 @@ from pathlib import Path
 from ..tasks.core.errors import InputError
 from ..tasks.datasets.maps import READERS, read_maps
 from ..tasks.datasets.maps.arrays import ARRAY_FILES, PICKLES
-from ..tasks.datasets.maps.axes import SIGNS
 from ..tasks.datasets.maps.examples import Reading, name_sources
-from ..tasks.metrics.map_sets import Judged
-from ..tasks.metrics.maps import score_rows, summarise, summarise_groups
+from ..tasks.metrics.maps import Summary, score_rows, summarise, summarise_groups
 from ..tasks.metrics.measures import RANKED, SPARSITY
+from ..tasks.metrics.row_sets import MOST_PARTS, count_parts
 from ..tasks.report import verdicts
 from ..tasks.report.numbers import TITLES, format_value
 from ..tasks.stages.own_maps import ROWS, as_json, as_read, judge_files, judge_tables
@@ -36,44 +35,52 @@ def score_files(
             suffix = path.suffix.lower()
             if path.is_dir() or (suffix in (*ARRAY_FILES, *PICKLES) and suffix not in READERS):
                 raise InputError(f"{path}: holds maps alone. Give their evidence with --masks.")
-        if len(paths) == 1 and report is None:
-            _score_table(first, reading, list(dict.fromkeys(by)), in_json)
-            return
-    if by:
-        raise InputError("--by: is for one table, without --masks or --report.")
+    if by and masks is not None:
+        raise InputError("--by: is for tables of rows, and not for maps with --masks.")
+    by = [*dict.fromkeys(by)]
+    if masks is None and len(paths) == 1 and report is None:
+        _score_table(first, reading, by, in_json)
+        return
     with Terminal() as terminal:
-        progress = (lambda *_: None) if in_json else terminal.progress
         if masks is None:
-            tables = [as_read(read_maps(x), reading, x) for x in paths]
+            tables = [as_read(read_maps(x, by), reading, x) for x in paths]
             named = dict(zip(name_sources(paths), tables, strict=True))
-            judged = judge_tables(named, reading, report, progress)
+            judged = judge_tables(named, reading, report, by)
         else:
+            progress = (lambda *_: None) if in_json else terminal.progress
             judged = judge_files(paths, masks, reading, report, progress)
     if in_json:
         print(json.dumps(as_json(judged), indent=2))
         return
-    _show_verdicts(judged, terminal)
+    _show_verdicts(judged.summary, terminal)
+    _show_scores(judged.summary, terminal)
     if report is not None:
         terminal.say(f"\nReport: {report / 'index.html'}")
 
 
-def _show_verdicts(judged: Judged, terminal: Terminal) -> None:
-    from ..tasks.report import maps
-
-    summary = judged.summary
+def _show_verdicts(summary: Summary, terminal: Terminal) -> None:
     for note in summary["notes"]:
         terminal.say_wrapped(printable(note))
-    for name, entry in summary["maps"].items():
-        question, verdict, grounds = verdicts.answers(entry)[0]
-        terminal.say(
-            f"\n{printable(maps.label(name, entry))}: {question} {verdict.capitalize()}.", "bold"
-        )
+    for name, found in verdicts.of_maps(summary).items():
+        question, verdict, grounds = verdicts.answers(found)[0]
+        terminal.say(f"\n{printable(name)}: {question} {verdict.capitalize()}.", "bold")
         terminal.say_wrapped(grounds, indent="  ")
-    terminal.say("\nWithout the model, whether it learned to or depends on it is not tested.")
+    if headline := verdicts.best_of(summary):
+        terminal.say("")
+        terminal.say_wrapped(printable(headline))
+    terminal.say("\nThe other verdicts need the model, and are not tested.")
+
+
+def _show_scores(summary: Summary, terminal: Terminal) -> None:
+    from ..tasks.report import maps, standings
+
     terminal.say(f"In %, with {maps.INTERVALS}:")
     titles = maps.titles_of(("ft", "hit", "average_precision", "auroc", "iou"))
-    tables = [maps.rivals_table(summary), maps.scores_table(summary, titles)]
-    for header, rows in [*tables, maps.differences_table(summary)]:
+    for header, rows in (
+        standings.rivals_table("map", verdicts.of_maps(summary)),
+        maps.scores_table(summary, titles),
+        standings.comparisons_table("map", summary["differences"]),
+    ):
         if rows:
             terminal.say("")
             terminal.show_table(header, [[*map(printable, row)] for row in rows])
@@ -82,16 +89,22 @@ def _show_verdicts(judged: Judged, terminal: Terminal) -> None:
 
 
 def _score_table(path: Path, reading: Reading, by: Sequence[str], in_json: bool) -> None:
+    """The means over all rows and over each group, and then the verdicts."""
     maps = as_read(read_maps(path, by), reading, path)
     scores = score_rows(maps)
     whole, groups = summarise(scores), summarise_groups(maps, scores, by) if by else []
+    judged = {"maps": {}, "notes": [f"Over {MOST_PARTS} groups of rows get no verdicts."]}
+    if count_parts(maps, by) <= MOST_PARTS:
+        judged = judge_tables({path.stem: maps}, reading, None, by).summary
     if in_json:
-        print(json.dumps({**whole, "groups": groups} if by else whole, indent=2))
+        entries = {str(x.get("by")): x for x in judged["maps"].values()}
+        for group in groups:
+            entry = entries.get(str(group["by"]), {})
+            group |= {key: entry[key] for key in ("verdicts", "sizes") if key in entry}
+        print(json.dumps(judged | whole | ({"groups": groups} if by else {}), indent=2))
         return
     terminal = Terminal()
     terminal.say(f"{path}: means over rows, in % but for NNZ, dist and entropy", style="bold")
-    if reading.sign:
-        terminal.say(SIGNS[reading.sign])
     main = [x for x in whole if x not in (*COUNTS, "mass_chance", *RANKED, *SPARSITY)]
     # Each of these fits a terminal.
     for counts, names in ((COUNTS, main), ((), RANKED[:5]), ((), RANKED[5:]), ((), SPARSITY)):
@@ -107,3 +120,6 @@ def _score_table(path: Path, reading: Reading, by: Sequence[str], in_json: bool)
         terminal.show_table([*by, *counts, *(TITLES.get(name, name) for name in names)], rows)
     if whole["ft"] is None:
         terminal.say("No row has any evidence, so no measure of pointing is defined.")
+    else:
+        terminal.say("")
+        _show_verdicts(judged, terminal)

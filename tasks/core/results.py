@@ -55,6 +55,7 @@ ATTENTION_SCHEMA = pa.schema(
         "seed": pa.int64(),
         "id": pa.int64(),
         "query": pa.int64(),
+        "group": pa.int64(),  # examples that share one were not sampled apart
         "grid": pa.list_(pa.int64()),
         "attention": pa.list_(pa.float32()),
         "evidence": pa.list_(pa.float32()),

@@ -1,8 +1,9 @@
-"""Each variant's estimates, and which differences between variants are significant."""
+"""Each variant's estimates, and which differences between variants or maps are significant."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import combinations
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ import pandas as pd
 from .intervals import ALPHA, Estimate, Measurement
 
 COMPARED = ("accuracy", "ft", "mass")
+COMPARED_MAPS = ("mass", "ft", "average_precision")
+
+Name = TypeVar("Name")
+Comparison = dict[str, Any]  # map, less, metric, mean, low, high, pairs (of seeds), p and verdict
 
 
 def summarise(runs: pd.DataFrame, queries: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Any]:
@@ -33,24 +38,49 @@ def by_variant(
 
 
 def compare(
+    differences: Mapping[tuple[str, str], Measurement], metric: str, least_seeds: int
+) -> list[Comparison]:
+    """One family of tests. Each difference is of a pair's first map or variant, less its second."""
+    tested = significance(differences, least_seeds).items()
+    return [{"map": own, "less": other, "metric": metric, **x} for (own, other), x in tested]
+
+
+def compare_variants(
     runs: pd.DataFrame, queries: pd.DataFrame, baseline: str, roles: Mapping[str, str | None]
-) -> dict[str, dict[str, Estimate]]:
+) -> dict[str, dict[str, Comparison]]:
     """variant -> metric -> its difference from the baseline. Both tables are of the test split.
 
     The variants of one role are one family of tests, so a control costs the contenders nothing.
     """
     others = [variant for variant in roles if variant != baseline]
-    comparisons: dict[str, dict[str, Estimate]] = {variant: {} for variant in others}
+    comparisons: dict[str, dict[str, Comparison]] = {variant: {} for variant in others}
     for metric in COMPARED:
         measured = by_variant(runs, metric, queries)
         for role in {*roles.values()}:
-            family = {x: measured[x] - measured[baseline] for x in others if roles[x] == role}
-            for variant, found in significance(family).items():
-                comparisons[variant][metric] = found
+            family = (x for x in others if roles[x] == role)
+            differences = {(x, baseline): measured[x] - measured[baseline] for x in family}
+            for found in compare(differences, metric, least_seeds=2):
+                comparisons[found["map"]][metric] = found
     return comparisons
 
 
-def significance(family: Mapping[str, Measurement], least_seeds: int = 2) -> dict[str, Estimate]:
+def compare_maps(tables: Mapping[str, pd.DataFrame]) -> list[Comparison]:
+    """Every pair of maps, on the examples that both have. A metric's pairs are one family."""
+    found = []
+    for metric in COMPARED_MAPS:
+        differences, scored = {}, {name: x.dropna(subset=metric) for name, x in tables.items()}
+        for first, second in combinations(tables, 2):
+            own, other = (
+                Measurement.of(scored[x].loc[scored[x]["name"].isin(scored[y]["name"])], metric)
+                for x, y in ((first, second), (second, first))
+            )
+            if len((difference := own - other).seeds):
+                differences[first, second] = difference
+        found += compare(differences, metric, least_seeds=1)
+    return found
+
+
+def significance(family: Mapping[Name, Measurement], least_seeds: int = 2) -> dict[Name, Estimate]:
     """Each difference's mean and interval, with Holm's p and a verdict.
 
     One seed says nothing of how a method varies, but is all that there is of one set of maps.

@@ -1,5 +1,6 @@
 """One rule for every mean and difference: Student's half-widths over seeds and over examples,
-added in quadrature."""
+added in quadrature. The examples are joined by a pseudo-example at each end of the range, so that
+a few which all agree do not pass for certainty."""
 
 import math
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ Estimate = dict[str, Any]  # mean, low and high
 
 SHARE: Range = (0, 1)
 DIFFERENCE: Range = (-1, 1)
+UNBOUNDED: Range = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Measurement:
     influence: np.ndarray  # [seeds, groups]: how far each group of examples moves the seed's mean
     scored: np.ndarray  # [seeds, groups]: whether it has a score
     range: Range
+    ends: Range  # the two pseudo-examples
+    other_errors: tuple[tuple[int, float], ...] = ()  # a sample's size and its standard error
 
     @classmethod
     def of(cls, table: pd.DataFrame, metric: str, queries: pd.DataFrame | None = None) -> Self:
@@ -44,6 +48,7 @@ class Measurement:
         seeds, run = np.unique(seed, return_inverse=True)
         means = np.bincount(run, values, len(seeds)) / np.bincount(run, minlength=len(seeds))
         influence = counts = np.zeros((len(seeds), 0))
+        bounds = range_of(metric, means)
         if metric in queries and "group" in queries:
             values, seed, group = _known(queries, metric, "seed", "group")
             own, width = np.isin(seed, seeds), int(group.max(initial=-1)) + 1
@@ -54,7 +59,10 @@ class Measurement:
             )
             total = counts.sum(1, keepdims=True).clip(min=1)
             influence = (sums - counts * sums.sum(1, keepdims=True) / total) / total
-        return cls(seeds, means, influence, counts > 0, range_of(metric, means))
+        # A measure with no bound has its pseudo-example at the most extreme score.
+        seen = (values.min(), values.max()) if len(values) else (0, 0)
+        low, high = (x if math.isfinite(x) else float(y) for x, y in zip(bounds, seen, strict=True))
+        return cls(seeds, means, influence, counts > 0, bounds, (low, high))
 
     def __sub__(self, other: "Measurement") -> "Measurement":
         seeds, mine, theirs = np.intersect1d(self.seeds, other.seeds, return_indices=True)
@@ -72,15 +80,17 @@ class Measurement:
             influence=widen(self.influence[mine]) - widen(other.influence[theirs]),
             scored=widen(self.scored[mine]) | widen(other.scored[theirs]),
             range=(self.range[0] - other.range[1], self.range[1] - other.range[0]),
+            ends=(self.ends[0] - other.ends[1], self.ends[1] - other.ends[0]),
         )
 
-    def estimate(self) -> Estimate:
+    def estimate(self, alpha: float = ALPHA) -> Estimate:
         """One seed on one example has no interval, and no score has no mean."""
         mean = float(self.means.mean()) if len(self.means) else None
         if mean is None or not self._errors:
             return {"mean": mean, "low": None, "high": None}
-        margin = self._margin(ALPHA)
-        return within({"mean": mean, "low": mean - margin, "high": mean + margin}, self.range)
+        centre, margin = self._centre, self._margin(alpha)
+        low, high = min(mean, centre - margin), max(mean, centre + margin)
+        return within({"mean": mean, "low": low, "high": high}, self.range)
 
     def p_value(self) -> float:
         """The level at which the interval just reaches zero."""
@@ -88,7 +98,7 @@ class Measurement:
 
         if not self._errors:
             return math.nan
-        size = abs(self.means.mean())
+        size = abs(self._centre) * (self._centre * self.means.mean() > 0)
         if size == 0 or size >= self._margin(SMALLEST_P):
             return float(size == 0)
         exponent: Any = brentq(lambda x: self._margin(math.exp(x)) - size, math.log(SMALLEST_P), 0)
@@ -98,15 +108,27 @@ class Measurement:
         return math.hypot(*(stdtrit(count - 1, alpha / 2) * error for count, error in self._errors))
 
     @cached_property
+    def _groups(self) -> int:
+        return int(self.scored.any(0).sum())
+
+    @cached_property
+    def _centre(self) -> float:
+        """The mean with the pseudo-examples, each of which weighs as much as a group."""
+        mean, groups = float(self.means.mean()), self._groups
+        return (groups * mean + sum(self.ends)) / (groups + 2) if groups > 1 else mean
+
+    @cached_property
     def _errors(self) -> list[tuple[int, float]]:
         """The sample's size and the standard error, over seeds and then over groups."""
-        errors, seeds, groups = [], len(self.seeds), int(self.scored.any(0).sum())
+        errors, seeds, groups = [], len(self.seeds), self._groups
         if seeds > 1:
             errors.append((seeds, self.means.std(ddof=1) / math.sqrt(seeds)))
         if groups > 1:
-            squares = np.square(self.influence.mean(0)).sum()
-            errors.append((groups, math.sqrt(squares * groups / (groups - 1))))
-        return errors
+            squares = np.square(groups * self.influence.mean(0)).sum()
+            squares += groups * (self.means.mean() - self._centre) ** 2
+            squares += sum((end - self._centre) ** 2 for end in self.ends)
+            errors.append((groups + 2, math.sqrt(squares / (groups + 2) / (groups + 1))))
+        return errors and [*errors, *self.other_errors]
 
 
 def range_of(metric: str, values: Any = ()) -> Range:
@@ -141,8 +163,9 @@ def _known(table: pd.DataFrame, metric: str, *keys: str) -> list[np.ndarray]:
 _RANGES: dict[str, Range] = {
     **dict.fromkeys(("loss", "entropy", "nnz"), (0, math.inf)),
     **dict.fromkeys(("parameters", "operations", "step_seconds"), (0, math.inf)),
-    **dict.fromkeys(("cost", "cost_random", "threshold", "bertscore"), DIFFERENCE),
+    **dict.fromkeys(("threshold", "bertscore"), DIFFERENCE),
     **dict.fromkeys(("within", "between", "within_flat", "between_flat"), DIFFERENCE),
     "cider_d": (0, 10),
-    "score": (-math.inf, math.inf),
+    **dict.fromkeys(("score", "lead", "effect", "cost", "cost_random"), UNBOUNDED),
+    **dict.fromkeys(("removal", "removal_random", "removal_salience"), UNBOUNDED),
 }

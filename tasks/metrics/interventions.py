@@ -10,22 +10,16 @@ from .measures import normalise
 
 INTERVENTIONS = ("accuracy_oracle", "accuracy_uniform", "accuracy_masked")
 COSTS = ("cost", "cost_random")
+REMOVALS = ("removal", "removal_random", "removal_salience")
+REMOVED = 0.2  # of the segments
 
 
 def overrides(
     attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray
 ) -> dict[str, np.ndarray]:
     """For each of `INTERVENTIONS`."""
-    maps = normalise(evidence, valid), normalise(valid, valid), _off(attention, evidence, valid)
+    maps = normalise(evidence, valid), normalise(valid, valid), block(attention, evidence, valid)
     return dict(zip(INTERVENTIONS, maps, strict=True))
-
-
-def blocks(
-    attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray, random: Generator
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The attention, off the segments of `choose_blocks`."""
-    blocked, testable = choose_blocks(evidence, valid, random)
-    return {name: _off(attention, x, valid) for name, x in blocked.items()}, testable
 
 
 def choose_blocks(
@@ -45,8 +39,23 @@ def choose_blocks(
     return dict(zip(COSTS, blocked, strict=True)), count > 0
 
 
-def _off(attention: np.ndarray, blocked: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """If no weight is left, it is spread over what is open."""
+def share_before(order: np.ndarray, valid: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """For each segment, the share of the segments that outrank it. `draws` break the ties."""
+    turn = np.lexsort((draws, -np.where(valid, order, -np.inf))).argsort()
+    return turn / valid.sum(-1, keepdims=True).clip(min=1)
+
+
+def choose_removals(
+    attention: np.ndarray, salience: np.ndarray, valid: np.ndarray, random: Generator
+) -> dict[str, np.ndarray]:
+    """For each of `REMOVALS`: the top fifth of the map, a random fifth, and that of salience."""
+    draws, orders = random.random(valid.shape), (attention, np.zeros(valid.shape), salience)
+    removed = (valid & (share_before(x, valid, draws) < REMOVED) for x in orders)
+    return dict(zip(REMOVALS, removed, strict=True))
+
+
+def block(attention: np.ndarray, blocked: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The attention, off those segments. If no weight is left, it is spread over the others."""
     opening = (1 - blocked) * valid
     left = normalise(attention, valid) * opening
     return normalise(np.where(left.any(-1, keepdims=True), left, opening), valid)

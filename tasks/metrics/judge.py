@@ -1,92 +1,223 @@
-"""The three verdicts on a map: does it point at the evidence, did it learn to, and is it used?"""
+"""The rules that turn each query's scores into verdicts. docs/verdicts.md explains them."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from .intervals import Estimate, Measurement
+from .interventions import COSTS, REMOVALS
+from .intervals import ALPHA, Estimate, Measurement, Range
+from .rivals import MEASURES, candidates_of
+from .verdicts import RIVALS, Edit, Findings, Verdict, Word
 
-LEAST_LEAD = 0.01
+LEAST_LEAD = 0.05  # of the way from chance to the ceiling, or of the margin
+SHORTCUT = 0.2  # of the margin, left without the evidence
 NEAR_CEILING = 0.6  # of the way from chance; a rival that comes so far leaves little to win
+FLAT = 1e-6  # a map with less room between chance and its ceiling has no order but for rounding
+WHOLE_MARGIN: Range = (-1, 1)
 
-# What each verdict must beat. A lead is the first column less the second.
-RIVALS = {
-    "points": ("chance", "place"),
-    "learned": ("chance", "place", "salience", "untrained"),
-    "used": ("random",),
-}
+# A lead is the first column less the second.
 LEADS = {
-    "chance": ("mass", "mass_chance"),
-    "place": ("mass", "place_mass"),
-    "salience": ("mass", "salience_mass"),
-    "untrained": ("mass", "untrained_mass"),
-    "random": ("cost", "cost_random"),
-    "ceiling": ("mass", "ceiling_mass"),  # no rival
+    measure: {"chance": (measure, f"{measure}_chance")}
+    | {x: (measure, f"{x}_{measure}") for x in ("place", "salience", "untrained", "ceiling")}
+    | {"foil": ("mass", "foil_mass") if measure == "mass" else ("auroc_over_foil", "auroc_chance")}
+    for measure in MEASURES
 }
+JUDGED = (
+    *dict.fromkeys(x for leads in LEADS.values() for pair in leads.values() for x in pair),
+    *("floor_mass", "floor_auroc", *COSTS, *REMOVALS),
+)
+
 _UNTESTED = {
     "chance": "No test query has any evidence.",
     "place": "There are no other examples to say where evidence usually lies.",
     "salience": "No salience is given to compare with.",
     "untrained": "It takes the model, to compare with its untrained self.",
-    "random": "It takes a model, and queries that have segments both with and without evidence.",
+    "used": "It takes a model, and queries that have segments both with and without evidence.",
+    "faithful": "It takes the model, to see what removing the top segments costs.",
 }
-CANNOT_TELL = {
+_CANNOT_TELL = {
     "place": "Place alone comes near the ceiling, so this data can hardly tell. Test on examples "
     "whose evidence varies more in position.",
     "salience": "Salience alone comes near the ceiling, so this data can hardly tell. Test among "
     "distractors that stand out as much as the evidence.",
 }
-_FLAT = "The weights are so flat that no order of them would lead by a point."
+_FLAT = "The weights are flat, so they have no order to judge."
 
 
-def judge(scores: pd.DataFrame | Mapping[str, ArrayLike]) -> dict[str, Any]:
-    """`verdicts`, the `leads` behind them, and `reasons` where a verdict needs one.
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """What the judge is told of how a map was tested."""
 
-    `scores` has a value for each query in the columns of `LEADS`, of which any may be missing, and
-    perhaps its `seed` and its `group` of examples.
+    edits: Mapping[str, Edit] = field(default_factory=dict)
+    untested: Mapping[str, str] = field(default_factory=dict)  # why a verdict cannot be had
+    remedies: Mapping[str, str] = field(default_factory=dict)  # if a rival can hardly be beaten
+    looks: int = 1  # the most times that the edits' sample is judged, as it grows
+    alpha: float = ALPHA
+
+
+def judge(scores: pd.DataFrame, trial: Trial | None = None) -> Findings:
+    """`scores` has a row for each query, with any of the columns of `JUDGED`.
+
+    It may also have each query's `seed`, and the `group` of examples that it was sampled with.
     """
-    table = pd.DataFrame(scores)
-    defaults = {"seed": 0, "group": np.arange(len(table))}
-    table = table.assign(**{name: x for name, x in defaults.items() if name not in table})
-    leads = {}
-    for name, columns in LEADS.items():
-        if {*columns} <= {*table} and table[columns[1]].notna().any():
-            own, rival = (Measurement.of(table, column) for column in columns)
-            leads[name] = (own - rival).estimate() | {"rival": float(rival.means.mean())}
-    verdicts, reasons = {}, {}
-    for question, rivals in RIVALS.items():
-        lacking = [x for x in ("chance", *rivals) if x not in leads]
-        verdicts[question] = None if lacking else decide([leads[x] for x in rivals])
-        if lacking:
-            cause = "untrained" if "untrained" in lacking and "chance" in leads else lacking[0]
-            reasons[question] = _UNTESTED[cause] if len(table) else "No query was scored."
-        elif verdicts[question] != "yes" and (reason := _little_to_win(leads, rivals)):
-            reasons[question] = reason
-    return {"verdicts": verdicts, "leads": leads, "reasons": reasons}
+    trial, table = trial or Trial(), _with_design(scores)
+    by_weight, by_order = (_pointing_leads(table, x, trial.alpha) for x in MEASURES)
+    verdicts = {x: _pointing(x, by_weight, by_order, trial) for x in ("points", "learned")}
+    verdicts["used"], of_use = _used(table, trial.alpha / trial.looks)
+    verdicts["faithful"], of_removal = _faithful(table, trial.alpha / trial.looks)
+    verdicts |= {key: Verdict(None, reason=x) for key, x in trial.untested.items()}
+    edits: dict[str, Edit] = {key: x for key, x in trial.edits.items() if verdicts[key].word}
+    return Findings(verdicts, by_weight | of_use | of_removal, by_order, edits)
 
 
-def decide(leads: list[Estimate]) -> str:
-    if any(x["high"] is not None and x["high"] < LEAST_LEAD for x in leads):
+def judge_shortcut(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Verdict:
+    """`left` is each example's share of the margin without the evidence."""
+    size = estimate_share(left, groups, looks)
+    if size["low"] is None or size["low"] <= SHORTCUT <= size["high"]:
+        return Verdict("unclear", size)
+    return Verdict("yes" if size["low"] > SHORTCUT else "no", size)
+
+
+def estimate_share(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Estimate:
+    table = pd.DataFrame({"seed": 0, "group": groups})
+    return _measure(table, pd.Series(left), (0, 1)).estimate(ALPHA / looks)
+
+
+def decide(lead: Estimate, least: float) -> Word:
+    if lead["high"] is None:
+        return "unclear"
+    if lead["high"] < least:
         return "no"
-    beaten = (x["low"] is not None and x["low"] > 0 and x["mean"] >= LEAST_LEAD for x in leads)
-    return "yes" if all(beaten) else "unclear"
+    return "yes" if lead["low"] > 0 and lead["mean"] >= least else "unclear"
 
 
-def strongest_rival(question: str, leads: Mapping[str, Estimate]) -> str:
-    return min(RIVALS[question], key=lambda rival: leads[rival]["mean"])
+def _all_of(words: Iterable[Word]) -> Word:
+    found = {*words}
+    return "no" if "no" in found else "yes" if found == {"yes"} else "unclear"
 
 
-def _little_to_win(leads: Mapping[str, Estimate], rivals: tuple[str, ...]) -> str | None:
-    if "chance" not in rivals or "ceiling" not in leads:
-        return None
+def _with_design(scores: pd.DataFrame) -> pd.DataFrame:
+    defaults = {"seed": 0, "group": np.arange(len(scores))}
+    return scores.assign(**{name: x for name, x in defaults.items() if name not in scores})
+
+
+def _has(table: pd.DataFrame, *columns: str) -> bool:
+    return {*columns} <= {*table} and bool(table[[*columns]].notna().all(axis=1).any())
+
+
+def _measure(table: pd.DataFrame, leads: pd.Series, ends: Range) -> Measurement:
+    return replace(Measurement.of(table[["seed", "group"]].assign(lead=leads), "lead"), ends=ends)
+
+
+def _pointing_leads(table: pd.DataFrame, measure: str, alpha: float) -> dict[str, Estimate]:
+    """All is relative to what these weights could score, so adding a constant changes nothing."""
+    leads, columns = {}, LEADS[measure]
+    for rival, (own, other) in columns.items():
+        if not _has(table, own, other):
+            continue
+        rows = table.dropna(subset=[own, other])
+        floor, chance, ceiling, score = (
+            float(rows.groupby("seed")[x].mean().mean())
+            for x in (f"floor_{measure}", columns["chance"][1], f"ceiling_{measure}", other)
+        )
+        lead = _measure(rows, rows[own] - rows[other], (floor - score, ceiling - score))
+        if len(seeds := candidates_of(rows, other).mean()) > 1:
+            # Were the model one more untrained seed, it would lie within this of their mean.
+            spread = seeds.std() * math.sqrt(1 + 1 / len(seeds))
+            lead = replace(lead, other_errors=((len(seeds), spread),))
+        found, room = lead.estimate(alpha), ceiling - chance
+        beaten = decide(found, LEAST_LEAD * room) if room > FLAT else "no"
+        leads[rival] = found | {"rival": score, "beaten": beaten}
+    return leads
+
+
+def _pointing(
+    question: str, by_weight: Mapping[str, Estimate], by_order: Mapping[str, Estimate], trial: Trial
+) -> Verdict:
+    rivals = [x for x in RIVALS[question] if x != "foil" or x in by_weight]
+    if lacking := [x for x in rivals if x not in by_weight]:
+        cause = "untrained" if "untrained" in lacking and "chance" in by_weight else lacking[0]
+        return Verdict(None, reason=_UNTESTED[cause])
+    strongest = min((by_weight[x] for x in rivals), key=lambda x: x["mean"])
+    size = _scaled(strongest, 1 / max(1 - strongest["rival"], FLAT))
+    # Where every segment is evidence there is no AUROC, and nothing to point at.
+    words = [
+        _all_of(leads[x]["beaten"] if x in leads else "no" for x in rivals)
+        for leads in (by_weight, by_order)
+    ]
+    if {*words} == {"yes", "no"}:
+        return Verdict("mixed", size, _why_mixed(rivals, by_weight, by_order))
+    word = words[0] if words[0] == words[1] else "unclear"
+    return Verdict(word, size, None if word == "yes" else _little_to_win(rivals, by_weight, trial))
+
+
+def _scaled(estimate: Estimate, factor: float) -> Estimate:
+    """As a share, which is at most 1."""
+    return {x: estimate[x] and min(1, factor * estimate[x]) for x in ("mean", "low", "high")}
+
+
+def _why_mixed(
+    rivals: list[str], by_weight: Mapping[str, Estimate], by_order: Mapping[str, Estimate]
+) -> str:
+    if failed := [x for x in rivals if by_weight[x]["beaten"] == "no"]:
+        return (
+            "Its order follows the evidence, but its largest weights lie elsewhere too often to "
+            f"beat {failed[0]} in mass."
+        )
+    failed = [x for x in rivals if x not in by_order or by_order[x]["beaten"] == "no"]
+    return (
+        "Its largest weights lie on the evidence, but it orders the other segments too poorly to "
+        f"beat {failed[0]} in AUROC."
+    )
+
+
+def _little_to_win(rivals: list[str], leads: Mapping[str, Estimate], trial: Trial) -> str | None:
     chance = leads["chance"]["rival"]
-    room = leads["ceiling"]["rival"] - chance
-    if room < LEAST_LEAD:
+    if (room := leads["ceiling"]["rival"] - chance) <= FLAT:
         return _FLAT
-    for rival, remedy in CANNOT_TELL.items():  # a map that fails by place is not lost to salience
-        if rival in rivals and decide([leads[rival]]) != "yes":
+    # A map that fails by place is not lost to salience.
+    for rival, remedy in {**_CANNOT_TELL, **trial.remedies}.items():
+        if rival in rivals and leads[rival]["beaten"] != "yes":
             return remedy if leads[rival]["rival"] - chance >= NEAR_CEILING * room else None
     return None
+
+
+def _cost_lead(table: pd.DataFrame, own: str, other: str, alpha: float) -> Estimate:
+    rows = table.dropna(subset=[own, other])
+    found = _measure(rows, rows[own] - rows[other], WHOLE_MARGIN).estimate(alpha)
+    return found | {"rival": float(rows[other].mean()), "beaten": decide(found, LEAST_LEAD)}
+
+
+def _used(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
+    """Editing the evidence must move the answer, and further that way than editing other segments.
+
+    The lead alone would not do: it is negative wherever those others hold a shortcut.
+    """
+    if not _has(table, *COSTS):
+        return Verdict(None, reason=_UNTESTED["used"]), {}
+    cost = _measure(table, table["cost"], WHOLE_MARGIN).estimate(alpha)
+    lead = _cost_lead(table, *COSTS, alpha)
+    each_way = [
+        _all_of(decide(x, LEAST_LEAD) for x in pair)
+        for pair in ((cost, lead), (_negated(cost), _negated(lead)))
+    ]
+    word = "yes" if "yes" in each_way else "no" if {*each_way} == {"no"} else "unclear"
+    return Verdict(word, cost), {"random": lead | {"beaten": word}}
+
+
+def _negated(estimate: Estimate) -> Estimate:
+    mean, low, high = (estimate[x] and -estimate[x] for x in ("mean", "high", "low"))
+    return {"mean": mean, "low": low, "high": high}
+
+
+def _faithful(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
+    own, *others = REMOVALS
+    if not _has(table, *REMOVALS):
+        return Verdict(None, reason=_UNTESTED["faithful"]), {}
+    leads = {x: _cost_lead(table, own, x, alpha) for x in others}
+    least = min(leads.values(), key=lambda x: x["mean"])
+    size = {x: least[x] for x in ("mean", "low", "high")}
+    return Verdict(_all_of(x["beaten"] for x in leads.values()), size), leads

@@ -1,42 +1,51 @@
 """Score and judge whole sets of maps, a few examples at a time."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
-from ..datasets.evidence import evidence_from_mask
-from ..datasets.maps.examples import Examples
-from ..datasets.maps.masks import spread_over
-from .comparisons import significance
+from ..datasets.maps.examples import MAX_MAPS, Examples
+from .comparisons import compare_maps
 from .heads import HeadScores
+from .interventions import COSTS, REMOVALS
 from .intervals import Measurement
-from .judge import judge
+from .judge import Trial, judge
 from .measures import LOCALISATION, SPARSITY, score_queries
-from .rivals import RIVAL_METRICS, rival_masses, with_best_salience
+from .places import Grid
+from .rivals import (
+    RIVAL_METRICS,
+    VALUES_PER_BLOCK,
+    Block,
+    Rivals,
+    fit_sample,
+    shuffled,
+    with_one_of_each,
+)
 from .salience import of_pictures
 
-Grid = tuple[int, int]
 Progress = Callable[[str, float, float], None]
 
-METRICS = (*LOCALISATION, *SPARSITY, *RIVAL_METRICS)
-COMPARED = ("mass", "ft", "average_precision")
-FOLDS, PLACE_SAMPLE = 10, 2000
-CANVAS = 112  # cells along an axis on which the maps differ in size
-VALUES_PER_BLOCK = 2**17
+CURVES = ("deletion", "insertion")
+METRICS = (*LOCALISATION, *SPARSITY, *RIVAL_METRICS, "foil_mass", *COSTS, *REMOVALS, *CURVES)
 
 
 class Map(NamedTuple):
     read: Callable[[int], np.ndarray]  # an example's [height, width]
     scored: np.ndarray  # [examples], whether it is scored on each
     about: dict[str, Any]  # for its summary, such as the `layer` and `head` of a chosen one
-    untrained: Callable[[int], np.ndarray] | None = None  # that rival's order
-    measured: Mapping[str, np.ndarray] = {}  # [examples], what the model gave, such as `cost`
+    untrained: Callable[[int], np.ndarray] | None = None  # [seeds, segments], or NaN
+
+
+class Scored(NamedTuple):
+    tables: dict[str, pd.DataFrame]  # by map, with a row for each example
+    rivals: dict[str, Rivals]
+    notes: list[str]
 
 
 class Judged(NamedTuple):
@@ -47,31 +56,83 @@ class Judged(NamedTuple):
 
 
 def judge_maps(examples: Examples, progress: Progress) -> Judged:
-    return judge_chosen(examples, *_choose_maps(examples, progress), progress)
+    maps, heads = _choose_maps(examples, progress)
+    tables, _, notes = score_maps(examples, maps, progress)
+    return judge_scores(examples, maps, tables, notes)._replace(heads=heads)
 
 
 def choosing_part(groups: np.ndarray) -> np.ndarray:
     """Whether each example is in the half on which a head is chosen."""
-    return _lots(groups) % 2 == 1
+    return shuffled(groups) % 2 == 1
 
 
-def _lots(groups: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+def score_maps(examples: Examples, maps: Mapping[str, Map], progress: Progress) -> Scored:
+    """Reads a sample of the examples for the rivals to learn from, and then scores them all."""
+    rivals, samples = {name: Rivals(examples.groups) for name in maps}, {}
+    for name, own in maps.items():
+        samples[name] = own._replace(scored=own.scored.copy(), untrained=None)
+        samples[name].scored[own.scored] = fit_sample(own.scored.sum())
+    for name, block in _blocks(examples, samples, Counter(), partial(progress, "rivals")):
+        rivals[name].observe(block)
+    parts, faults, columns = defaultdict(list), Counter[tuple[str, str]](), {}
+    for name, block in _blocks(examples, maps, faults, partial(progress, "examples")):
+        scores = score_queries(block.weights, block.evidence) | rivals[name].score(block)
+        parts[name].append(np.column_stack([block.ids, *scores.values()]))  # tables would be heavy
+        columns[name] = ["id", *scores]
+    tables = {}
+    for name in maps:
+        if not parts[name]:
+            raise InputError(f"{name}: none of its maps is finite, so nothing can be scored.")
+        table = pd.DataFrame(np.concatenate(parts[name]), columns=columns[name])
+        tables[name] = with_one_of_each(table.astype({"id": int}).sort_values("id"))
+    notes = [f"{name}: {count:,} map(s) {fault}." for (name, fault), count in faults.items()]
+    return Scored(tables, rivals, notes)
 
 
-def judge_chosen(
-    examples: Examples, maps: dict[str, Map], heads: pd.DataFrame, progress: Progress
+def judge_scores(
+    examples: Examples,
+    maps: dict[str, Map],
+    tables: Mapping[str, pd.DataFrame],
+    notes: Sequence[str] = (),
+    trials: Mapping[str, Trial] | None = None,
 ) -> Judged:
-    places = Places(examples, maps, _lots(examples.groups) % FOLDS)
-    scores, notes = _score(examples, maps, places, progress)
-    tables = {name: scores.loc[scores["map"] == name].assign(seed=0) for name in maps}
+    """Each table has a row for each example, under its `id`, and may have a `seed`."""
+    names, trials = np.array(examples.names, object), trials or dict.fromkeys(maps, Trial())
+    front, named, entries = ["map", "id", "name", "group"], {}, {}
+    for name, table in tables.items():
+        table = table.assign(map=name, name=names[table["id"]], group=examples.groups[table["id"]])
+        named[name] = table = table.assign(seed=table.get("seed", 0))
+        own = table.loc[maps[name].scored[table["id"]]]
+        counts = {"n": len(own), "excluded": int(own["mass"].isna().sum())}
+        estimates = {x: Measurement.of(table, x).estimate() for x in METRICS if x in table}
+        entries[name] = counts | estimates | judge(table, trials[name]).as_json() | maps[name].about
     summary = {
         "n": len(examples.names),
-        "maps": {name: _summarise(tables[name], x) | x.about for name, x in maps.items()},
-        "differences": _differences(tables),
+        "maps": entries,
+        "best": _best(entries, named, trials),
+        "differences": compare_maps(named) if len(maps) <= MAX_MAPS else [],
         "notes": [*examples.notes, *notes],
     }
-    return Judged(maps, scores, heads, summary)
+    parts = (x.loc[maps[name].scored[x["id"]]] for name, x in named.items())
+    scores = pd.concat(parts, ignore_index=True).drop(columns="seed")
+    return Judged(maps, scores[[*front, *scores.columns.drop(front)]], pd.DataFrame(), summary)
+
+
+def _best(
+    entries: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], trials: Mapping[str, Trial]
+) -> dict[str, Any] | None:
+    """The map for a headline. It is the best of several, so it is judged again with Bonferroni."""
+    for question in ("learned", "points"):
+        if found := {k: x for k, x in entries.items() if x["verdicts"][question]}:
+            ranks = {
+                name: (x["verdicts"][question] == "yes", x["sizes"][question]["mean"])
+                for name, x in found.items()
+            }
+            name = max(found, key=ranks.__getitem__)
+            stricter = replace(trials[name], alpha=trials[name].alpha / len(found))
+            word, size, _ = judge(tables[name], stricter).verdicts[question]
+            return {"map": name, "of": len(found), "key": question, "verdict": word, "size": size}
+    return None
 
 
 def _choose_maps(examples: Examples, progress: Progress) -> tuple[dict[str, Map], pd.DataFrame]:
@@ -120,78 +181,27 @@ def _score_heads(
     return scores
 
 
-class Places:
-    """Where evidence usually lies. An example's own fold has no part in its order."""
-
-    def __init__(self, examples: Examples, maps: dict[str, Map], folds: np.ndarray) -> None:
-        count, self.folds = len(examples.names), folds
-        self.canvases: dict[str, Grid] = {}
-        for name, own in maps.items():
-            scored = np.flatnonzero(own.scored)
-            sides = np.array([own.read(n).shape for n in scored[spread_over(len(scored), 9)]]).T
-            rows, columns = (int(x[0]) if (x == x[0]).all() else CANVAS for x in sides)
-            self.canvases[name] = rows, columns
-        self.sums = {grid: np.zeros((FOLDS, *grid), np.float32) for grid in self.canvases.values()}
-        for example in spread_over(count, PLACE_SAMPLE):
-            marked = examples.evidence(example)
-            for grid, sums in self.sums.items():
-                sums[folds[example]] += marked.on(grid).reshape(grid)
-        self._others = cache(self._sum_of_others)
-
-    def order(self, name: str, example: int, grid: Grid) -> np.ndarray:
-        return evidence_from_mask(self._others(self.canvases[name], self.folds[example]), grid)
-
-    def _sum_of_others(self, canvas: Grid, fold: int) -> np.ndarray:
-        others = np.delete(self.sums[canvas], fold, 0).sum(0)
-        return others / (others.max() or 1)
-
-
-def _score(
-    examples: Examples, maps: dict[str, Map], places: Places, progress: Progress
-) -> tuple[pd.DataFrame, list[str]]:
-    parts, faults, columns = defaultdict(list), defaultdict(int), []
-    for (name, _), rows in _blocks(examples, maps, places, faults, progress):
-        rivals = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-        ids, attention, evidence = map(rivals.pop, ("id", "attention", "evidence"))
-        scores = score_queries(attention, evidence)
-        scores |= rival_masses(attention, evidence, np.ones(attention.shape, bool), rivals)
-        parts[name].append(np.column_stack([ids, *scores.values()]))  # a table each would be heavy
-        columns = ["id", *scores]
-    tables = []
-    for name in maps:
-        if not parts[name]:
-            raise InputError(f"{name}: none of its maps is finite, so nothing can be scored.")
-        table = pd.DataFrame(np.concatenate(parts[name]), columns=columns)
-        table = with_best_salience(table.astype({"id": int}).sort_values("id"))
-        names, groups = np.array(examples.names, object)[table["id"]], examples.groups[table["id"]]
-        measured = {key: x[table["id"]] for key, x in maps[name].measured.items()}
-        tables.append(table.assign(map=name, name=names, group=groups, **measured))
-    scores = pd.concat(tables, ignore_index=True)
-    if examples.groups.max() == 0:
-        scores = scores.drop(columns="place_mass")
-    front = ["map", "id", "name", "group"]
-    notes = [f"{name}: {count:,} map(s) {fault}." for (name, fault), count in faults.items()]
-    return scores[[*front, *scores.columns.drop(front)]], notes
+def cues_of(examples: Examples, example: int) -> Callable[[Grid], np.ndarray | None]:
+    """What stands out in an example's picture or words: a grid -> [cues, segments]."""
+    if examples.picture:
+        picture = examples.picture(example, examples.evidence(example))
+        return cache(lambda grid: np.array(of_pictures(picture, grid)))
+    cues = np.array(examples.salience(example)) if examples.salience else None
+    return lambda _: cues
 
 
 def _blocks(
     examples: Examples,
-    maps: dict[str, Map],
-    places: Places,
-    faults: dict[tuple[str, str], int],
-    progress: Progress,
-) -> Iterator[tuple[tuple[str, Grid], list[dict[str, Any]]]]:
-    """Rows of one map and one grid: the example, weights, evidence and each rival's order."""
+    maps: Mapping[str, Map],
+    faults: Counter[tuple[str, str]],
+    progress: Callable[[float, float], None],
+) -> Iterator[tuple[str, Block]]:
+    """Each example is read once, for all the maps."""
     waiting, held = defaultdict(list), 0
-    for example in range(len(examples.names)):
-        marked = examples.evidence(example)
-        picture = examples.picture(example, marked) if examples.picture else None
-        orders = examples.salience(example) if examples.salience else []
-
-        @cache
-        def on(grid: Grid, marked: Any = marked, picture: Any = picture) -> list[np.ndarray]:
-            return [marked.on(grid), *([] if picture is None else of_pictures(picture, grid))]
-
+    wanted = np.flatnonzero(np.any([x.scored for x in maps.values()], 0)).tolist()
+    for done, example in enumerate(wanted, 1):
+        evidence, cues = cache(examples.evidence(example).on), cues_of(examples, example)
+        foils = examples.foil(example) if examples.foil else None
         for name, own in ((k, x) for k, x in maps.items() if x.scored[example]):
             weights = own.read(example)
             if not np.isfinite(weights).all():
@@ -200,42 +210,14 @@ def _blocks(
             if not weights.any():
                 faults[name, "are all zero, and count as flat"] += 1
             grid = weights.shape[0], weights.shape[1]
-            evidence, *salience = on(grid) + orders
-            row = {"id": example, "attention": weights.ravel(), "evidence": evidence}
-            row["place"] = places.order(name, example, grid)
-            row |= {f"salience{n}": x for n, x in enumerate(salience)}
-            if own.untrained:
-                row["untrained"] = own.untrained(example).ravel()
+            untrained = own.untrained(example) if own.untrained else None
+            row = example, weights.ravel(), evidence(grid), cues(grid), untrained, foils
             waiting[name, grid].append(row)
             held += weights.size
-        if held >= VALUES_PER_BLOCK:
-            yield from waiting.items()
+        if held >= VALUES_PER_BLOCK or done == len(wanted):
+            for (name, grid), rows in waiting.items():
+                columns = zip(*rows, strict=True)
+                ids, *arrays = (None if x[0] is None else np.array(x) for x in columns)
+                yield name, Block(ids, grid, *arrays)  # type: ignore[arg-type]
             waiting, held = defaultdict(list), 0
-            progress("examples", example + 1, len(examples.names))
-    yield from waiting.items()
-
-
-def _summarise(table: pd.DataFrame, own: Map) -> dict[str, Any]:
-    counts = {"n": len(table), "excluded": int(table["mass"].isna().sum())}
-    metrics = (x for x in (*METRICS, *own.measured) if x in table)
-    estimates = {x: Measurement.of(table, x).estimate() for x in metrics}
-    return counts | estimates | judge(table)
-
-
-def _differences(tables: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
-    """Every pair of maps, on the examples that both have. A metric's pairs are one family."""
-    pairs, found = [*combinations(tables, 2)], []
-    for metric in COMPARED:
-        family = {}
-        for pair in pairs:
-            own, other = (tables[name].dropna(subset=metric) for name in pair)
-            own, other = (
-                own.loc[own["id"].isin(other["id"])],
-                other.loc[other["id"].isin(own["id"])],
-            )
-            family[str(pair)] = Measurement.of(own, metric) - Measurement.of(other, metric)
-        tested = significance(family, least_seeds=1).values()
-        for (first, second), entry in zip(pairs, tested, strict=True):
-            del entry["pairs"]
-            found.append({"map": first, "less": second, "metric": metric, **entry})
-    return found
+            progress(done, len(wanted))

@@ -1,4 +1,4 @@
-"""Orders that know the input, and not the task. A study names those that suit its segments."""
+"""Cues that know the input, and not the task. A study names those that suit its segments."""
 
 from collections.abc import Mapping, Sequence
 

@@ -12,7 +12,7 @@ from ...models.shared.contract import Output
 from ..datasets.drawing import Drawing
 from ..datasets.shards import Info, Shards
 from ..training.task import Task
-from .rivals import Rivals
+from .rivals import RunRivals
 
 Tables = dict[str, pd.DataFrame]  # ours are named by `Detail`
 Draw = Callable[[Shards[Any], int], Drawing]  # a test example, by its number
@@ -24,7 +24,7 @@ class TrainedModel(NamedTuple, Generic[Info]):
     shards: Shards[Info]
     settings: Any  # the experiment's `score`
     pictured: bool  # whether the report's figures show it: each variant's first seed
-    rivals: Rivals
+    rivals: RunRivals
 
     @property
     def kept(self) -> int:

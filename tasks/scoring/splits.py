@@ -1,6 +1,7 @@
 """Score one trained model on one split."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +9,17 @@ import pandas as pd
 import torch
 
 from ...models.shared.contract import AttentionModel, Output
-from ..datasets.shards import TRAINING_SPLITS, Columns, Shards, count_rows
-from ..metrics.interventions import COSTS, INTERVENTIONS, overrides
+from ..datasets.shards import Columns, Shards, count_rows
+from ..metrics.interventions import COSTS, INTERVENTIONS, REMOVALS, overrides
 from ..metrics.measures import LOCALISATION, SPARSITY, score_queries
-from ..metrics.rivals import RIVAL_METRICS, with_best_salience
+from ..metrics.rivals import RIVAL_METRICS
 from ..training.feed import in_order
-from ..training.task import Task
-from .rivals import Rivals
+from ..training.task import Judgement, Task
+from .rivals import ClassAnswers, OtherAnswers, Replies, RunRivals
 
 SHARED_METRICS = (
     *("accuracy", "accuracy_constant", "loss", *LOCALISATION, *SPARSITY, *INTERVENTIONS),
-    *(*RIVAL_METRICS, *COSTS),
+    *(*RIVAL_METRICS, *COSTS, *REMOVALS),
 )
 
 
@@ -70,19 +71,47 @@ def score_split(
     split: str,
     keep: int,
     limit: int | None = None,
-    rivals: Rivals | None = None,
+    rivals: RunRivals | None = None,
 ) -> SplitScores:
     """Score every example, or the first `limit`, and keep the attention of the first `keep`."""
     model.eval()
     parts, first_id = [], 0
     for rows in in_order(shards, split, task.evaluation_batch_size, limit):
-        parts.append(_score_batch(model, task, split, rows, first_id, keep, rivals))
+        parts.append(_score_batch(model, task, split, rows, first_id, keep))
         first_id += count_rows(rows)
     queries, maps, unasked = (join(tables, tables[0]) for tables in zip(*parts, strict=True))
     queries["accuracy_constant"] = constant_answer(
         queries.loc[queries["accuracy"].notna(), "label"]
     )
-    return SplitScores(with_best_salience(queries), maps, unasked)
+    if rivals and split == "test":
+        queries = queries.join(rivals.face(partial(_ask, model, task)), on=["id", "query"])
+    return SplitScores(queries, maps, unasked)
+
+
+def _ask(model: AttentionModel[Any, Any], task: Task, rows: Columns) -> Replies:
+    batch = task.collate("test", rows)
+    encoded = model.encode(batch.inputs)
+    output = model.decode(encoded)
+    judged = task.judge(batch, output)
+
+    def edited(override: torch.Tensor | None) -> Output:
+        return output if override is None else model.decode(encoded, override)
+
+    if isinstance(logits := output.prediction, torch.Tensor) and _are_logits(logits, judged):
+        answers = ClassAnswers(lambda x: edited(x).prediction[:, None], judged.prediction)
+    else:
+        mismatched = batch._replace(label=batch.label.roll(1, 0))
+        answers = OtherAnswers(
+            lambda x: -task.judge(batch, edited(x)).loss,
+            lambda: -task.judge(mismatched, output).loss,
+        )
+    asked = output.valid.any(-1) if judged.asked is None else judged.asked
+    return Replies(batch.inputs, output, _array(judged.evidence), _array(asked), answers)
+
+
+def _are_logits(prediction: torch.Tensor, judged: Judgement) -> bool:
+    is_flat = prediction.ndim == 2 and prediction.size(1) > 1
+    return is_flat and prediction.argmax(1, keepdim=True).equal(judged.prediction)
 
 
 def _score_batch(
@@ -92,7 +121,6 @@ def _score_batch(
     rows: Columns,
     first_id: int,
     keep: int,
-    rivals: Rivals | None,
 ) -> SplitScores:
     batch = task.collate(split, rows)
     encoded = model.encode(batch.inputs)
@@ -105,22 +133,12 @@ def _score_batch(
     if not (np.isfinite(attention).all() and np.isfinite(loss[real]).all()):
         raise NotFinite
 
-    def edited(override: torch.Tensor | None) -> Output:
-        return output if override is None else model.decode(encoded, override)
-
-    def probability(override: torch.Tensor | None) -> torch.Tensor:
-        return (-task.judge(batch, edited(override)).loss).exp()
-
     scores = {"accuracy": _array(judged.correct)[asked], "loss": loss[asked]}
     scores |= score_queries(attention[asked], evidence[asked], valid[asked])
     for name, weights in () if model.only_blocks else overrides(attention, evidence, valid).items():
         weights[real & ~asked] = np.nan  # the model attends there as it likes
         override = torch.from_numpy(weights).to(output.attention)
-        scores[name] = _array(task.judge(batch, edited(override)).correct)[asked]
-    if rivals and split in TRAINING_SPLITS:
-        rivals.observe(evidence[asked], valid[asked])
-    if rivals and split == "test":
-        scores |= rivals.face(rows, batch.inputs, output, evidence, asked, probability)
+        scores[name] = _array(task.judge(batch, model.decode(encoded, override)).correct)[asked]
     example, query = np.nonzero(asked)
     names = {"id": first_id + example, "query": query, "label": _array(judged.label)[asked]}
     queries = pd.DataFrame(names | {name: x.astype(float) for name, x in scores.items()})

@@ -11,6 +11,7 @@ from ..core.results import Detail
 from ..core.settings import method_of
 from ..core.study import Study
 from ..datasets.shards import Columns, Shards
+from ..training.feed import in_order
 from ..training.task import Batch
 from . import classifier
 from .parts import Answer, Draw, Edit, RunScores, Tables, TrainedModel
@@ -49,6 +50,14 @@ class Scoring:
         if self.measure:
             return self.measure(trained)
         return classifier.measure_classifier(trained, self.draw)[0]
+
+    def number_groups(self, shards: Shards[Any], split: str) -> np.ndarray:
+        size, keys = shards.size(split), []
+        for rows in in_order(shards, split, size):
+            if (found := self.groups(rows)) is None:
+                return np.arange(size)
+            keys.append(found.copy())  # a view would keep its shard in memory
+        return pd.factorize(np.concatenate(keys))[0]
 
     def describe(self, variant: str) -> str:
         known, method = {**MECHANISM_NAMES, **self.descriptions}, method_of(variant)

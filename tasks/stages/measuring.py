@@ -19,7 +19,7 @@ from ..core.study import Study
 from ..core.workspace import Workspace
 from ..datasets.shards import Shards
 from ..scoring.parts import RunScores, TrainedModel
-from ..scoring.rivals import Rivals
+from ..scoring.rivals import RunRivals
 from ..scoring.splits import NotFinite
 from ..scoring.study import scoring_of
 from ..stored.trained import StoredRun
@@ -70,7 +70,8 @@ def _measure(
 ) -> Measured | None:
     task, scoring = stored.run.open_task(shards, device), scoring_of(Study(stored.run.study))
     model = stored.open_model(task, device)
-    rivals = Rivals(stored.open_untrained(task, device), shards, scoring.salience, stored.run.seed)
+    untrained, groups = stored.open_untrained(task, device), scoring.number_groups(shards, "test")
+    rivals = RunRivals(untrained, task, shards, scoring.salience, groups, stored.run.seed)
     try:
         scores = scoring.score(TrainedModel(model, task, shards, settings, pictured, rivals))
     except NotFinite:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
-from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.axes import SIGNS, parse_axes, with_sign
-from ..datasets.maps.examples import Examples, Reading, open_examples
-from ..datasets.maps.masks import Marked
+from ..datasets.maps.examples import MAX_MAPS, Examples, Reading, open_examples
 from ..datasets.maps.rows import Maps, as_ragged, is_square
 from ..datasets.values import as_array
 from ..metrics.map_sets import Judged, Progress, judge_maps
-from ..metrics.maps import Summary, correct, real_rows, score_rows, summarise
+from ..metrics.maps import Summary, correct, score_rows, summarise
+from ..metrics.row_sets import MOST_PARTS, count_parts, judge_rows
 
 ROWS = (None, ("s",), ("n", "s"))  # the axes of maps that are flat rows
 
@@ -36,6 +34,7 @@ def score(
     names: str | Path | Sequence[str] | None = None,
     objects: Sequence[int] = (),
     report: str | Path | None = None,
+    verdicts: bool = False,
 ) -> Summary:
     """How well the attention matches the evidence: `n`, `excluded`, and each metric's mean.
 
@@ -44,7 +43,8 @@ def score(
     Or give a model's `Output` and the test examples from `sdc.load`, which adds `accuracy`.
 
     With `axes` such as "n h w", or with paths, they are maps and masks as `sdc score --masks` takes
-    them, and `maps` has the intervals and verdicts. `per_example` adds the table `examples`.
+    them, and `maps` has the intervals and verdicts. Flat rows get those with `verdicts=True`, or
+    with a `report`. `per_example` adds the table `examples`.
     """
     parsed, task = None if axes is None else parse_axes(axes), {}
     reading = Reading(
@@ -67,7 +67,7 @@ def score(
             square=valid is None and is_square(attention),
         )
         maps = as_read(maps, reading, "attention")
-        if report is None:
+        if report is None and not verdicts:
             scores = score_rows(maps)
             return summarise(scores) | task | ({"examples": scores} if per_example else {})
         judged = judge_tables({"map": maps}, reading, report)
@@ -97,69 +97,53 @@ def judge_files(
     progress: Progress = lambda *_: None,
 ) -> Judged:
     with ExitStack() as stack:
-        return _judge(open_examples(maps, masks, reading, stack), report, progress)
+        examples = open_examples(maps, masks, reading, stack)
+        accuracy = _accuracy(examples)
+        _check_report(report)
+        judged = judge_maps(examples, progress)
+        judged.summary.update(accuracy)
+        _write_report(report, examples, judged)
+        return judged
 
 
 def judge_tables(
-    tables: Mapping[str, Maps],
-    reading: Reading,
-    report: str | Path | None,
-    progress: Progress = lambda *_: None,
+    tables: Mapping[str, Maps], reading: Reading, report: str | Path | None, by: Sequence[str] = ()
 ) -> Judged:
-    """Each row is a map one cell high."""
-    rows = {name: real_rows(maps) for name, maps in tables.items()}
-    first, (lengths, _, evidence) = next(iter(rows.items()))
-    for name, (own, _, shares) in rows.items():
-        if not (np.array_equal(own, lengths) and np.allclose(shares, evidence, atol=1e-3)):
-            raise InputError(f"{name}: its evidence is not that of {first}, row for row.")
-    kept, ends = np.flatnonzero(lengths), lengths.cumsum()
-
-    def row(values: np.ndarray, example: int) -> np.ndarray:
-        end = ends[kept[example]]
-        return values[None, end - lengths[kept[example]] : end]
-
-    columns = {k: [x[n] for n in kept] for k, x in tables[first].columns.items()}
-    ids = columns.get("id", [None])
-    names = [*map(str, kept if None in ids else ids)]
-    examples = Examples(
-        names=names,
-        maps={
-            k: lambda n, x=x: row(x, n)[None, None].astype(float) for k, (_, x, _) in rows.items()
-        },
-        evidence=lambda n: Marked(None, partial(evidence_from_mask, row(evidence, n))),
-        groups=pd.factorize(np.array(names, object))[0],
-        columns=columns,
-        notes=[
-            "Each row is an example." if None in ids else "Rows of one id count as one example.",
-            *["The files are matched row by row."] * (len(tables) > 1),
-            *([SIGNS[reading.sign]] if reading.sign else []),
-        ],
-    )
-    return _judge(examples, report, progress)
+    most = MOST_PARTS if report is None else MAX_MAPS
+    if (count := sum(count_parts(x, by) for x in tables.values())) > most:
+        raise InputError(f"{count:,} files or groups of rows are over the limit of {most}.")
+    _check_report(report)
+    examples, judged = judge_rows(tables, by)
+    judged.summary["notes"] += [SIGNS[reading.sign]] if reading.sign else []
+    judged.summary.update(_accuracy(examples))
+    _write_report(report, examples, judged)
+    return judged
 
 
 def as_json(judged: Judged) -> Summary:
     """The first map's means, and then all of summary.json."""
     first = judged.scores.loc[judged.scores["map"] == next(iter(judged.maps))]
-    return judged.summary | summarise(first)
+    return judged.summary | summarise(first.drop(columns="accuracy", errors="ignore"))
 
 
-def _judge(examples: Examples, report: str | Path | None, progress: Progress) -> Judged:
-    answers = correct(
-        examples.columns, lambda n, x: InputError(f"example {examples.names[n]}: {x}.")
-    )
+def _accuracy(examples: Examples) -> Summary:
+    names = examples.names
+    answers = correct(examples.columns, lambda n, x: InputError(f"example {names[n]}: {x}."))
+    return {} if answers is None else {"accuracy": float(answers.mean())}
+
+
+def _check_report(report: str | Path | None) -> None:
     if report is not None:
         from .maps_report import check_folder  # matplotlib takes a second to import
 
         check_folder(Path(report))
-    judged = judge_maps(examples, progress)
-    if answers is not None:
-        judged.summary["accuracy"] = float(answers.mean())
+
+
+def _write_report(report: str | Path | None, examples: Examples, judged: Judged) -> None:
     if report is not None:
         from .maps_report import write_report
 
         write_report(Path(report), examples, judged)
-    return judged
 
 
 def _asked_queries(output: Any, test: Any, valid: Any) -> tuple[list[np.ndarray], Summary]:

@@ -21,20 +21,19 @@ from ..core.settings import Case, Experiment, method_of, unswept
 from ..core.study import Study
 from ..core.workspace import Workspace
 from ..datasets.shards import open_cases
-from ..metrics.comparisons import compare, summarise
-from ..metrics.judge import LEADS, judge
+from ..metrics.comparisons import compare_variants, summarise
+from ..metrics.judge import JUDGED, Trial, judge
 from ..scoring.parts import RunScores, Tables
 from ..scoring.splits import SHARED_METRICS, join
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
-from ..training.feed import in_order
 from ..training.output import read_chosen
 from ..training.records import Record
 from ..training.runs import group_by
 from .measuring import Measure, measuring
 
-JUDGED = tuple(dict.fromkeys(column for pair in LEADS.values() for column in pair))
 STORED = ("variant", "seed", "id", "query", "group", "accuracy", "ft", "hit", *JUDGED)  # of queries
+BY_BLOCKING = Trial(edits={"used": "block", "faithful": "block"})
 
 
 class RunFrames(NamedTuple):
@@ -88,13 +87,15 @@ def _headline(found: Results[Any]) -> dict[str, Any]:
     last = found.parts[-1]
     if not last.contenders:
         return {"variant": None}
+    entry = last.summary[last.chosen]
     means = {
         x: last.estimate(last.chosen, x)["mean"] for x in ("accuracy", "ft", "mass", "mass_chance")
     }
     return {
         "variant": f"{last.chosen} at {last.name}" if found.cases else last.chosen,
         **{name: x and round(x, 4) for name, x in means.items()},
-        **last.summary[last.chosen]["verdicts"],
+        **entry["verdicts"],
+        **{f"{key}_size": x and round(x["mean"], 4) for key, x in entry["sizes"].items()},
     }
 
 
@@ -142,7 +143,7 @@ class CaseScorer:
         # Pictures show each variant's first seed that is ok.
         self.pictured = {x.variant: x.key for x in reversed(trained.records) if x.status == "ok"}
         self.only_blocks: dict[str, str] = {}  # the reason, by variant
-        self.groups = {split: self._number_groups(split) for split in self.shards.splits}
+        self.groups = {x: self.scoring.number_groups(self.shards, x) for x in self.shards.splits}
 
     def score_run(self, record: Record) -> RunFrames:
         scores = self._measure(record) if record.status == "ok" else None
@@ -155,7 +156,7 @@ class CaseScorer:
             name: (self._grouped(table) if name in [*Detail] else table).assign(**run)
             for name, table in scores.details.items()
         }
-        return RunFrames(pd.DataFrame(rows), scores.attention.assign(**run), details)
+        return RunFrames(pd.DataFrame(rows), self._grouped(scores.attention).assign(**run), details)
 
     def gather(self, scored: Sequence[RunFrames]) -> CaseScores:
         runs = join(run.runs for run in scored).astype({"n": "Int64", "excluded": "Int64"})
@@ -169,27 +170,20 @@ class CaseScorer:
         queries = details.pop(Detail.QUERIES, pd.DataFrame(columns=["variant", "seed", "split"]))
         test = queries.loc[queries["split"] == "test"].filter(STORED)
         for variant, own in runs.groupby("variant", sort=False):
-            variants[variant] = summarise(
-                own, queries.loc[queries["variant"] == variant], self.metrics
-            ) | judge(test.loc[test["variant"] == variant])
+            means = summarise(own, queries.loc[queries["variant"] == variant], self.metrics)
+            found = judge(test.loc[test["variant"] == variant], BY_BLOCKING)
+            variants[variant] = means | found.as_json()
         if len(test):
             asked = test.filter(["accuracy", "mass"]).notna().any(axis=1)
             details[Detail.QUERIES] = test.loc[asked]
         roles = {name: x["role"] for name, x in about["variants"].items()}
+        test_runs = runs.query("split == 'test'")
         summary = {
             "variants": variants,
-            "differences": compare(runs.query("split == 'test'"), test, about["baseline"], roles),
+            "differences": compare_variants(test_runs, test, about["baseline"], roles),
             **self.scoring.conclude(runs, details, self.shards),
         }
         return CaseScores(runs, join(run.attention for run in scored), summary, about, details)
-
-    def _number_groups(self, split: str) -> np.ndarray:
-        size, keys = self.shards.size(split), []
-        for rows in in_order(self.shards, split, size):
-            if (found := self.scoring.groups(rows)) is None:
-                return np.arange(size)
-            keys.append(found.copy())  # a view would keep its shard in memory
-        return pd.factorize(np.concatenate(keys))[0]
 
     def _grouped(self, table: pd.DataFrame) -> pd.DataFrame:
         """A row with an `id` is of that example: of the test split, unless it names another."""

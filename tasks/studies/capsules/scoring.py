@@ -60,7 +60,7 @@ SCORING = Scoring(
     measure=measure,
     metrics=OWN_METRICS,
     salience=Salience(
-        "the best of the brightness and the contrast of all that a place sees, or of its middle",
+        "the brightness and the contrast of all that a place sees, and of its middle",
         salience,
     ),
     descriptions=DESCRIPTIONS,

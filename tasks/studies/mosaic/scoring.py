@@ -156,8 +156,7 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
 SCORING = Scoring(
     draw=draw,
     salience=Salience(
-        "the better of an image's brightness and contrast, or of a point's distances from the "
-        "origin and from its mosaic's mean",
+        "an image's brightness and contrast, or a point's distances from the origin and from its mosaic's mean",
         salience,
     ),
     groups=foregrounds,

@@ -150,7 +150,7 @@ def _arrange(boxes_xywh: np.ndarray, columns: int) -> np.ndarray:
 SCORING = Scoring(
     draw=draw,
     salience=Salience(
-        "the better of an object's size and the number of its words that the question has", salience
+        "an object's size and the number of its words that the question has", salience
     ),
     groups=lambda rows: rows["objects"][:, 0],  # the scene's first row
     measure=measure,

@@ -45,7 +45,7 @@ def judge_grids(maps, masks):
 
 
 def judge_rows(attention, evidence):
-    return sdc.score(attention, evidence, axes="n s")["maps"]["map"]
+    return sdc.score(attention, evidence, verdicts=True)["maps"]["map"]
 
 
 @UNIMPORTANT

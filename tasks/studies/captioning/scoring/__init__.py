@@ -8,23 +8,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .....models.captioning.losses import word_losses
 from ....core.results import Detail
 from ....datasets.shards import Columns, Shards
 from ....datasets.text import Words, spell
 from ....metrics.baselines import BASELINES, COMPARED, score_borrowed, score_top
 from ....metrics.captions import CAPTION_METRICS, score_captions
 from ....metrics.constant_caption import score_constant_caption
-from ....metrics.interventions import COSTS
 from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
-from ....metrics.rivals import with_best_salience
 from ....scoring.gallery import gallery
 from ....scoring.parts import RunScores, Tables, TrainedModel
-from ....scoring.rivals import OF_PICTURES
+from ....scoring.rivals import OF_PICTURES, ClassAnswers, Replies
 from ....scoring.splits import SHARED_METRICS, join, of_every_split, score_split, summarise_queries
 from ....scoring.study import Scoring
 from ....training.feed import in_order
-from ....training.task import Batch
 from ..settings import Info
 from ..training import CaptioningTask
 from .examples import Said, answer, draw, linked_boxes, say, strips, with_context
@@ -56,6 +52,8 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         forced, shown = _on_references(trained, split, limit)
         written = _write(trained, split, limit)
         words = _score_words(written.words, shards.info)
+        if split == "test":
+            words = words.join(trained.rivals.face(partial(_ask, trained)), on=["id", "query"])
         quality = score_captions(written.captions, written.references)
         images = pd.DataFrame(quality).reset_index(names="id")
         own = words.assign(unmatched_rate=words["ft"].isna().astype(float))
@@ -100,8 +98,7 @@ def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Writte
         if "masks" in rows:
             masks = torch.tensor(rows["masks"], device=said.links.device)
             maps["mask"] = batch.evidence._replace(maps=masks).evidence(said.links)
-        faced = _face_rivals(trained, rows, batch, said) if split == "test" else {}
-        for name, column in (_linked_words(said, maps, rows, shards.info) | faced).items():
+        for name, column in _linked_words(said, maps, rows, shards.info).items():
             parts[name].append(column + len(written.images) if name == "id" else column)
         written.images.extend(rows["id"].tolist())
         written.captions.extend(said.captions)
@@ -109,17 +106,18 @@ def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Writte
     return written._replace(words={name: np.concatenate(x) for name, x in parts.items()})
 
 
-@torch.no_grad()
-def _face_rivals(trained: TrainedModel[Info], rows: Columns, batch: Batch, said: Said) -> Columns:
+def _ask(trained: TrainedModel[Info], rows: Columns) -> Replies:
     """The untrained model reads the same caption, and the answer is the word that was said."""
+    model, task, shards, settings, *_ = trained
+    batch = task.collate("test", rows)
+    said = say(model, batch, shards.info, settings.beam, settings.max_words)
 
-    def probability(override: torch.Tensor | None) -> torch.Tensor:
-        output = said.output if override is None else trained.model.decode(said.seen, override)
-        return (-word_losses(output, said.words)).exp()
+    def logits(override: torch.Tensor | None) -> torch.Tensor:
+        return (said.output if override is None else model.decode(said.seen, override)).prediction
 
     inputs = batch.inputs._replace(words=said.words)
     evidence, linked = said.evidence.cpu().numpy(), (said.links >= 0).cpu().numpy()
-    return trained.rivals.face(rows, inputs, said.output, evidence, linked, probability)
+    return Replies(inputs, said.output, evidence, linked, ClassAnswers(logits, said.words))
 
 
 def _linked_words(said: Said, maps: dict[str, torch.Tensor], rows: Columns, info: Info) -> Columns:
@@ -151,13 +149,12 @@ def _score_words(words: Columns, info: Info) -> pd.DataFrame:
     scores = {name: words[name] for name in ("id", "query", "size") if name in words}
     scores["word"] = np.array(info.classes, object)[words["prediction"]]
     scores |= score_queries(attention, evidence)
-    scores |= {name: x for name, x in words.items() if name in COSTS or name.endswith("_mass")}
     scores |= {f"{name}_{x}": baselines[name][x] for name in BASELINES for x in COMPARED}
     if "mask" in words:
         scores["category"] = np.array([*info.categories, None], object)[words["category"]]
         on_masks = score_queries(attention, np.nan_to_num(words["mask"]))
         scores |= {f"mask_{metric}": on_masks[metric] for metric in LOCALISATION}
-    return with_best_salience(pd.DataFrame(scores))
+    return pd.DataFrame(scores)
 
 
 def _tables(

@@ -17,6 +17,7 @@ from ....datasets.text import Words, split_captions
 from ....metrics.captions import CAPTION_METRICS, bertscore, meteor, score_captions
 from ....metrics.constant_caption import score_constant_caption
 from ....metrics.intervals import balanced
+from ....metrics.judge import JUDGED
 from ....metrics.measures import score_queries
 from ....metrics.salience import over_cells
 from ....scoring.gallery import gallery
@@ -70,7 +71,7 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     if settings.bertscore:
         whole["test"]["bertscore"] = bertscore(captions, test.references, settings.bertscore)
     queries = {
-        split: x.assign(**whole[split]).filter(["id", *SHARED_METRICS, *OWN_METRICS])
+        split: x.assign(**whole[split]).filter([*dict.fromkeys(("id", *SHARED_METRICS, *JUDGED, *OWN_METRICS))])
         for split, x in scored.items()
     }
     metrics = {split: _means(x, queries[split], threshold) for split, x in splits.items()}
@@ -209,7 +210,7 @@ def answer(model: ChangeCaptioner, task: Task, batch: Batch, edit: Edit | None) 
 SCORING = Scoring(
     draw=draw,
     salience=Salience(
-        f"the difference between the pictures at a cell or, if better, {OF_PICTURES.about}",
+        f"the difference between the pictures at a cell, {OF_PICTURES.about}",
         salience,
     ),
     groups=lambda rows: rows.get("scene"),

@@ -1,6 +1,7 @@
 """Run a model over a split, as it is and with each edit of its maps."""
 
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,15 +12,14 @@ from numpy.typing import ArrayLike
 from .....models.change.captioner import Encoded
 from .....models.change.losses import caption_loss
 from .....models.shared.contract import Output
-from ....datasets.shards import TRAINING_SPLITS, Columns
+from ....datasets.shards import Columns
 from ....datasets.text import Words, spell
 from ....metrics.interventions import overrides
 from ....metrics.measures import normalise
-from ....metrics.rivals import with_best_salience
 from ....scoring.parts import TrainedModel
-from ....scoring.splits import NotFinite, constant_answer, join
+from ....scoring.rivals import OtherAnswers, Replies
+from ....scoring.splits import NotFinite, constant_answer
 from ....training.feed import in_order
-from ....training.task import Batch
 from ..settings import Info
 from ..training import ChangeTask
 
@@ -34,7 +34,7 @@ class Outcomes(NamedTuple):
 
 @torch.no_grad()
 def run_split(trained: TrainedModel[Info], split: str, limit: int | None) -> Outcomes:
-    parts, references, faced = defaultdict(list), [], []
+    parts, references = defaultdict(list), []
     for rows in in_order(trained.shards, split, trained.task.evaluation_batch_size, limit):
         batch = trained.task.collate(split, rows)
         encoded = trained.model.encode(batch.inputs)
@@ -43,35 +43,31 @@ def run_split(trained: TrainedModel[Info], split: str, limit: int | None) -> Out
             raise NotFinite
         for name, column in _run_batch(trained, rows, encoded, output).items():
             parts[name].extend(column)
-        if split in TRAINING_SPLITS:
-            trained.rivals.observe(rows["evidence"], output.valid.cpu().numpy())
-        if split == "test":
-            faced.append(pd.DataFrame(_face_rivals(trained, rows, batch, encoded, output)))
         references += references_of(rows, trained.shards.info)
     maps, evidence = (np.array(parts.pop(name)) for name in ("maps", "evidence"))
     pairs = pd.DataFrame(parts)
     pairs["accuracy_constant"] = constant_answer(pairs.pop("kinds"))
-    return Outcomes(pairs, maps, evidence, references, with_best_salience(join(faced)))
+    faced = trained.rivals.face(partial(_ask, trained)) if split == "test" else pd.DataFrame()
+    return Outcomes(pairs, maps, evidence, references, faced.reset_index(drop=True))
 
 
 def references_of(rows: Columns, info: Info) -> list[list[Words]]:
     return [[spell(x, info.classes)[0] for x in own if x.any()] for own in rows["words"]]
 
 
-def _face_rivals(
-    trained: TrainedModel[Info], rows: Columns, batch: Batch, encoded: Encoded, output: Output
-) -> dict[str, np.ndarray]:
-    """Both maps are blocked at once. The answer's probability is that of a reference's word."""
-    model = trained.model
+def _ask(trained: TrainedModel[Info], rows: Columns) -> Replies:
+    """Both maps are blocked at once. The score is the mean log-probability of a reference's words."""
+    model, batch = trained.model, trained.task.collate("test", rows)
+    encoded = model.encode(batch.inputs)
 
-    def probability(override: torch.Tensor | None) -> torch.Tensor:
-        logits = output.prediction.logits
-        if override is not None:
-            logits = model.decoder(model.attend(encoded, override).memory, batch.label)
-        return (-caption_loss(logits, batch.label)).exp()[:, None]
+    def score(override: torch.Tensor | None, shift: int = 0) -> torch.Tensor:
+        words = batch.label.roll(shift, 0)  # each pair then has its neighbour's reference
+        logits = model.decoder(model.attend(encoded, override).memory, words)
+        return -caption_loss(logits, words).roll(-shift, 0)[:, None]
 
+    output, answers = model.decode(encoded), OtherAnswers(score, lambda: score(None, shift=1))
     both = np.ones(output.valid.shape[:2], bool)
-    return trained.rivals.face(rows, batch.inputs, output, rows["evidence"], both, probability)
+    return Replies(batch.inputs, output, rows["evidence"], both, answers)
 
 
 def edited_maps(maps: np.ndarray, evidence: np.ndarray, decoy: np.ndarray) -> dict[str, np.ndarray]:
