@@ -30,6 +30,10 @@ app = typer.Typer(
 )
 
 Yes = Annotated[bool, typer.Option("--yes", help="Delete without asking.")]
+GroupsFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table of name and group, such as each scan's patient."),
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -220,6 +224,7 @@ def score(
         typer.Option(metavar="COLUMN", help="Also score each group of rows. It may be repeated."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    groups: GroupsFile = None,
 ) -> None:
     """Score attention that any other code produced, against its evidence."""
     from ..tasks.datasets.maps.axes import parse_axes
@@ -227,7 +232,9 @@ def score(
     from .score_file import score_files
 
     parsed = None if axes is None else parse_axes(axes)
-    reading = Reading(images=images, names=names, axes=parsed, sign=sign, objects=objects or ())
+    reading = Reading(
+        images=images, names=names, axes=parsed, sign=sign, objects=objects or (), groups=groups
+    )
     score_files(file, masks, reading, report, by or [], as_json)
 
 
@@ -274,13 +281,14 @@ def audit(
     revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
     curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
+    groups: GroupsFile = None,
 ) -> None:
     """Judge where a pretrained model looks."""
     from .audit import run_audit
 
     options = {"view": view, "maps": maps, "limit": examples, "sample": sample, "curves": curves}
     options |= {"question": question, "lengths": lengths or (), "revision": revision}
-    run_audit(model, data, out, masks=masks, objects=objects or (), **options)
+    run_audit(model, data, out, masks=masks, objects=objects or (), groups=groups, **options)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from ..core.display import Display
 from ..core.errors import InputError, unknown
 from ..datasets import marked_pictures
 from ..datasets.entries import unpack
+from ..datasets.maps.groups import Groups, given_groups, join_groups
 from ..datasets.marked_pictures import MarkedPictures
 from ..datasets.marked_texts import MarkedTexts
 from ..datasets.sources import SOURCES
@@ -25,8 +26,11 @@ from .subject import Subject
 _FOR_PICTURES: tuple[str, ...] = ("view", "masks", "objects")
 
 
-def open_subject(model: Model, data: Any, options: Options, display: Display) -> Subject:
-    """A file or folder of a built-in name comes before that set."""
+def open_subject(
+    model: Model, data: Any, options: Options, display: Display, groups: Groups | None = None
+) -> Subject:
+    """A file or folder of a built-in name comes before that set. `groups` are any in memory."""
+    groups = options.groups if groups is None else groups
     is_text = model.kind not in ("pictures", "vision-language")
     _check_fit(model, data, options, is_text)
     # TF32 would blur the gradients that find the tokens' cells.
@@ -34,15 +38,27 @@ def open_subject(model: Model, data: Any, options: Options, display: Display) ->
         if is_text:
             from .texts import text_subject
 
-            texts = _open_texts(model, data, options, display).cut(options.examples)
-            return text_subject(model, texts, options, display.progress)
-        pictures = marked_pictures.cut(_open_pictures(data, options, display), options.examples)
+            texts = _open_texts(model, data, options, display)
+            texts = texts if groups is None else _with_groups(texts, groups)
+            return text_subject(model, texts.cut(options.examples), options, display.progress)
+        pictures = _open_pictures(data, options, display)
+        if groups is not None:
+            in_order = not isinstance(data, str | os.PathLike)
+            pictures = replace(pictures, grouping=given_groups(groups, pictures.names, in_order))
+        pictures = marked_pictures.cut(pictures, options.examples)
         pictures = marked_pictures.readable(pictures, display.progress)
         if model.kind == "pictures":
             return picture_subject(model, pictures, options, display.progress)
         from .vision_language import vision_language_subject
 
         return vision_language_subject(model, pictures, options)
+
+
+def _with_groups(texts: MarkedTexts, groups: Groups) -> MarkedTexts:
+    names = [x.name for x in texts.texts]
+    joined, notes = join_groups(given_groups(groups, names), texts.groups, names, "text or group")
+    grouped = [replace(x, group=f"group {n}") for x, n in zip(texts.texts, joined, strict=True)]
+    return replace(texts, texts=grouped, notes=[*texts.notes, notes[-1]])
 
 
 def _check_fit(model: Model, data: Any, options: Options, is_text: bool) -> None:

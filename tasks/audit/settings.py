@@ -37,6 +37,7 @@ class Options:
     lengths: Several[Whole] | None = None  # of needle's prompts
     question: Text | None = None  # about each picture, with {} for its label
     sample: Whole | None = None  # the examples that are edited; by default, as many as it takes
+    groups: Text | None = None  # a table of name and group
 
     def __post_init__(self) -> None:
         for name in (x for x in self.maps or () if x not in (*ATTENTION, *ATTRIBUTIONS)):

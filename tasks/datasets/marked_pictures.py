@@ -21,8 +21,9 @@ from .folder import NO_CLASSES, SPLITS
 from .layouts import read_cub
 from .lists import read_lines
 from .maps.examples import Reading, as_marked, is_crosswise, open_evidence
+from .maps.groups import Copies, join_groups, numbered
 from .maps.masks import Evidence, Marked
-from .maps.matching import files_by_name
+from .maps.matching import by_name
 from .picture import SUFFIXES, read_shape
 from .scenes import draw_scene, random_scene
 from .values import as_array
@@ -48,6 +49,12 @@ class MarkedPictures:
     labels: Sequence[str | int] | None = None
     nouns: Sequence[str] | None = None  # what a question calls each object, if not by its label
     notes: Sequence[str] = ()
+    grouping: np.ndarray | None = None  # a number for each example's group, if any is known
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Number each example's group from 0. Those that share one were not sampled apart."""
+        return numbered(range(len(self.names)) if self.grouping is None else self.grouping.tolist())
 
     def part(self, kept: Sequence[int], note: str) -> Self:
         return replace(
@@ -57,6 +64,7 @@ class MarkedPictures:
             labels=self.labels and [self.labels[x] for x in kept],
             nouns=self.nouns and [self.nouns[x] for x in kept],
             notes=[*self.notes, note],
+            grouping=None if self.grouping is None else self.grouping[[*kept]],
         )
 
 
@@ -75,23 +83,25 @@ def cut(pictures: MarkedPictures, most: int | None) -> MarkedPictures:
 def readable(
     pictures: MarkedPictures, progress: Callable[[str, float, float], None]
 ) -> MarkedPictures:
-    """Read each once, so that a damaged file shows before the long work."""
-    count, kept, faults = len(pictures.names), [], []
+    """Read each once, to find damaged files before the long work, and to group any copies."""
+    count, kept, faults, copies = len(pictures.names), [], [], Copies()
     if count < LEAST_EXAMPLES:
         cause = f"has {count} example(s), and {LEAST_EXAMPLES} are the least"
         raise InputError(f"{pictures.place}: {cause}.")
     for example in range(count):
         try:
-            pictures.read(example)
+            copies.add(*pictures.read(example))
             kept.append(example)
         except InputError as error:
             faults.append(str(error))
             if len(faults) > min(max(1, FEW * count), count - LEAST_EXAMPLES):
                 raise
         progress("reading", example + 1, count)
-    if not faults:
-        return pictures
-    return pictures.part(kept, f"Left out {len(faults):,} example(s). The first: {faults[0]}")
+    if faults:
+        note = f"Left out {len(faults):,} example(s). The first: {faults[0]}"
+        pictures = pictures.part(kept, note)
+    groups, notes = join_groups(pictures.grouping, copies.groups(), pictures.names)
+    return replace(pictures, grouping=groups, notes=[*pictures.notes, *notes])
 
 
 def open_folders(
@@ -158,7 +168,7 @@ def _unmarked(names: Sequence[str]) -> Evidence:
 
 def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> MarkedPictures:
     listed = [*(evidence.names or ())]
-    files, names = files_by_name(listed, pictures), {file: x for x, file in pictures.items()}
+    files, names = by_name(listed, pictures), {file: x for x, file in pictures.items()}
     kept = [n for n, name in enumerate(listed) if name in files]
     if not kept:
         both = f"such as {listed[0]}, name none of the pictures, such as {next(iter(pictures))}"

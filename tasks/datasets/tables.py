@@ -2,10 +2,12 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TextIO
 
-from ..core.errors import InputError
+from ..core.errors import InputError, describe
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # lines
@@ -16,6 +18,20 @@ class TextTable(NamedTuple):
     header_line: int
     separator: str
     rows: Iterator[tuple[int, list[str]]]  # each with its line, and no shorter than the header
+
+
+@contextmanager
+def reading_text(path: Path) -> Iterator[TextIO]:
+    """Open a user's text file. One that is missing, or is not UTF-8, is an error that names it."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+    except csv.Error as error:
+        raise InputError(f"{path}: damaged or unreadable ({error}).") from error
+    except OSError as error:
+        raise InputError(describe(error)) from error
 
 
 def open_table(

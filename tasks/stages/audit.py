@@ -21,6 +21,7 @@ from ..core.device import best_device, check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.settings import SettingError
+from ..datasets.maps.groups import Groups
 from ..report.audit import build_parts
 from ..report.notebook import MapResults
 from .maps_report import check_folder, write_report
@@ -44,11 +45,13 @@ def audit(
     revision: str | None = None,
     display: Display | None = None,
     sample: int | None = None,
+    groups: Groups | None = None,
 ) -> dict[str, Any]:
     """Judge a model's maps. Gives summary.json, with the tables `heads` and `scores`.
 
     `model` is a hub name, a folder or an `nn.Module`, which is left as it is. `examples` is a path,
     a built-in name, or rows: (picture, mask), with a label or not, or {"text", "evidence", ...}.
+    `groups` says which examples were not sampled apart, such as one patient's scans.
     `out` is a folder for the report. docs/audit.md has the rest.
     """
     display, names = display or Silent(), maps.split(",") if isinstance(maps, str) else maps
@@ -63,6 +66,7 @@ def audit(
             lengths=tuple(dict.fromkeys(lengths)) or None,
             question=question,
             sample=sample,
+            groups=os.fspath(groups) if isinstance(groups, str | os.PathLike) else None,
         )
     except SettingError as error:
         raise InputError(f"--{error.keys[0]}: {error.cause}") from error
@@ -71,7 +75,7 @@ def audit(
     check_gpu(None, display)
     with torch.inference_mode(False):
         loaded = load_model(model, best_device(), transform, tokenizer, revision)
-        subject = open_subject(loaded, examples, options, display)
+        subject = open_subject(loaded, examples, options, display, groups)
         return run_audit(subject, options, partial(map, Worker(subject.model).do), out, display)
 
 

@@ -44,6 +44,7 @@ CHANGES = {
     ("audit", "code"): "the code of audits has changed",
     ("audit", "data"): "its data has changed",
     ("audit", "masks"): "its masks have changed",
+    ("audit", "groups"): "its groups have changed",
     ("audit", "model"): "its model's files have changed",
 }
 
@@ -169,9 +170,8 @@ class Origins:
 
     def _of_audit(self, name: str) -> dict[str, Any]:
         settings = _as_json(dataclasses.asdict(self.params.audit(name)))
-        hashes = {
-            x: settings[x] and self._hash_files(settings[x]) for x in ("data", "masks", "model")
-        }
+        paths = ("data", "masks", "groups", "model")
+        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in paths}
         code = self.code.fingerprint(f"{STAGES}.audit_stage")
         return {"settings": settings, "code": str(code), **hashes}
 

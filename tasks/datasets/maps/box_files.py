@@ -30,7 +30,7 @@ from ..evidence import evidence_from_boxes
 from ..picture import read_shape
 from ..walk import walk
 from .masks import Evidence, Marked
-from .matching import files_by_name
+from .matching import by_name
 
 MAX_BYTES = 2**20  # of one picture's file
 _NO_BOXES = (
@@ -67,7 +67,7 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
         kind = "Pascal VOC's" if voc else "YOLO's"
         named = {x.relative_to(path).as_posix(): x for x in voc or yolo}
         if voc:
-            own = files_by_name([*named], pictures)
+            own = by_name([*named], pictures)
             drawn = {name: _read_voc(x, own.get(name), faults) for name, x in named.items()}
             _check(drawn, path, "A VOC box is two corners, in pixels.")
         else:
@@ -109,7 +109,7 @@ def _read_json(
         images = {x.id: x for x in document.images}
         if len({x.file_name for x in images.values()}) < len(document.images):
             raise InputError(f"{file}: images: two of them have one id, or one file_name.")
-        found = files_by_name([x.file_name for x in images.values()], pictures)
+        found = by_name([x.file_name for x in images.values()], pictures)
         files = {key: found[x.file_name] for key, x in images.items() if x.file_name in found}
         sizes, things = read_objects(document, images, files, faults)
         drawn = {}
@@ -119,7 +119,7 @@ def _read_json(
             drawn[image.file_name] = Drawn(boxes, size, [x.category for x in own])
         return "COCO's", drawn
     listed = listed_boxes(tree, file)
-    found, drawn = files_by_name([*listed], pictures), {}
+    found, drawn = by_name([*listed], pictures), {}
     for name, box in listed.items():
         if not (shape := name in found and read_shape(found[name])):
             raise InputError(f"{file}: its boxes need the size of {name}. Give it among --images.")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from ..walk import walk
 from .arrays import MAX_EXAMPLES, Arrays, open_arrays
 from .axes import SIGNS, Axes, arrange, check_sign, read_grey, with_sign
 from .columns import plain
+from .groups import SIDE, Copies, Groups, copied_maps, given_groups, join_groups
 from .masks import Evidence, Marked, from_masks, read_mask, spread_over
 from .matching import match, read_names
 
@@ -33,6 +34,7 @@ class Reading:
     axes: Axes | None = None
     sign: str | None = None
     objects: Sequence[int] = ()
+    groups: Groups | None = None
     main_kind: bool = False  # of a picture's boxes, keep the kind that covers most
 
 
@@ -101,7 +103,30 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
         ],
     )
     _check_orientation(examples, evidence.place)
-    return examples
+    given = reading.groups
+    if isinstance(given, str | os.PathLike | Mapping) or reading.names is not None:
+        given = None if given is None else given_groups(given, names)
+    elif given is not None:  # in the order of the maps
+        in_order = not (isinstance(maps[0], str | os.PathLike) and Path(maps[0]).is_dir())
+        given = given_groups(given, first.names or names, in_order)[[*places[0]]]
+    same = "picture" if files else "maps and evidence"
+    groups, notes = join_groups(given, _find_copies(examples), names, same)
+    return replace(examples, groups=groups, notes=[*examples.notes, *notes])
+
+
+def _find_copies(examples: Examples) -> np.ndarray:
+    (first, *others), count = examples.maps.values(), len(examples.names)
+
+    def read_rest(example: int) -> list[np.ndarray]:
+        return [examples.evidence(example).on((64, 64)), *(read(example) for read in others)]
+
+    if not examples.picture:
+        return copied_maps(count, first, read_rest)
+    copies, grid = Copies(), (4 * SIDE, 4 * SIDE)
+    for example in range(count):
+        marked = examples.evidence(example)
+        copies.add(examples.picture(example, marked), marked.on(grid).reshape(grid))
+    return copies.groups()
 
 
 def name_sources(sources: Sequence[Any]) -> list[str]:

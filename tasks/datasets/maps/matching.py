@@ -5,11 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from ...core.errors import InputError, near_miss
 from ...core.files import read_limited
 from ..picture import SUFFIXES
+
+T = TypeVar("T")
 
 MAX_BYTES = 2**28
 _ENDINGS = re.compile(f"({'|'.join(map(re.escape, (*SUFFIXES, '.npy', '.xml', '.txt')))})+$", re.I)
@@ -65,14 +67,15 @@ def match(sets: Sequence[Listed], listed: Listed | None) -> Matched:
     return Matched(names, places, note)
 
 
-def files_by_name(names: Sequence[str], files: Mapping[str, Path]) -> dict[str, Path]:
-    """Of those names that have one."""
-    own, theirs = _comparable(names, [*files])
-    by_key, wanted = {}, {*own}
-    for key, file in zip(theirs, files.values(), strict=True):
-        if by_key.setdefault(key, file) != file and key in wanted:
-            raise InputError(f"{by_key[key]} and {file} name one example.")
-    return {name: by_key[key] for name, key in zip(names, own, strict=True) if key in by_key}
+def by_name(names: Sequence[str], known: Mapping[str, T], place: str = "") -> dict[str, T]:
+    """Look up each of the names that `known` has, however either spells it."""
+    own, theirs = _comparable(names, [*known])
+    spelled, wanted = {}, {*own}
+    for key, name in zip(theirs, known, strict=True):
+        if (other := spelled.setdefault(key, name)) != name and key in wanted:
+            both = f"{place}: {other} and {name}" if place else f"{known[other]} and {known[name]}"
+            raise InputError(f"{both} name one example.")
+    return {x: known[spelled[key]] for x, key in zip(names, own, strict=True) if key in spelled}
 
 
 def _sorted(first: Listed) -> list[str]:

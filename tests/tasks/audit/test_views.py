@@ -98,7 +98,7 @@ def test_one_bad_record_is_left_out_and_many_stop_the_audit(tmp_path):
     files = with_masks() | {"Images/blue/1.PNG": photo(1, "blue")[:99]}
     pictures = readable(opened(tmp_path, files), Notes().progress)
     assert len(pictures.names) == 11
-    assert "1.PNG" in pictures.notes[-1]
+    assert "1.PNG" in " ".join(pictures.notes)
     with pytest.raises(InputError, match="on its side"):
         readable(opened(tmp_path, {"Masks/2_mask.png": png(255 * QUARTER.T)}), Notes().progress)
 
