@@ -5,7 +5,8 @@ from typing import Any
 
 from ..tasks.report import verdicts
 from ..tasks.report.audit import leading_heads, pointing_heads, subject
-from ..tasks.report.maps import INTERVALS, label, rivals_table
+from ..tasks.report.maps import INTERVALS
+from ..tasks.report.standings import rivals_table
 from ..tasks.stages.audit import audit
 from ..tasks.stages.maps_report import PAGE
 from .terminal import Terminal, printable
@@ -14,18 +15,24 @@ from .terminal import Terminal, printable
 def run_audit(model: str, data: str, out: Path, **options: Any) -> None:
     with Terminal() as terminal:
         found = audit(model, data, out=out, display=terminal, **options)
-    entries = {label(name, entry): entry for name, entry in found["maps"].items()}
+    judged = verdicts.of_maps(found)
     terminal.say(printable(subject(found)), "bold")
-    terminal.show_table(*verdicts.brief_table("map", entries))
+    for notice in found["notices"]:
+        terminal.say_wrapped(notice)
+    if shortcut := verdicts.shortcut(found):
+        terminal.say(f"\n{shortcut.question} {shortcut.verdict.capitalize()}.", "bold")
+        terminal.say_wrapped(shortcut.grounds, indent="  ")
+    terminal.say("\nEach map's verdicts, with their sizes:")
+    terminal.show_table(*verdicts.brief_table("map", judged))
     terminal.say("")
-    for note in (*verdicts.reasons(entries), *found["notes"]):
+    for note in filter(None, (verdicts.best_of(found), *verdicts.reasons(judged), *found["notes"])):
         terminal.say_wrapped(printable(note))
-    terminal.say(f"\nMass in %, with {INTERVALS}:")
-    terminal.show_table(*rivals_table(found, brief=True))
+    terminal.say("\nMass in %, beside the rivals':")
+    terminal.show_table(*rivals_table("map", judged))
     if len(heads := found["heads"]):
         terminal.say("\nThe heads with most mass when choosing, and their scores on the rest:")
         terminal.show_table(*pointing_heads(heads).table)
     if heads["effect_exact"].notna().any():
-        terminal.say(f"\nThe heads that most move the answer's {found['measure']}:")
-        terminal.show_table(*leading_heads(heads, found["measure"]).table)
+        terminal.say(f"\nExact effects in % of the answer's margin, with {INTERVALS}:")
+        terminal.show_table(*leading_heads(heads).table)
     terminal.say(f"\nReport: {out / PAGE}")

@@ -140,10 +140,10 @@ def _show_results(results: Results, terminal: Terminal) -> None:
     terminal.say(f"\n{results.name}{whose}", style="bold")
     if results.notice:
         terminal.say(results.notice, style="yellow")
-    for _, case, _ in rows:
+    for row in rows:
         if results.cases:
-            terminal.say(f"At {case.name}: {subject(case)}")
-        for question, verdict, grounds in verdicts.answers(case.summary[case.chosen]):
+            terminal.say(f"At {row.results.name}: {subject(row.results)}")
+        for question, verdict, grounds in verdicts.answers(row.findings):
             terminal.say(f"{question} {verdict.capitalize()}.", style="bold")
             terminal.say_wrapped(grounds, indent="  ")
     if whose and len(results.scored_variants) > 1:

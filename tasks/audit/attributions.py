@@ -37,12 +37,17 @@ def find_features(model: Model, pixels: Tensor) -> Layout:
 
 
 def without(pixels: Tensor, removed: Tensor, layout: Layout) -> Tensor:
-    """Those segments, [examples, segments], take their picture's mean colour."""
+    """Those segments, [examples, segments], take the mean colour of what is left.
+
+    The whole picture's mean would still tell something of what was removed.
+    """
     (height, width), (down, across) = pixels.shape[2:], layout.extent_hw
     cells = removed.view(-1, 1, *layout.grid).float()
     covered = functional.interpolate(cells, (down, across), mode="nearest-exact")
     covered = functional.pad(covered, (0, width - across, 0, height - down))
-    return torch.where(covered > 0, mean_colour(pixels), pixels)
+    left = 1 - covered * (covered < 1).flatten(1).any(1)[:, None, None, None]
+    colour = (pixels * left).sum((2, 3), keepdim=True) / left.sum((2, 3), keepdim=True)
+    return torch.where(covered > 0, colour, pixels)
 
 
 def mean_colour(pixels: Tensor) -> Tensor:

@@ -24,6 +24,11 @@ class Answer:
     classes: Tensor  # [examples, slots], with `OWN_TOP` for the model's choice, or `UNUSED`
     foils: Tensor | None = None  # [examples], a class to set against the first, or `UNUSED`
     in_log: bool = False  # whether the score is of log-probabilities, and not of logits
+    is_fixed: bool = False  # whether edits follow it even where the model answers otherwise
+
+    @property
+    def is_class(self) -> bool:
+        return not self.in_log and self.classes.size(1) == 1
 
     def settled(self, logits: Tensor) -> Self:
         return replace(self, classes=logits.argmax(-1).where(self.classes == OWN_TOP, self.classes))
@@ -35,14 +40,35 @@ class Answer:
         pair = logits[:, 0].gather(1, torch.stack([self.classes[:, 0], self.foils.relu()], 1))
         return torch.where(self.foils == UNUSED, score, pair[:, 0] - pair[:, 1])
 
+    def followed(self, logits: Tensor) -> Self:
+        """The answer that edits follow: the model's own, so that a wrong label hides nothing."""
+        settled = self.settled(logits)
+        if not (self.is_fixed or self.in_log):
+            return replace(self, classes=logits.argmax(-1))
+        if self.foils is None:
+            return settled
+        prefers_foil = (self.foils != UNUSED) & (settled.score(logits) < 0)
+        classes = torch.where(prefers_foil[:, None], self.foils[:, None], settled.classes)
+        foils = torch.where(prefers_foil, settled.classes[:, 0], self.foils)
+        return replace(self, classes=classes.where(self.classes != UNUSED, UNUSED), foils=foils)
+
+    def centred_score(self, logits: Tensor) -> Tensor:
+        """The score, which an edit that moves all logits alike leaves as it is."""
+        is_finite = logits.isfinite()
+        mean = logits.where(is_finite, 0).sum(-1, True) / is_finite.sum(-1, True)
+        return self.score(logits - mean)
+
     def probability(self, logits: Tensor) -> Tensor:
         return self._sum(logits.log_softmax(-1)).exp()
 
     def is_right(self, logits: Tensor) -> Tensor:
-        on_top = ((logits.argmax(-1) == self.classes) | (self.classes == UNUSED)).all(1)
+        """Where there is a wrong answer to set it against, it need only be above that."""
         if self.foils is None:
-            return on_top
-        return torch.where(self.foils == UNUSED, on_top, self.score(logits) > 0)
+            return self.is_on_top(logits)
+        return torch.where(self.foils == UNUSED, self.is_on_top(logits), self.score(logits) > 0)
+
+    def is_on_top(self, logits: Tensor) -> Tensor:
+        return ((logits.argmax(-1) == self.classes) | (self.classes == UNUSED)).all(1)
 
     def said(self, logits: Tensor) -> Tensor:
         """The slots of the model's own answer. A reply is its own up to its first wrong token."""

@@ -1,12 +1,14 @@
-"""Run the model with some of its attention blocked."""
+"""Run the model with some of its attention edited: values replaced, or weights blocked."""
 
 import copy
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .batch import Batch, Run
 from .layers import Layer
@@ -27,15 +29,40 @@ def shift(layer: Layer, call: Call, blocked: Tensor) -> Tensor:
     segments, in proportion. Tokens that are no segments keep theirs.
     """
     is_segment, opening = (
-        layer.to_tokens(x).reshape(len(call.values), 1, 1, -1).to(call.values)
-        for x in (torch.ones_like(blocked), 1 - blocked)
+        _on_keys(layer, call, x) for x in (torch.ones_like(blocked), 1 - blocked)
     )
-    is_read = layer.query[..., layer.rows].expand(len(blocked), -1, -1).flatten(0, 1) > 0
     weights = call.weights(layer.rows) * is_segment
     left = (weights + FLOOR) * opening
     total = left.sum(-1, keepdim=True)
     moved = left / total * weights.sum(-1, keepdim=True)
-    return torch.where((total > 0) & is_read[:, None, :, None], moved - weights, 0)
+    return torch.where((total > 0) & is_read(layer, call), moved - weights, 0)
+
+
+def replacement(layer: Layer, call: Call, replaced: Tensor, mean: Tensor) -> Tensor:
+    """How the rows that are read change, [batch, heads, rows, channels], if no weight moves.
+
+    The values of the segments that are `replaced`, [examples, segments], become `mean`, which is
+    [heads, channels].
+    """
+    weights = call.weights(layer.rows) * _on_keys(layer, call, replaced) * is_read(layer, call)
+    return weights.sum(-1, keepdim=True) * mean[:, None] - weights @ call.values
+
+
+def sum_values(layer: Layer, call: Call, evidence: Tensor) -> Tensor:
+    """Over the evidence's tokens and the others: [2, heads, channels + 1], with counts last."""
+    values = functional.pad(call.values, (0, 1), value=1)
+    parts = (_on_keys(layer, call, x) for x in (evidence > 0, evidence == 0))
+    return torch.stack([(x @ values).sum((0, 2)) for x in parts])
+
+
+def is_read(layer: Layer, call: Call) -> Tensor:
+    """Which of the layer's rows the answer is read from in each example, [batch, 1, rows, 1]."""
+    query = layer.query[..., layer.rows].expand(len(call.values) // layer.windows, -1, -1)
+    return query.flatten(0, 1)[:, None, :, None] > 0
+
+
+def _on_keys(layer: Layer, call: Call, by_segment: Tensor) -> Tensor:
+    return layer.to_tokens(by_segment).reshape(len(call.values), 1, 1, -1).to(call.values)
 
 
 class Editor:
@@ -61,9 +88,18 @@ class Editor:
             self.output = run()
         self.blocks = {module: x[0] for module, x in runs.items() if len(x) == 1 and x[0]}
 
-    @torch.no_grad()
     def blocking(self, blocked: Tensor, layer: int, head: int | None) -> Tensor:
         """The output with one head blocked, or with all of a layer's."""
+        return self._edited(lambda own, call: shift(own, call, blocked) @ call.values, layer, head)
+
+    def replacing(self, replaced: Tensor, mean: Tensor, layer: int, head: int | None) -> Tensor:
+        """The output with those segments' values replaced, in one head or in all of a layer's."""
+        return self._edited(lambda own, call: replacement(own, call, replaced, mean), layer, head)
+
+    @torch.no_grad()
+    def _edited(
+        self, change: Callable[[Layer, Call], Tensor], layer: int, head: int | None
+    ) -> Tensor:
         own = self._layers[layer]
         heads = slice(None) if head is None else slice(head, head + 1)
         before = {module: x for module, x in self.blocks.items() if x.calls.stop <= own.number}
@@ -73,9 +109,7 @@ class Editor:
             if number != own.number - len(skipped):
                 return None
             output = call.output.clone()
-            output[:, heads, own.rows] += (
-                shift(own, call, blocked)[:, heads] @ call.values[:, heads]
-            )
+            output[:, heads, own.rows] += change(own, call)[:, heads]
             return output
 
         with ExitStack() as stand_ins, Probe(edit):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .batch import Answer, Batch, Run
-from .edits import shift
+from .edits import sum_values
 from .layers import Layer
 from .probe import EVERY_ROW, Call, Probe
 from .settings import ROLLED
@@ -20,21 +20,20 @@ class Reading(NamedTuple):
     answer: Answer | None  # with the model's own choices filled in
     maps: dict[str, Tensor]
     heads: Tensor  # [examples, heads, segments], as shares of the weight on all tokens
-    effects: Tensor | None  # [examples, heads], to first order
+    values: list[Tensor]  # each layer's `sum_values`
 
 
-def read_attention(
-    run: Run, batch: Batch, names: Collection[str] = (), with_effects: bool = False
-) -> Reading:
-    layers, rows, calls = batch.layers, [], []
+def read_attention(run: Run, batch: Batch, names: Collection[str] = ()) -> Reading:
+    layers, rows, sums, calls = batch.layers, [], [], []
     by_number, rolls = {x.number: x for x in layers}, bool({*ROLLED} & {*names})
-    with_gradients = with_effects or bool({"grad-rollout", "grad-cam"} & {*names})
+    with_gradients = bool({"grad-rollout", "grad-cam"} & {*names})
     backward = bool(layers) and batch.answer is not None and with_gradients
 
     @torch.no_grad()
     def visit(number: int, call: Call) -> None:
         if layer := by_number.get(number):
             rows.append(layer.read(call))
+            sums.append(sum_values(layer, call, batch.evidence))
             if backward:
                 call.output.requires_grad_()
             if backward or rolls or layer is layers[-1]:
@@ -49,7 +48,7 @@ def read_attention(
             score = answer.score(output).sum()
             gradients = torch.autograd.grad(score, ends, materialize_grads=True)
     if not layers:
-        return Reading(output, answer, {}, batch.evidence[:, None][:, :0], None)
+        return Reading(output, answer, {}, batch.evidence[:, None][:, :0], [])
     with torch.no_grad():
         last, by_token = layers[-1], {"last": rows[-1].mean(1)}
         if "value-norm" in names:
@@ -63,12 +62,8 @@ def read_attention(
         if rolls:
             flows = _roll(layers, calls, gradients if "grad-rollout" in names else ())
             maps |= {name: layers[0].to_segments(x) for name, x in flows.items()}
-        effects = None
-        if gradients and with_effects:
-            parts = zip(layers, calls, gradients, strict=False)
-            effects = torch.cat([_effects(*x, batch.evidence) for x in parts], 1)
         heads = torch.cat([x.to_segments(row) for x, row in zip(layers, rows, strict=True)], 1)
-    return Reading(output.detach(), answer, maps, heads, effects)
+    return Reading(output.detach(), answer, maps, heads, sums)
 
 
 def _by_token(layer: Layer, values: Tensor) -> Tensor:
@@ -116,9 +111,3 @@ def _carry(row: Tensor, source: Layer, target: Layer) -> Tensor:
     carried = row.new_zeros(len(row), target.segments.size(1))
     carried[:, target.cells] = row[:, source.cells].kron(row.new_ones(finer) / finer[0] / finer[1])
     return carried
-
-
-def _effects(layer: Layer, call: Call, gradient: Tensor, evidence: Tensor) -> Tensor:
-    change = shift(layer, call, evidence) @ call.values
-    falls = -(change * gradient[:, :, layer.rows]).sum((2, 3))
-    return falls.unflatten(0, (len(evidence), -1)).sum(1)

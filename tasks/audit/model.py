@@ -53,8 +53,8 @@ class Model:
     def device(self) -> torch.device:
         return next(self.module.parameters(), torch.empty(0)).device
 
-    def untrained(self) -> Self:
-        with _seeded():
+    def untrained(self, seed: int = 0) -> Self:
+        with _seeded(seed):
             module = self.build() if self.build else _reset(copy.deepcopy(self.module).cpu())
         return replace(self, module=ready(module, self.device))
 
@@ -89,9 +89,9 @@ def _plain(name: str) -> str:
 
 
 @contextmanager
-def _seeded() -> Iterator[None]:
+def _seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(seed)
         yield
 
 

@@ -25,7 +25,7 @@ from .loading import require
 from .model import Model
 from .probe import Unreadable
 from .settings import ATTENTION, ATTRIBUTIONS, VIEWS, Options
-from .subject import Subject
+from .subject import Subject, Whole
 from .views import Framing, Views, choose_others
 
 PIXELS_AT_ONCE = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
@@ -82,16 +82,23 @@ def picture_subject(
 
     def batches(views: Views, examples: Sequence[int]) -> Iterator[Pictures]:
         for part, pixels, evidence in in_batches(views, layout, examples, model.device):
-            classes = torch.tensor(wanted[part]) if model.has_head else None
-            yield replace(Pictures.of(pixels, layout, classes), examples=part, evidence=evidence)
+            # A mosaic's evidence is that of its own tile's class, whichever class the model says.
+            answer = Answer(torch.tensor(wanted[part])[:, None], is_fixed=views.kind == "mosaic")
+            batch = replace(Pictures.of(pixels, layout), examples=part, evidence=evidence)
+            yield replace(batch, answer=answer) if model.has_head else batch
 
-    views = replace(whole, kind=options.view)
+    views, answered, top = replace(whole, kind=options.view), labelled != OWN_TOP, None
+    if model.has_head and (
+        options.view == "mosaic" or (options.view != "whole" and answered.all())
+    ):
+        top = _top_classes(model, batches(whole, range(len(wanted))), wanted, progress)
     if options.view == "mosaic":  # the class to explain is that of the picture alone
         kinds = [] if pictures.labels is None else [numbered(pictures.labels)]
-        if model.has_head:
-            kinds.append(_top_classes(model, batches(whole, range(len(wanted))), wanted, progress))
-            wanted = np.where(labelled == OWN_TOP, kinds[-1], labelled)
+        if top is not None:
+            kinds.append(top)
+            wanted = np.where(answered, labelled, top)
         views = replace(views, others=choose_others(kinds, pictures.place))
+    accuracy = float(np.mean(top == labelled)) if top is not None and answered.all() else None
     notes = [f"The model gets attribution maps alone, since {unreadable}."] if unreadable else []
     spelt = dict(enumerate(x.partition(",")[0] for x in model.classes))
     return Subject(
@@ -102,9 +109,10 @@ def picture_subject(
         batches=partial(batches, views),
         grid=lambda _: layout.grid,
         lengths=np.zeros(len(wanted)),
-        answered=labelled != OWN_TOP,
+        answered=answered,
         spell=lambda _, classes: spelt.get(classes[0], str(classes[0])),
         about={"data": pictures.place, "view": options.view, "measure": "logit"},
+        whole=None if options.view == "whole" else Whole(partial(batches, whole), accuracy),
         remedies=CENTRED if options.view == "whole" else {},
     )
 
@@ -170,7 +178,7 @@ def as_examples(views: Views, layout: Layout, notes: Sequence[str]) -> Examples:
         names=pictures.names,
         maps={},
         evidence=evidence,
-        groups=np.arange(count),
+        groups=pictures.groups,
         picture=picture,
         columns={} if pictures.labels is None else {"label": [*map(str, pictures.labels)]},
         notes=[*pictures.notes, VIEWS[views.kind], cells, *notes],

@@ -2,36 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..metrics.heads import HeadScores
-from ..metrics.interventions import choose_blocks
+from ..metrics.interventions import REMOVED, choose_blocks, share_before
 from .batch import UNUSED, Answer, Batch
-from .edits import Editor
+from .edits import Editor, is_read, replacement
 from .layers import list_heads
 from .maps import Reading, read_attention
 from .model import Model
-from .settings import ATTRIBUTIONS, OWN, ROLLED
+from .probe import Call, Probe
+from .settings import ATTRIBUTIONS, ROLLED
 
 Arrays = dict[str, np.ndarray]  # under "<name>/<example>", or summed under a bare name
+Found = Iterator[tuple[str, np.ndarray]]
+Head = tuple[int, int | None]  # a layer and a head, or all of its heads
 
-REMOVED = 0.2  # of the segments
 SHARES = np.linspace(0, 1, 11)  # of the segments, at each step of a curve
-RANDOM = "random order"
+RANDOM, SALIENCE = "random order", "salience order"
 
 
 class Worker:
     def __init__(self, model: Model) -> None:
         self.model = model
+        self._untrained: dict[int, Model] = {}
 
-    @cached_property
-    def untrained(self) -> Model:
-        return self.model.untrained()
+    def untrained(self, seed: int) -> Model:
+        """It holds one at a time."""
+        if seed not in self._untrained:
+            self._untrained.clear()
+            self._untrained[seed] = self.model.untrained(seed)
+        return self._untrained[seed]
 
     def do(self, piece: "Slice") -> Arrays:
         found: Arrays = {}
@@ -45,36 +51,44 @@ class Worker:
 
 @dataclass(frozen=True, kw_only=True)
 class MapSlice:
-    """Each example's maps and answer, from the model and from its untrained self."""
+    """Each example's maps and every head's scores, from the model or from an untrained one."""
 
     batches: Sequence[Batch]
     names: Sequence[str]
-    best: Sequence[int | None] | None  # the head of each, or none while it is being chosen
+    choosing: bool  # whether these examples choose the best head
+    best: int | None = None
+    seed: int | None = None  # of the untrained model
+    explained: Mapping[int, list[int]] = field(default_factory=dict)  # the answers that it is given
 
-    def measure(self, worker: Worker, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:
+    def measure(self, worker: Worker, batch: Batch) -> Found:
         batch = batch if {*ROLLED} & {*self.names} else batch.shortened()
-        own = self._read(worker.model, batch, with_effects=True)
-        rival = self._read(worker.untrained, replace(batch, answer=own.answer))
-        yield "evidenced", batch.evidence.any(1).sum().cpu().numpy()
-        yield "special", (1 - own.heads.sum(2)).relu().nansum(0).double().cpu().numpy()
-        if own.effects is not None:
-            yield "effects", own.effects.nansum(0).double().cpu().numpy()
-        if own.answer:
-            yield from _answers(batch, own.answer, own.output)
-        for side, (whose, reading) in enumerate((("", own), ("untrained ", rival))):
-            maps, scores = dict(reading.maps), HeadScores(list_heads(batch.layers))
-            if self.best and self.best[0] is not None:
-                maps["best-head"] = reading.heads[:, self.best[side] or 0]
-            for name in (x for x in self.names if x in maps):
-                yield from _by_example(f"{whose}{name}", batch, maps[name], batch.sizes)
-            for row, size in enumerate(batch.sizes if scores.heads else ()):
-                if reading is own or self.best is None:
-                    rows, evidence = reading.heads[row, :, :size], batch.evidence[row, :size]
-                    scores.add(rows.cpu().numpy(), evidence.cpu().numpy(), self.best is None)
-            yield f"{whose}heads", scores.totals
+        if self.seed is None:
+            reading = self._read(worker.model, batch)
+            yield from _about_the_model(batch, reading)
+        else:
+            reading = self._read(worker.untrained(self.seed), self._with_answers(batch))
+        maps, scores = dict(reading.maps), HeadScores(list_heads(batch.layers))
+        if self.best is not None:
+            maps["best-head"] = reading.heads[:, self.best]
+        for name in (x for x in self.names if x in maps):
+            yield from _by_example(name, batch, maps[name], batch.sizes)
+        if scores.heads and (self.choosing or self.seed is None):
+            for row, size in enumerate(batch.sizes):
+                rows, evidence = reading.heads[row, :, :size], batch.evidence[row, :size]
+                scores.add(rows.cpu().numpy(), evidence.cpu().numpy(), self.choosing)
+        yield "heads", scores.totals
 
-    def _read(self, model: Model, batch: Batch, with_effects: bool = False) -> Reading:
-        found = read_attention(batch.ready(model), batch, self.names, with_effects)
+    def _with_answers(self, batch: Batch) -> Batch:
+        if not batch.answer:
+            return batch
+        classes = batch.answer.classes.clone()
+        for row, example in enumerate(batch.examples):
+            own = self.explained[example]
+            classes[row, : len(own)] = classes.new_tensor(own)
+        return replace(batch, answer=replace(batch.answer, classes=classes))
+
+    def _read(self, model: Model, batch: Batch) -> Reading:
+        found = read_attention(batch.ready(model), batch, self.names)
         for name in (x for x in self.names if x in ATTRIBUTIONS and x not in found.maps):
             assert found.answer
             found.maps[name] = batch.attribute(name, model, found.answer)
@@ -82,78 +96,161 @@ class MapSlice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostSlice:
-    """Falls in the answer's probability, as `cost` and `cost_random`; and heads' exact effects."""
+class GradientSlice:
+    """Every head's effect to first order, and whether each layer's rows reach the answer."""
 
     batches: Sequence[Batch]
-    blocked: Mapping[str, tuple[int, int | None]]  # an own map -> its layer and head
-    weights: Mapping[str, Mapping[int, np.ndarray]]  # each map, by example
-    leading: Sequence[tuple[int, int]]
+    means: Sequence[np.ndarray]  # by layer, what replaces the evidence's values
+
+    def measure(self, worker: Worker, batch: Batch) -> Found:
+        batch, calls = batch.shortened(), []
+        numbers, run = {x.number for x in batch.layers}, batch.ready(worker.model)
+
+        def visit(number: int, call: Call) -> None:
+            if number in numbers:
+                calls.append(call)
+                call.output.requires_grad_()
+
+        with torch.enable_grad():
+            with Probe(visit):
+                output = run()
+            assert batch.answer
+            score = batch.answer.followed(output).centred_score(output).sum()
+            gradients = torch.autograd.grad(
+                score, [x.output for x in calls], materialize_grads=True
+            )
+        effects, reach = [], []
+        with torch.no_grad():
+            for layer, call, gradient, mean in zip(
+                batch.layers, calls, gradients, self.means, strict=True
+            ):
+                change = replacement(layer, call, batch.evidence > 0, gradient.new_tensor(mean))
+                in_rows = gradient[:, :, layer.rows] * is_read(layer, call)
+                effects.append(-(change * in_rows).sum((0, 2, 3)))
+                reach.append([in_rows.any().item(), gradient.any().item()])
+        yield "effects", torch.cat(effects).double().cpu().numpy()
+        yield "reach", np.array(reach, int)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostSlice:
+    """How far each edit lowers the answer's score, and what its margin is worked out from."""
+
+    batches: Sequence[Batch]
+    means: Sequence[np.ndarray]  # by layer, [2, heads, channels]: for the evidence, and for others
+    own: Mapping[str, Head]  # the maps whose values are replaced
+    heads: Sequence[Head]  # those whose exact effect is wanted
+    orders: Mapping[str, Mapping[int, np.ndarray]]  # by example; each one's top fifth is removed
     curves: bool
 
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:
+    def measure(self, worker: Worker, batch: Batch) -> Found:
         model, batch = worker.model, batch.shortened()
         editor = Editor(model.module, batch.ready(model), batch)
         assert batch.answer
-        answer = batch.answer.settled(editor.output)
-        before, (blocks, ranks) = answer.probability(editor.output), self._draw(batch)
+        answer, (others, ranks) = batch.answer.followed(editor.output), self._draw(batch)
+        before = answer.centred_score(editor.output)
 
-        def removing(removed: Tensor) -> Tensor:
-            return answer.probability(batch.without(removed).ready(model)())
+        def without(removed: Tensor) -> Tensor:
+            return batch.without(removed).ready(model)()
 
-        for name, head in self.blocked.items():
-            for column, blocked in blocks.items():
-                cost = before - answer.probability(editor.blocking(blocked, *head))
-                yield from _by_example(
-                    f"{name}/{column}", batch, cost.where(blocked.any(1), np.nan)
-                )
-        if others := [x for x in self.weights if x not in OWN]:
-            falls = {x: before - removing(ranks[x] < REMOVED) for x in (*others, RANDOM)}
-            for name in others:
-                yield from _by_example(f"{name}/cost", batch, falls[name])
-                yield from _by_example(f"{name}/cost_random", batch, falls[RANDOM])
-        edited = (editor.blocking(batch.evidence, *head) for head in self.leading)
-        falls = [(answer.score(editor.output) - answer.score(x)).sum().item() for x in edited]
-        yield "effects", np.array(falls)
-        blank = removing(batch.evidence >= 0) if self.curves else None
-        for name, own in ranks.items() if blank is not None else ():
-            gone = [before, *(removing(own < x) for x in SHARES[1:-1]), blank]
-            back = [blank, *(removing(own >= x) for x in SHARES[1:-1]), before]
-            yield from _by_example(f"{name}/deletion", batch, torch.stack(gone, 1))
-            yield from _by_example(f"{name}/insertion", batch, torch.stack(back, 1))
+        def replacing(head: Head, replaced: Tensor, kind: int = 0) -> Tensor:
+            mean = before.new_tensor(self.means[head[0]][kind])
+            return before - answer.centred_score(editor.replacing(replaced, mean, *head))
 
-    def _draw(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """The blocks, and the share of the segments that come before each, by each map."""
-        blocks, ranks = (defaultdict(partial(torch.zeros_like, batch.evidence)) for _ in range(2))
+        if answer.is_class:
+            yield from _by_example("logits", batch, editor.output[:, 0])
+        elif answer.foils is not None and (answer.foils != UNUSED).all():
+            yield from _by_example("margin", batch, before)
+        else:
+            no_context = answer.centred_score(without(batch.evidence >= 0))
+            yield from _by_example("margin", batch, before - no_context)
+        falls = {x: replacing(x, batch.evidence > 0) for x in {*self.own.values(), *self.heads}}
+        for name, head in self.own.items():
+            yield from _by_example(f"{name}/cost", batch, falls[head])
+            yield from _by_example(f"{name}/cost_random", batch, replacing(head, others, kind=1))
+        if self.heads:
+            yield from _by_example("effects", batch, torch.stack([falls[x] for x in self.heads], 1))
+        for name, own in ranks.items():
+            fall = before - answer.centred_score(without(own < REMOVED))
+            yield from _by_example(f"{name}/removal", batch, fall)
+        if self.curves:
+            explained = batch.answer.settled(editor.output)
+            ends = editor.output, without(batch.evidence >= 0)
+            for name in (x for x in ranks if x != SALIENCE):
+                gone = [ends[0], *(without(ranks[name] < x) for x in SHARES[1:-1]), ends[1]]
+                back = [ends[1], *(without(ranks[name] >= x) for x in SHARES[1:-1]), ends[0]]
+                for kind, outputs in (("deletion", gone), ("insertion", back)):
+                    curve = torch.stack([*map(explained.probability, outputs)], 1)
+                    yield from _by_example(f"{name}/{kind}", batch, curve)
+
+    def _draw(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """Other segments to match the evidence's, and what share outranks each in each order."""
+        others = torch.zeros_like(batch.evidence)
+        ranks = defaultdict(partial(torch.ones_like, batch.evidence))
         for row, (size, example) in enumerate(zip(batch.sizes, batch.examples, strict=True)):
-            evidence = batch.evidence[row, :size].cpu().numpy()
+            evidence, valid = batch.evidence[row, :size].cpu().numpy(), np.ones(size, bool)
             random = np.random.default_rng(example)
-            for column, x in choose_blocks(evidence, np.ones(size, bool), random)[0].items():
-                blocks[column][row, :size] = torch.tensor(x)
-            lots = random.random(size)  # they break ties, and make `RANDOM`
-            for name in (*self.weights, RANDOM):
-                weights = self.weights.get(name, {}).get(example, np.zeros(size)).ravel()
-                ranks[name][row, :size] = torch.tensor(
-                    np.lexsort((lots, -weights)).argsort() / size
-                )
-        return blocks, ranks
+            others[row, :size] = torch.tensor(
+                choose_blocks(evidence, valid, random)[0]["cost_random"]
+            )
+            draws = random.random(size)
+            for name, orders in self.orders.items():
+                order = orders.get(example, np.zeros(size)).ravel()
+                ranks[name][row, :size] = torch.tensor(share_before(order, valid, draws))
+        return others, ranks
 
 
-Slice = MapSlice | CostSlice
+@dataclass(frozen=True, kw_only=True)
+class ShortcutSlice:
+    """The answer to the whole input, to all but the evidence, and to the evidence alone."""
+
+    batches: Sequence[Batch]
+
+    @torch.no_grad()
+    def measure(self, worker: Worker, batch: Batch) -> Found:
+        batch, touched = batch.shortened(), batch.evidence > 0
+        counts = zip(batch.examples, touched.sum(1).tolist(), batch.sizes, strict=True)
+        testable = {example for example, count, size in counts if 0 < count < size}
+        if not (batch.answer and testable):
+            return
+        shown = batch, batch.without(touched), batch.without(~touched)
+        outputs = [x.ready(worker.model)() for x in shown]
+        if batch.answer.is_class:
+            name, found = "logits", torch.cat(outputs, 1)
+        else:
+            score = batch.answer.followed(outputs[0]).centred_score
+            no_context = score(batch.without(batch.evidence >= 0).ready(worker.model)())
+            name, found = "margins", torch.stack([score(x) - no_context for x in outputs], 1)
+        each = zip(batch.examples, _by_example(name, batch, found), strict=True)
+        yield from (x for example, x in each if example in testable)
+
+
+Slice = MapSlice | GradientSlice | CostSlice | ShortcutSlice
 Runner = Callable[[Iterable[Slice]], Iterator[Arrays]]  # in their order
 
 
-def _answers(batch: Batch, answer: Answer, logits: Tensor) -> Iterator[tuple[str, np.ndarray]]:
+def _about_the_model(batch: Batch, reading: Reading) -> Found:
+    yield "evidenced", batch.evidence.any(1).sum().cpu().numpy()
+    yield "special", (1 - reading.heads.sum(2)).relu().nansum(0).double().cpu().numpy()
+    for layer, sums in enumerate(reading.values):
+        yield f"values {layer}", sums.double().cpu().numpy()
+    if reading.answer:
+        yield from _answers(batch, reading.answer, reading.output)
+
+
+def _answers(batch: Batch, answer: Answer, logits: Tensor) -> Found:
     slots = (answer.classes != UNUSED).sum(1)
     yield from _by_example("explained", batch, answer.classes, slots.tolist())
     yield from _by_example("prediction", batch, logits.argmax(-1), answer.said(logits).tolist())
+    yield from _by_example("followed", batch, answer.followed(logits).classes[:, 0])
     yield from _by_example("right", batch, answer.is_right(logits))
+    yield from _by_example("on_top", batch, answer.is_on_top(logits))
     yield from _by_example("score", batch, answer.score(logits))
 
 
 def _by_example(
     name: str, batch: Batch, values: Tensor, sizes: Sequence[int] | None = None
-) -> Iterator[tuple[str, np.ndarray]]:
+) -> Found:
     for row, (example, own) in enumerate(zip(batch.examples, values.cpu().numpy(), strict=True)):
         yield f"{name}/{example}", own[: sizes[row]] if sizes else own

@@ -119,6 +119,12 @@ def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
         shares = prompts[example].evidence[None]
         return Marked(shares.shape, partial(evidence_from_mask, shares))
 
+    def foil(example: int) -> np.ndarray:
+        starts, numbers = prompts[example].edges[:-1], np.zeros(len(prompts[example].evidence), int)
+        for number, (start, end) in enumerate(texts[example].foil_spans, 1):
+            numbers[(start <= starts) & (starts < end)] = number
+        return numbers
+
     once = np.unique(kept.groups, return_index=True)[1]
     counts = Counter(word.strip().lower() for x in once for word in pieces(x))
     columns = {key: [x.columns[key] for x in texts] for key in texts[0].columns}
@@ -131,6 +137,7 @@ def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
         groups=kept.groups,
         words=lambda example: Words(pieces(example), texts[example].question),
         salience=lambda example: of_words(pieces(example), counts),
+        foil=foil if any(x.foil_spans for x in texts) else None,
         columns=columns,
     )
 

@@ -1,7 +1,9 @@
 """A vision-language model as the subject of an audit. Its segments are the picture's tokens."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from ..datasets.marked_pictures import MarkedPictures
+from .attributions import without
 from .checks import blaming, choose_maps
 from .layout import Layout, calls_kept_apart, find_cells, noise_like
 from .model import Model
@@ -18,28 +21,39 @@ from .probe import Unreadable
 from .prompts import Prompt
 from .sequences import Reader, Sequences
 from .settings import ATTRIBUTIONS, OWN, ROLLED, Options
-from .subject import Subject
+from .subject import Subject, Whole
 from .texts import examine
-from .views import choose_others
+from .views import Views, choose_others
 
 QUESTION, LEAD = "What colour is the {}?", " The {} is"
 _LACKING = dict.fromkeys((*ROLLED, *ATTRIBUTIONS), "only its language model's attention is read")
 
 
+@dataclass(frozen=True, kw_only=True)
+class PicturePrompts(Sequences):
+    layout: Layout
+
+    def without(self, removed: Tensor) -> Self:
+        """It blanks the pixels. Hiding their tokens would leave what the others saw of them."""
+        pixels = self.others["pixel_values"]
+        blanked = without(pixels.view(len(removed), *pixels.shape[-3:]), removed, self.layout)
+        return replace(self, others=self.others | {"pixel_values": blanked.view_as(pixels)})
+
+
 def vision_language_subject(model: Model, pictures: MarkedPictures, options: Options) -> Subject:
-    names, views = choose_maps(model, options.maps, OWN, _LACKING), whole_views(model, pictures)
+    names, whole = choose_maps(model, options.maps, OWN, _LACKING), whole_views(model, pictures)
     count = len(pictures.names)
     nouns = [_as_noun(x) for x in pictures.nouns or pictures.labels or ["object"] * count]
     question, lead = (options.question, "") if options.question else (QUESTION, LEAD)
     if options.view == "mosaic" and "{}" not in question:
         raise InputError("--question: in a mosaic it must pick the tile, with {} for its label.")
-    blank = Image.fromarray(np.zeros_like(views.framing.first))
+    blank = Image.fromarray(np.zeros_like(whole.framing.first))
     asked = {
         x: _ask(model, blank, question.replace("{}", x), lead.replace("{}", x)) for x in {*nouns}
     }
-    layout, order = _find_tokens(model, asked[nouns[0]], views[0].pixels)
+    layout, order = _find_tokens(model, asked[nouns[0]], whole[0].pixels)
     others = choose_others([numbered(nouns)], pictures.place) if options.view == "mosaic" else None
-    views = replace(views, kind=options.view, others=others)
+    views = replace(whole, kind=options.view, others=others)
 
     def prompt(example: int, pixels: Tensor, evidence: Tensor) -> Prompt:
         own = asked[nouns[example]]
@@ -47,15 +61,16 @@ def vision_language_subject(model: Model, pictures: MarkedPictures, options: Opt
         segments[np.flatnonzero(own.segments >= 0)[order]] = np.arange(len(order))
         return replace(_showing(own, pixels), segments=segments, evidence=evidence.numpy())
 
-    def prompts(examples: Sequence[int]) -> Iterator[tuple[list[int], list[Prompt]]]:
+    def prompts(views: Views, examples: Sequence[int]) -> Iterator[tuple[list[int], list[Prompt]]]:
         for part, *shown in in_batches(views, layout, examples, model.device):
             yield part, [*map(prompt, part, *shown)]
 
-    pair = [x for _, own in prompts([0, count - 1]) for x in own]
+    pair = [x for _, own in prompts(views, [0, count - 1]) for x in own]
     reader = examine(model, *sorted(pair, key=lambda x: -len(x.segments)))
 
-    def batches(examples: Sequence[int]) -> Iterator[Sequences]:
-        return (reader.collate(own, part) for part, own in prompts(examples))
+    def batches(views: Views, examples: Sequence[int]) -> Iterator[Sequences]:
+        for part, own in prompts(views, examples):
+            yield PicturePrompts(**vars(reader.collate(own, part)), layout=layout)
 
     note = f"It is asked “{question.replace('{}', nouns[0])}”, or the like."
     return Subject(
@@ -63,12 +78,13 @@ def vision_language_subject(model: Model, pictures: MarkedPictures, options: Opt
         heads=reader.every_head,
         maps=names,
         examples=as_examples(views, layout, [note]),
-        batches=batches,
+        batches=partial(batches, views),
         grid=lambda _: layout.grid,
         lengths=np.array([len(asked[x].segments) for x in nouns]),
         answered=np.zeros(count, bool),
         spell=lambda _, said: model.processor.decode(said).strip(),
         about={"data": pictures.place, "view": options.view, "measure": "log-probability"},
+        whole=None if options.view == "whole" else Whole(partial(batches, whole)),
         remedies=CENTRED if options.view == "whole" else {},
     )
 

@@ -19,6 +19,7 @@ from .study import Study
 RUNS, ATTENTION, SUMMARY = "runs.parquet", "attention.parquet", "summary.json"
 HEADLINE = "headline.json"
 DETAILS, ABOUT = "details", "experiment.json"
+OLDER_RULES = "It was judged by the older rules of 0.2.0, which can give a false verdict."
 _VERSION_KEY = b"sdc.version"
 
 Info = TypeVar("Info", bound=DataInfo, covariant=True)
@@ -115,6 +116,8 @@ class Results(Generic[Info]):
     def notice(self) -> str:
         """What whoever shows them must say first, if anything."""
         sentences = [out_of_date(self.name, self.changes)] if self.changes else []
+        if self.by_older_rules:
+            sentences.append(OLDER_RULES)
         if self.rescored:
             trained = (x for case in self.parts for x in case.about["environments"])
             releases = " and ".join(sorted({x["sdc-bench"] for x in trained}))
@@ -175,6 +178,12 @@ class Results(Generic[Info]):
     def judged(self) -> bool:
         """Results of 0.1.0 have no verdicts, and intervals over seeds alone."""
         return all("verdicts" in x for case in self.parts for x in case.summary.values())
+
+    @property
+    def by_older_rules(self) -> bool:
+        """The verdicts of 0.2.0 have no sizes."""
+        entries = (x for case in self.parts for x in case.summary.values())
+        return any("verdicts" in x and "sizes" not in x for x in entries)
 
     @property
     def parts(self) -> list["Results"]:

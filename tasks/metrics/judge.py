@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from .interventions import COSTS, REMOVALS
 from .intervals import ALPHA, Estimate, Measurement, Range
+from .interventions import COSTS, REMOVALS
 from .rivals import MEASURES, candidates_of
 from .verdicts import RIVALS, Edit, Findings, Verdict, Word
 
@@ -144,7 +144,7 @@ def _pointing(
     strongest = min((by_weight[x] for x in rivals), key=lambda x: x["mean"])
     size = _scaled(strongest, 1 / max(1 - strongest["rival"], FLAT))
     # Where every segment is evidence there is no AUROC, and nothing to point at.
-    words = [
+    words: list[Word] = [
         _all_of(leads[x]["beaten"] if x in leads else "no" for x in rivals)
         for leads in (by_weight, by_order)
     ]

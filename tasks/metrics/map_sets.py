@@ -13,8 +13,8 @@ from ..core.errors import InputError
 from ..datasets.maps.examples import MAX_MAPS, Examples
 from .comparisons import compare_maps
 from .heads import HeadScores
-from .interventions import COSTS, REMOVALS
 from .intervals import Measurement
+from .interventions import COSTS, REMOVALS
 from .judge import Trial, judge
 from .measures import LOCALISATION, SPARSITY, score_queries
 from .places import Grid

@@ -14,20 +14,20 @@ def has_one_answer(answers: np.ndarray) -> bool:
 
 
 def class_margins(logits: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """The answer's logit, less that logit's mean over the examples that are answered otherwise.
+    """The answer's logit, less that logit's mean over all the examples.
 
-    Logits are centred first, since moving them all alike changes no answer. An example also
-    serves in the others' means. That part is added to its value and sums to zero, so the values'
-    mean is the mean margin, and their spread gives its error.
+    An edit that leaves nothing of the class therefore costs the whole margin, however many classes
+    there are. Logits are centred first, since moving them all alike changes no answer. An example
+    also serves in the means. That part is added to its value and sums to zero, so the values' mean
+    is the mean margin, and their spread gives its error.
     """
     centred = logits - logits.mean(1, float, keepdims=True)
     classes, own, counts = np.unique(answers, return_inverse=True, return_counts=True)
-    centred, is_other = centred[:, classes], own[:, None] != np.arange(len(classes))
+    centred, rows = centred[:, classes], np.arange(len(answers))
     if has_one_answer(answers):
-        return centred[~is_other]
-    others = len(answers) - counts
-    beyond = centred - (centred * is_other).sum(0) / others
-    return beyond[~is_other] - (beyond * is_other) @ (counts / others)
+        return centred[rows, own]
+    beyond = centred - centred.mean(0)
+    return beyond[rows, own] - beyond @ (counts / len(answers))
 
 
 def share_left(edited: np.ndarray, margins: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ VALUES_PER_BLOCK = 2**17
 
 
 class Block(NamedTuple):
-    """Some queries of one map that share a grid. Arrays are [queries, segments], with no padding."""
+    """Some queries of one map that share a grid. Arrays are [queries, segments], unpadded."""
 
     ids: np.ndarray  # [queries], their places among all of the map's
     grid: Grid
@@ -63,9 +63,9 @@ class Rivals:
         self._habits = lru_cache(8)(self._weights.orders)
 
     def observe(self, block: Block) -> None:
-        if not (scored := block.evidence.any(1)).any():
+        block = block.take(np.flatnonzero(block.evidence.any(1)))
+        if not len(block.ids):
             return
-        block = block.take(scored)
         folds, weights = self.folds[block.ids], _normalised(block.weights)
         self._evidence.add(block.evidence, block.grid, folds)
         self._weights.add(weights / weights.max(1, keepdims=True), block.grid, folds)

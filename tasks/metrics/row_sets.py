@@ -11,6 +11,7 @@ import pandas as pd
 from ..core.errors import InputError
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
+from ..datasets.maps.groups import Groups, given_groups, join_groups, numbered
 from ..datasets.maps.masks import Marked
 from ..datasets.maps.rows import Maps, rows_by_length
 from .map_sets import Judged, Map, judge_scores
@@ -48,7 +49,9 @@ class Rows(NamedTuple):
                 yield Block(ids, (1, length), self.attention[cells], self.evidence[cells] * 1.0)
 
 
-def judge_rows(tables: Mapping[str, Maps], by: Sequence[str] = ()) -> tuple[Examples, Judged]:
+def judge_rows(
+    tables: Mapping[str, Maps], by: Sequence[str] = (), groups: Groups | None = None
+) -> tuple[Examples, Judged]:
     """Each table is a map, or with `by`, each part of it. A `variant` is always a part of its own.
 
     Rows of one `seed` are one run, and the intervals count the runs' spread.
@@ -59,14 +62,16 @@ def judge_rows(tables: Mapping[str, Maps], by: Sequence[str] = ()) -> tuple[Exam
         is_alike = all(map(np.array_equal, rows[:2], model[:2]))
         if not (is_alike and np.allclose(rows.evidence, model.evidence, atol=1e-3)):
             raise InputError(f"{name}: its evidence is not that of {first}, row for row.")
-    examples, maps, judged = _as_examples(tables[first], model, len(tables) > 1), {}, {}
+    examples, maps, judged = _as_examples(tables[first], model, groups, len(tables) > 1), {}, {}
     for file, rows in read.items():
         columns, scores = _kept_columns(tables[file], rows), score_rows(tables[file])
-        seeds = _numbered(columns.get("seed", [0] * len(rows.kept)))
+        seeds = numbered(columns.get("seed", [0] * len(rows.kept)))
         keys = _apart_by(columns, by)
         for key, part in _parts(columns, keys, len(rows.kept)).items():
             values = dict(zip(keys, key, strict=True))
-            titles = [file] * (len(tables) > 1 or not keys) + [f"{k}={x}" for k, x in values.items()]
+            titles = [file] * (len(tables) > 1 or not keys) + [
+                f"{k}={x}" for k, x in values.items()
+            ]
             name, scored = ", ".join(titles), np.zeros(len(rows.kept), bool)
             scored[part] = True
             about = {"by": values} if keys else {}
@@ -106,22 +111,22 @@ def _kept_columns(maps: Maps, rows: Rows) -> dict[str, list[Any]]:
     return {name: [values[x] for x in rows.kept] for name, values in maps.columns.items()}
 
 
-def _numbered(keys: Sequence[Any]) -> np.ndarray:
-    return pd.factorize(np.array([*map(str, keys)], object))[0]
-
-
-def _as_examples(maps: Maps, rows: Rows, is_matched: bool) -> Examples:
+def _as_examples(maps: Maps, rows: Rows, groups: Groups | None, is_matched: bool) -> Examples:
     columns = _kept_columns(maps, rows)
     whole = [x for x in ("group", "id") if None not in columns.get(x, [None])]
     names = [*map(str, columns["id"] if "id" in whole else rows.kept)]
+    numbers = numbered(columns[whole[0]] if whole else names)
+    notes = [
+        f"Rows of one {whole[0]} count as one example." if whole else "Each row is an example."
+    ]
+    if groups is not None:
+        numbers, more = join_groups(given_groups(groups, names), numbers, names)
+        notes = more[-1:]
     return Examples(
         names=names,
         maps={},
         evidence=lambda n: Marked(None, partial(evidence_from_mask, rows.read(rows.evidence, n))),
-        groups=_numbered(columns[whole[0]] if whole else names),
+        groups=numbers,
         columns=columns,
-        notes=[
-            f"Rows of one {whole[0]} count as one example." if whole else "Each row is an example.",
-            *["The files are matched row by row."] * is_matched,
-        ],
+        notes=notes + ["The files are matched row by row."] * is_matched,
     )

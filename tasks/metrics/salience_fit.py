@@ -53,7 +53,7 @@ class SalienceFit:
             of_place = _place_features(places, grid)[folds[:, None], segments]
             is_evidence = np.indices(segments.shape)[1] < segments.shape[1] // 2
             table = np.dstack([np.broadcast_to(folds[:, None], segments.shape), is_evidence])
-            parts.append(np.vstack(np.dstack([table, of_cues, of_place])))
+            parts.append(np.dstack([table, of_cues, of_place]).reshape(segments.size, -1))
         rows = np.vstack(parts)
         weights = np.zeros((FOLDS, rows.shape[1] - 2))
         for fold in range(FOLDS):

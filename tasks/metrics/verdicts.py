@@ -58,7 +58,9 @@ class Findings:
         sizes, reasons = entry.get("sizes", {}), entry["reasons"]
         words = entry["verdicts"] if sizes else dict.fromkeys(RIVALS) | entry["verdicts"]
         return cls(
-            verdicts={key: Verdict(x, sizes.get(key), reasons.get(key)) for key, x in words.items()},
+            verdicts={
+                key: Verdict(x, sizes.get(key), reasons.get(key)) for key, x in words.items()
+            },
             leads=entry.get("leads", {}),
             leads_by_order=entry.get("leads_by_order", {}),
             edits=entry.get("edits", {}),

@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..metrics.judge import LEADS, RIVALS
+from ..core.results import OLDER_RULES
+from ..metrics.judge import LEADS
+from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
-from .export import Folder
+from .export import Folder, place_panel, place_table
 from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, add_legend, in_percent, shorten
-from .maps import INTERVALS, label
+from .maps import INTERVALS
 from .numbers import ABSENT, format_estimate, format_value
 from .overview import OUT_OF_DATE
 from .parts import Panel, Table
-from .section import place_panel, place_table
+from .verdicts import label
 
 OWN = ("last", "best-head")
 BRIEF = f"The audits' own attention, or else their first map. Mass is in %, with {INTERVALS}."
+BRIEF += " After each verdict is its size."
 
 
 class Audited(NamedTuple):
@@ -32,7 +35,9 @@ def build_atlas(audits: Sequence[Audited], folder: Folder) -> dict[str, Any]:
     return {
         "headline": _headline(audits),
         "notices": [
-            f"{x.name} is {OUT_OF_DATE}: {'; '.join(x.changes)}." for x in audits if x.changes
+            *(f"{x.name} is {OUT_OF_DATE}: {'; '.join(x.changes)}." for x in audits if x.changes),
+            *(f"{x.name}: {OLDER_RULES}" for x in audits if "sizes" not in x.summary),
+            *(f"{x.name}: {text}" for x in current for text in x.summary["notices"]),
         ],
         "brief": place_table("Audits", brief_table(audits), folder),
         "brief_note": f"{BRIEF} The best head is chosen by the evidence, on other examples.",
@@ -50,11 +55,11 @@ def brief_table(audits: Sequence[Audited]) -> Table:
             format_estimate("mass", entry["mass"]),
             format_value("mass", entry["mass_chance"]["mean"]),
         ]
-        scores += [answer.verdict for answer in verdicts.answers(entry)]
+        scores += verdicts.brief_cells(Findings.from_json(entry))
         rows.append(
-            [audit.name, name, *([OUT_OF_DATE, *[ABSENT] * 4] if audit.changes else scores)]
+            [audit.name, name, *([OUT_OF_DATE, *[ABSENT] * 5] if audit.changes else scores)]
         )
-    return Table(["audit", "map", "mass", "chance", *verdicts.HEADER[::3]], rows)
+    return Table(["audit", "map", "mass", "chance", *verdicts.TITLES.values()], rows)
 
 
 def _own_maps(audits: Sequence[Audited]) -> Iterator[tuple[Audited, str, Mapping[str, Any]]]:
@@ -69,7 +74,7 @@ def _headline(audits: Sequence[Audited]) -> str:
     for name, whose in zip(OWN, ("last layer", "best head"), strict=True):
         maps = [x.summary["maps"] for x in audits if not x.changes]
         if found := [x[name]["verdicts"] for x in maps if name in x]:
-            points, learned, used = (sum(x[key] == "yes" for x in found) for key in RIVALS)
+            points, learned, used, _ = (sum(x[key] == "yes" for x in found) for key in RIVALS)
             sentences.append(
                 f"The {whose} is shown to point at the evidence in {points} of {len(found)} "
                 f"audit(s), to have learned to in {learned}, and to be used in {used}."
@@ -87,10 +92,17 @@ def _models_table(audits: Sequence[Audited]) -> Table:
             ", ".join(filter(None, (x["data"], x["view"]))),
             str(x["n"]),
             format_value("accuracy", x["accuracy"]),
+            *([OUT_OF_DATE, ABSENT] if changes else _shortcut_cells(x)),
         ]
-        for name, x, _ in audits
+        for name, x, changes in audits
     ]
-    return Table(["audit", "model", "revision", "kind", "data", "examples", "accuracy"], rows)
+    header = ["audit", "model", "revision", "kind", "data", "examples", "accuracy"]
+    return Table([*header, "shortcut", "size"], rows)
+
+
+def _shortcut_cells(summary: Mapping[str, Any]) -> list[str]:
+    word, size, _ = Findings.from_json(summary).verdicts["shortcut"]
+    return [word or verdicts.UNTESTED, verdicts.format_share(size) if size else ABSENT]
 
 
 def _maps_table(audits: Sequence[Audited]) -> Table:
@@ -99,7 +111,7 @@ def _maps_table(audits: Sequence[Audited]) -> Table:
             audit.name,
             label(name, entry),
             format_estimate("mass", entry["mass"]),
-            *verdicts.cells(entry),
+            *verdicts.cells(Findings.from_json(entry)),
         ]
         for audit in audits
         for name, entry in audit.summary["maps"].items()
@@ -117,7 +129,7 @@ def _figure(audits: Sequence[Audited]) -> Panel:
 
     axes.barh(places, column("mass"), 0.6, color=ATTENTION, label="mass on the evidence")
     axes.hlines(places, column("mass", "low"), column("mass", "high"), INK, linewidth=1)
-    strongest = np.fmax.reduce([column(LEADS[rival][1]) for rival in RIVALS["learned"]])
+    strongest = np.fmax.reduce([column(LEADS["mass"][rival][1]) for rival in RIVALS["learned"]])
     marks = {"strongest rival": (strongest, EVIDENCE), "chance": (column("mass_chance"), GREY)}
     for title, (masses, colour) in marks.items():
         axes.scatter(masses, places, 90, colour, marker="|", linewidths=1.8, label=title, zorder=3)

@@ -22,20 +22,27 @@ from .look import (
     in_percent,
     shorten,
 )
-from .maps import INTERVALS, SHOWN, Parts, draw_overlay, label, scores_table
+from .maps import INTERVALS, SHOWN, Parts, draw_overlay, scores_table
 from .numbers import ABSENT, format_estimate, format_value, title_of
 from .parts import Exhibit, Panel, Table
 from .plots import forest
+from .verdicts import format_share, label
 
 SIZES = {"under 10%": 0.1, "10 to 25%": 0.25, "25 to 50%": 0.5, "over 50%": 1.1}
 POINTING, RETRIEVING = 8, 0.5  # heads that are listed; the share of hits of one that retrieves
+LEADING = 10  # heads whose effects are listed
 MOST_GROUPS = 1000  # rows of a table, which is ImageNet's classes
 LABEL_ROOM = np.array([0.12, 0.07])  # of a head's name, as shares of the axes
-_POINTING = ("mass", "mass_chance", "hit", "effect")
+_POINTING = ("mass", "mass_chance", "hit", "effect_exact")
 
 
 def subject(summary: Mapping[str, Any]) -> str:
     accuracy = "" if summary["accuracy"] is None else f" Accuracy is {summary['accuracy']:.1%}."
+    if summary["top_accuracy"] is not None:
+        accuracy = (
+            f" It prefers the right answer to the wrong one in {summary['accuracy']:.1%}, and its "
+            f"top token is right in {summary['top_accuracy']:.1%}."
+        )
     view = f", in the {summary['view']} view" if summary["view"] else ""
     return f"{summary['model']}, on {summary['n']:,} examples of {summary['data']}{view}.{accuracy}"
 
@@ -44,9 +51,9 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
     summary, scores = judged.summary, judged.scores.dropna(subset="mass")
     heads, panels = judged.heads, [_intervals(summary)]
     exhibits = [pointing_heads(heads)] if len(heads) else []
-    if heads["effect"].notna().any():
-        exhibits.append(leading_heads(heads, summary["measure"]))
-        panels.insert(0, _mass_against_effect(heads, summary["measure"]))
+    if heads["effect_exact"].notna().any():
+        exhibits.append(leading_heads(heads))
+        panels.insert(0, _mass_against_effect(heads))
     if examples.picture:
         panels.append(_side_by_side(examples, judged))
         sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
@@ -71,20 +78,23 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
     return Parts(subject(summary), exhibits, panels)
 
 
-def leading_heads(heads: pd.DataFrame, measure: str) -> Exhibit:
-    leading = heads.dropna(subset="effect_exact").sort_values("effect", ascending=False)
+def leading_heads(heads: pd.DataFrame) -> Exhibit:
+    measured = heads.dropna(subset="effect_exact")
+    leading = measured.loc[measured["effect_exact"].abs().nlargest(LEADING).index]
     note = (
-        f"An effect is the fall in the answer's {measure} when the head's weight on the evidence "
-        "moves to the other segments: to first order on every example, and really done on the "
-        "sample."
+        "An effect is the share of the answer's margin that is lost, in %, when the values that "
+        "the head reads from the evidence are replaced by their mean. A negative one argues "
+        f"against the answer. {len(measured)} of {len(heads)} heads were edited. With {INTERVALS}."
     )
-    table = _heads_table(leading, ("mass", "mass_chance", "effect", "effect_exact"))
+    leading = leading.sort_values("effect_exact", ascending=False)
+    table = _heads_table(leading, ("mass", "mass_chance", "effect_exact"))
     return Exhibit(title="Heads with the largest effects", note=note, table=table)
 
 
 def pointing_heads(heads: pd.DataFrame) -> Exhibit:
     table = _heads_table(heads.nlargest(POINTING, "choosing_mass"), _POINTING)
     note = "They are chosen on half of the examples. The scores, in %, are of the other half."
+    note += " An effect is given only where it was measured exactly."
     return Exhibit(title="Heads with most mass", note=note, table=table)
 
 
@@ -99,16 +109,17 @@ def _retrieving_heads(heads: pd.DataFrame) -> Exhibit:
 
 
 def _heads_table(heads: pd.DataFrame, columns: Sequence[str]) -> Table:
-    def cell(name: str, value: float) -> str:
-        if name.startswith("effect"):
-            return ABSENT if np.isnan(value) else f"{value:+z.3f}"
-        return format_value(name, value)
+    def cell(name: str, head: Mapping[Any, Any]) -> str:
+        if name != "effect_exact" or np.isnan(head[name]):
+            return format_value(name, head[name])
+        ends = {x: None if np.isnan(y := head[f"effect_{x}"]) else y for x in ("low", "high")}
+        return format_share({"mean": head[name], **ends})
 
     rows = [
-        [f"layer {x['layer']}, head {x['head']}", *(cell(name, x[name]) for name in columns)]
+        [f"layer {x['layer']}, head {x['head']}", *(cell(name, x) for name in columns)]
         for x in heads.to_dict("records")
     ]
-    titles = {"mass_chance": "chance", "effect_exact": "exact"}
+    titles = {"mass_chance": "chance", "effect_exact": "effect"}
     return Table(["head", *(titles.get(x, x) for x in columns)], rows)
 
 
@@ -180,29 +191,34 @@ def _mass_by(
     return Exhibit(title=f"Mass by {title}", note=note, table=table, folded=len(rows) > 12)
 
 
-def _mass_against_effect(heads: pd.DataFrame, measure: str) -> Panel:
+def _mass_against_effect(heads: pd.DataFrame) -> Panel:
     figure = Figure((HALF, TALL))
-    axes, leading = figure.subplots(), heads.dropna(subset="effect_exact")
-    dots = axes.scatter(heads["mass"], heads["effect"], s=12, c=heads["layer"], cmap="cividis")
-    axes.vlines(leading["mass"], leading["effect"], leading["effect_exact"], GREY, linewidth=0.6)
-    axes.scatter(leading["mass"], leading["effect_exact"], s=12, c=INK, marker="x", linewidths=0.7)
+    axes, edited = figure.subplots(), heads.dropna(subset="effect_exact")
+    axes.vlines(edited["mass"], edited["effect_low"], edited["effect_high"], GREY, linewidth=0.6)
+    colours = {
+        "c": edited["layer"],
+        "cmap": "cividis",
+        "vmin": 0,
+        "vmax": heads["layer"].max() or 1,
+    }
+    dots = axes.scatter(edited["mass"], edited["effect_exact"], s=12, zorder=3, **colours)
     axes.update_datalim([(0, 0)])
     spans, named = axes.dataLim.size, []
-    for x in leading.loc[leading["effect"].abs().nlargest(5).index].to_dict("records"):
-        spot = np.array([x["mass"], x["effect"]])
+    for x in edited.loc[edited["effect_exact"].abs().nlargest(5).index].to_dict("records"):
+        spot = np.array([x["mass"], x["effect_exact"]])
         if any((abs(spot - other) < LABEL_ROOM * spans).all() for other in named):
             continue
         named.append(spot)
         place = {"xytext": (4, 3), "textcoords": "offset points", "size": SMALL, "color": INK}
-        axes.annotate(f"{x['layer']}.{x['head']}", (x["mass"], x["effect"]), **place)
+        axes.annotate(f"{x['layer']}.{x['head']}", tuple(spot), **place)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(heads["mass_chance"].mean(), color=GREY, linewidth=0.8, linestyle=":")
-    axes.set(xlabel="mass", ylabel=f"effect on the {measure}")
-    in_percent(axes, "x")
+    axes.set(xlabel="mass", ylabel="effect on the margin")
+    in_percent(axes, "xy")
     figure.colorbar(dots, label="layer").ax.locator_params(axis="y", integer=True)
     caption = (
-        "A dot for each head. Right of the dotted line it beats chance, and above zero its weight "
-        "on the evidence helps the answer. Crosses are exact effects."
+        "A dot for each head that was edited, with its 95% interval. Right of the dotted line it "
+        "beats chance, and above zero what it reads from the evidence helps the answer."
     )
     return Panel(title="Mass against effect", caption=caption, figure=figure)
 
@@ -249,5 +265,5 @@ def _curves(curves: Mapping[str, Mapping[str, list[float]]]) -> Panel:
         axes.set(title=kind, xlabel=title, ylabel="the answer's probability")
         in_percent(axes, "xy")
     add_legend(figure)
-    caption = "Means over the sample. A cell that is out has its picture's mean colour."
+    caption = "Means over the sample. A cell that is out has the mean colour of what is left."
     return Panel(title="Curves", caption=caption, figure=figure, layout="wide")

@@ -5,7 +5,7 @@ import io
 import re
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib import rc_context
 from pylatexenc.latexencode import unicode_to_latex
@@ -21,7 +21,7 @@ MEDIA_TYPES = {
     "csv": "text/csv",
     "tex": "application/x-tex",
 }
-_QUALIFIERS = ("paper", "by", "over")  # titles that speak of a column to their left
+_QUALIFIERS = ("paper", "size")  # titles that speak of a column to their left
 
 
 class File(NamedTuple):
@@ -120,3 +120,12 @@ def _in_latex(cell: str) -> str:
     text = unicode_to_latex(" ".join(cell.split()), unknown_char_warning=False)
     text = text.replace("|", r"\textbar{}")  # LaTeX's default font has a dash there
     return f"{{{text}}}" if text.startswith(("[", "*")) else text  # or \\ would take it as its own
+
+
+def place_table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
+    return {**table._asdict(), "files": folder.add_table(name, table)}
+
+
+def place_panel(panel: Panel, folder: Folder) -> dict[str, Any]:
+    shown = {"title": panel.title, "caption": panel.caption, "layout": panel.layout}
+    return {**shown, "files": folder.add_figure(panel)}

@@ -34,19 +34,44 @@ _TERMS = (
     ),
     Term(
         "rival",
-        "rivals?|salience|untrained|ceiling",
+        "rivals?|salience|untrained|ceiling|foil",
         "The model's own weights in another order, so that sharpness earns nothing: shuffled "
-        "(chance), by where evidence usually lies (place), by what stands out in the input "
-        "(salience), or as the model ordered them before training (untrained). The ceiling is the "
-        "evidence's own order.",
+        "(chance), by what is usual at each position (place), by a fit to that and to what stands "
+        "out in the input (salience), or as an untrained model orders them (untrained). The foil "
+        "is the evidence for a wrong answer, and the ceiling is the evidence's own order.",
     ),
-    Term("points at it", "points at it", "Its mass beats chance and place."),
-    Term("learned to", "^learned to$", "It points, and its mass beats salience and untrained too."),
+    Term("points at it", "points at it", "It beats chance and place, by weight and by order."),
+    Term(
+        "learned to",
+        "^learned to$",
+        "It points, and beats salience, the untrained model and any foil too.",
+    ),
     Term(
         "used",
         "^used$",
-        "Forcing the attention off the evidence costs the answer more probability than forcing it "
-        "off as many other segments, drawn at random.",
+        "Editing what this attention reads from the evidence moves the answer, and further than "
+        "the same edit of other segments does. A negative size means that it is used against the "
+        "answer.",
+    ),
+    Term(
+        "faithful",
+        "^faithful$",
+        "Taking out the map's top fifth of the segments costs the answer more than taking out a "
+        "random fifth, and more than the most salient fifth.",
+    ),
+    Term(
+        "edit",
+        "^edit$",
+        "How used and faithful were tested. Values: the segments' values are replaced by their "
+        "mean, and no weight moves. Removal: the segments are taken out of the input. Block: their "
+        "weight moves to the other segments.",
+    ),
+    Term(
+        "margin",
+        "(?<=answer's )margin",
+        "The logit of the model's own answer, less that logit's mean over all the "
+        "examples. For generated text it is the log-probability, less that with no "
+        "context, or the lead over a wrong answer where the data names one.",
     ),
     Term(
         "hit",
@@ -92,7 +117,8 @@ _TERMS = (
         "±, [ , ]",
         "95% intervals?",
         "The 95% interval: Student's half-widths over seeds and over test examples, added in "
-        "quadrature. Where it would leave the measure's range, its ends are given, clipped. Runs "
+        "quadrature, with a pseudo-example at each end of the range. Where it is lopsided or "
+        "would leave the measure's range, its ends are given. Runs "
         "that diverged or failed are left out of the means and counted beside them.",
     ),
 )

@@ -11,28 +11,28 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..datasets.maps.examples import Examples
-from ..metrics.judge import LEADS
 from ..metrics.map_sets import Judged
 from . import verdicts
-from .export import Folder
+from .export import Folder, place_panel, place_table
 from .look import EVIDENCE, HALF, INK, SMALL, TALL, WIDE, in_percent, shorten
 from .numbers import (
     ABSENT,
     OTHER_MEASURES,
-    format_difference,
     format_estimate,
     format_value,
     title_of,
 )
 from .parts import Exhibit, Panel, Table
 from .passages import shade
-from .plots import leads_over_rivals
-from .section import place_panel, place_table
+from .standings import build_standings
+from .verdicts import label
 
 SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
 PASSAGES = 3  # likewise, of texts
 GREYS = colormaps["gray"].resampled(24)  # enough under a map, and they keep the page light
 INTERVALS = "95% intervals over examples alone"
+CUES_OF_WORDS = "a word's length, rarity, capital, being punctuation and nearness to an end"
+CUES_OF_PICTURES = "a cell's brightness, contrast and distance from the mean colour"
 MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
 BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
 
@@ -43,10 +43,6 @@ class Parts(NamedTuple):
     subject: str = ""
     exhibits: Sequence[Exhibit] = ()
     panels: Sequence[Panel] = ()
-
-
-def label(name: str, entry: Mapping[str, Any]) -> str:
-    return f"{name} ({entry['layer']}.{entry['head']})" if "head" in entry else name
 
 
 def scores_table(summary: Mapping[str, Any], titles: Mapping[str, str]) -> Table:
@@ -65,50 +61,26 @@ def titles_of(metrics: Sequence[str]) -> dict[str, str]:
     return {x: "chance" if x == "mass_chance" else title_of(x) for x in metrics}
 
 
-def rivals_table(summary: Mapping[str, Any], brief: bool = False) -> Table:
-    """If `brief`, the rivals have no intervals, so that it fits a terminal."""
-    rivals = {LEADS[x][1]: x for x in ("chance", "place", "salience", "untrained", "ceiling")}
-    if not any("untrained_mass" in x for x in summary["maps"].values()):
-        del rivals["untrained_mass"]
-    header, rows = scores_table(summary, {"mass": "its mass", **rivals})
-    if brief:
-        return Table([header[0], *header[2:]], [[x[0], x[2], *map(_mean, x[3:])] for x in rows])
-    return Table(header, rows)
-
-
-def _mean(cell: str) -> str:
-    return cell.partition(" ")[0]
-
-
-def differences_table(summary: Mapping[str, Any]) -> Table:
-    rows = [
-        [x["map"], x["less"], title_of(x["metric"]), *format_difference(x)]
-        for x in summary["differences"]
-    ]
-    return Table(["map", "less", "in", "points", "p", "it is"], rows)
-
-
 def build_section(
     examples: Examples, judged: Judged, parts: Parts, folder: Folder
 ) -> dict[str, Any]:
     """The values for maps.html."""
     summary = judged.summary
-    entries = {label(name, entry): entry for name, entry in summary["maps"].items()}
     panels = [*(_heads_figure(k, x) for k, x in _by_set(judged.heads)), *parts.panels]
-    if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
-        panels.append(leads_over_rivals(scored))
+    cues = CUES_OF_WORDS if examples.words else CUES_OF_PICTURES if examples.picture else None
+    standings = build_standings(
+        "map", verdicts.of_maps(summary), summary["differences"], cues, folder
+    )
     overlays = filter(
         None, (_overlays(examples, judged, x) for x in judged.maps if not examples.words)
     )
-    exhibits = [*_exhibits(judged, bool(examples.words)), *parts.exhibits]
+    exhibits = [*_exhibits(judged), *parts.exhibits]
     return {
         "subject": parts.subject,
-        "verdicts": place_table("Verdicts", verdicts.table("map", entries), folder),
-        "verdicts_note": verdicts.NOTE,
-        "reasons": verdicts.reasons(entries),
-        "answers": [
-            {"subject": f"{name}:", "answers": verdicts.answers(x)} for name, x in entries.items()
-        ],
+        "notices": summary.get("notices", []),
+        "shortcut": verdicts.shortcut(summary),
+        "best": verdicts.best_of(summary),
+        "standings": standings,
         "notes": summary["notes"],
         "exhibits": [vars(x) | place_table(x.title, x.table, folder) for x in exhibits],
         "panels": [place_panel(x, folder) for x in panels],
@@ -125,32 +97,13 @@ def build_section(
     }
 
 
-def _exhibits(judged: Judged, of_words: bool) -> list[Exhibit]:
+def _exhibits(judged: Judged) -> list[Exhibit]:
     summary, units = judged.summary, f"In %, with {INTERVALS}."
-    salience = (
-        "is the best of a word's length, rarity, capital, being punctuation and nearness to an end"
-        if of_words
-        else "needs the pictures, and is the best of brightness, contrast and distance from the "
-        "mean colour"
-    )
-    rivals = (
-        "Mass in %, with each map's own weights in each rival's order. Place is the mean evidence "
-        f"of other examples. Salience {salience}."
-    )
     others = scores_table(summary, titles_of(OTHER_MEASURES))
     found = [
         Exhibit(title="Scores", note=units, table=scores_table(summary, titles_of(MAIN))),
-        Exhibit(title="Beside its rivals", note=rivals, table=rivals_table(summary)),
         Exhibit(title="Other measures", note=f"{units} The chance of AUROC is 50.", table=others),
     ]
-    if summary["differences"]:
-        note = (
-            "On the same examples, with Holm's p over the pairs. Mass also rewards a sharper map; "
-            "FT and AP judge the order alone."
-        )
-        table = differences_table(summary)
-        folded = len(table.rows) > 12
-        found.insert(1, Exhibit(title="Paired differences", note=note, table=table, folded=folded))
     for whose, heads in _by_set(judged.heads):
         columns = ["choosing_mass", *BY_HEAD]
         rows = [

@@ -59,9 +59,10 @@ class MapResults(dict[str, Any]):
     """summary.json of an audit or a set of maps."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each map, with its verdicts and each metric's mean."""
+        """A row for each map, with its verdicts, their sizes and each metric's mean."""
         return pd.DataFrame(
             {"map": name, **entry["verdicts"]}
+            | {f"{key}_size": x and x["mean"] for key, x in entry["sizes"].items()}
             | {k: x["mean"] for k, x in entry.items() if isinstance(x, dict) and "mean" in x}
             for name, entry in self["maps"].items()
         )
@@ -69,17 +70,22 @@ class MapResults(dict[str, Any]):
     def _repr_html_(self) -> str:
         from matplotlib import rc_context
 
-        from . import maps, plots
+        from . import standings
         from .look import STYLE
 
-        entries = {maps.label(name, entry): entry for name, entry in self["maps"].items()}
+        judged, shortcut = verdicts.of_maps(self), verdicts.shortcut(self)
         tables = {
-            "Verdicts": verdicts.brief_table("map", entries),
-            f"Mass beside its rivals', in %, with {maps.INTERVALS}": maps.rivals_table(self),
+            "Verdicts, with their sizes": verdicts.brief_table("map", judged),
+            "Mass beside its rivals', in %": standings.rivals_table("map", judged),
         }
-        leads = {name: x["leads"] for name, x in entries.items() if x["leads"]}
+        notices = [*self.get("notices", ())]
+        if shortcut:
+            notices.append(
+                f"{shortcut.question} {shortcut.verdict.capitalize()}. {shortcut.grounds}"
+            )
         with rc_context(STYLE):
-            return _html("", tables, [plots.leads_over_rivals(leads)] if leads else [])
+            panel = standings.leads_figure(judged)
+            return _html(" ".join(notices), tables, [panel] if panel else [])
 
 
 def _html(notice: str, tables: Mapping[str, Table], panels: Sequence[Panel]) -> str:

@@ -38,6 +38,7 @@ OTHER_MEASURES = (
 )
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
 YARDSTICKS = ("_chance", "_constant", "_ceiling")  # shown without an interval
+EVEN = 0.7  # the shorter side of an interval over its longer, down to which one margin will do
 
 NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
 # What `format_estimate` makes: a mean, and then its margin or else the two ends.
@@ -64,14 +65,15 @@ def format_p(p: float | None) -> str:
 
 
 def format_estimate(metric: str, estimate: Mapping[str, Any], bounds: Range | None = None) -> str:
-    """Such as "58.9 ± 4.2", or "98.9 [94.7, 100.0]" where a margin would leave the range."""
+    """Such as "58.9 ± 4.2", or "98.9 [94.7, 100.0]" where a margin would mislead."""
     if estimate["high"] is None or metric.endswith(YARDSTICKS):
         return format_value(metric, estimate["mean"])
     bounds = bounds or range_of(metric, estimate["mean"])
     mean, low, high = (within(estimate, bounds)[x] for x in ("mean", "low", "high"))
     centre, margin = (format_value(metric, x) for x in (mean, max(high - mean, mean - low)))
     least, most = (float(format_value(metric, x)) for x in bounds)
-    if round(min(float(centre) - least, most - float(centre)) - float(margin), 6) >= 0:
+    fits = round(min(float(centre) - least, most - float(centre)) - float(margin), 6) >= 0
+    if fits and min(high - mean, mean - low) >= EVEN * max(high - mean, mean - low):
         return f"{centre}{MARGIN}{margin}"
     return f"{centre} [{format_value(metric, low)}, {format_value(metric, high)}]"
 

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..core.results import Results
-from ..metrics.judge import LEADS, RIVALS
+from ..metrics.judge import LEADS
+from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
 from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, add_legend, in_percent
 from .numbers import ABSENT, format_estimate, title_of
@@ -31,8 +32,8 @@ class Row(NamedTuple):
     stale: bool
 
     @property
-    def entry(self) -> verdicts.Judged:
-        return self.results.summary[self.results.chosen]
+    def findings(self) -> Findings:
+        return Findings.from_json(self.results.summary[self.results.chosen])
 
     @property
     def start(self) -> list[str]:
@@ -45,16 +46,16 @@ def rows_of(found: Sequence[Results]) -> list[Row]:
         cases = {f"{results.name}, {x.name}": x for x in results.cases.values()}
         for name, case in (cases or {results.name: results}).items():
             if case.contenders:
-                stale = bool(results.changes) or not case.judged
+                stale = bool(results.changes) or not case.judged or case.by_older_rules
                 rows.append(Row(name + " (rescored)" * results.rescored, case, stale))
     return rows
 
 
 def headline(rows: Sequence[Row]) -> str:
-    current, sentences = [row.entry["verdicts"] for row in rows if not row.stale], []
+    current, sentences = [row.findings.verdicts for row in rows if not row.stale], []
     stale = len(rows) - len(current)
     if current:
-        yes = Counter(key for own in current for key, verdict in own.items() if verdict == "yes")
+        yes = Counter(key for own in current for key, x in own.items() if x.word == "yes")
         count = f"{len(current)} {'current ' * bool(stale)}experiment{'s' * (len(current) > 1)}"
         sentences.append(
             f"Of {count}, the attention is shown to point at the evidence in {yes['points']}, and "
@@ -73,7 +74,7 @@ def note(rows: Sequence[Row]) -> str:
 
 def verdicts_table(rows: Sequence[Row]) -> Table:
     withheld = [OUT_OF_DATE, *[ABSENT] * (len(verdicts.HEADER) - 1)]
-    cells = [[*x.start, *(withheld if x.stale else verdicts.cells(x.entry))] for x in rows]
+    cells = [[*x.start, *(withheld if x.stale else verdicts.cells(x.findings))] for x in rows]
     return Table(["experiment", "variant", *verdicts.HEADER], cells)
 
 
@@ -102,7 +103,7 @@ def figure(rows: Sequence[Row]) -> Panel:
 
     axes.barh(places, column("mass"), 0.55, color=ATTENTION, label="mass on the evidence")
     axes.hlines(places, column("mass", "low"), column("mass", "high"), INK, linewidth=1)
-    strongest = np.fmax.reduce([column(LEADS[rival][1]) for rival in RIVALS["learned"]])
+    strongest = np.fmax.reduce([column(LEADS["mass"][rival][1]) for rival in RIVALS["learned"]])
     marks = {"chance": (column("mass_chance"), GREY), "strongest rival": (strongest, EVIDENCE)}
     for label, (masses, colour) in marks.items():
         axes.scatter(masses, places, 110, colour, marker="|", linewidths=1.8, label=label, zorder=3)

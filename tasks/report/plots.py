@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from ..core.results import Detail, Results
 from ..core.settings import unswept
 from ..metrics.intervals import Estimate
-from ..metrics.judge import decide
 from .look import (
     GREY,
     HALF,
@@ -28,7 +27,6 @@ from .look import (
 from .numbers import TITLES
 from .parts import Panel
 from .tables import compared_metrics
-from .verdicts import RIVAL_NAMES
 
 WIDE_RANGE = 8  # values that span this factor get a logarithmic axis
 
@@ -101,26 +99,8 @@ def paired_differences(results: Results) -> Panel:
     return Panel(
         title="Paired differences",
         caption=f"Each variant less {baseline}, with 95% intervals. A mark is filled only if the "
-        "difference is significant after Holm's correction.",
+        "difference is significant after Holm's correction. A test takes two seeds.",
         figure=forest(names, columns, f"points above {baseline}"),
-        layout="wide",
-    )
-
-
-def leads_over_rivals(leads: Mapping[str, Mapping[str, Estimate]]) -> Panel:
-    """Of each variant or map, by its label."""
-    columns = {
-        f"over\n{title}": [
-            (own.get(rival), rival in own and decide([own[rival]]) == "yes")
-            for own in leads.values()
-        ]
-        for rival, title in RIVAL_NAMES.items()
-        if any(rival in own for own in leads.values())
-    }
-    return Panel(
-        title="Leads over the rivals",
-        caption="With 95% intervals. A mark is filled if that rival is beaten.",
-        figure=forest([*leads], columns, "points"),
         layout="wide",
     )
 

@@ -5,16 +5,15 @@ from typing import Any
 
 from ..core.results import Results
 from ..metrics.interventions import INTERVENTIONS
-from ..metrics.judge import LEADS, RIVALS
 from . import overview, plots, tables, verdicts
-from .export import Folder
+from .export import Folder, place_panel, place_table
 from .findings import differences, subject
 from .gallery import galleries
-from .numbers import ABSENT, OTHER_MEASURES, format_lead
-from .parts import Exhibit, Panel, Table
+from .numbers import OTHER_MEASURES
 from .plots import sweep_curves
+from .standings import build_standings
 from .study import figures_of, headline
-from .tables import MAIN_METRICS, interval_note, results_table, titled_table
+from .tables import MAIN_METRICS, interval_note, results_table
 
 
 def build_section(results: Results, folder: Folder) -> dict[str, Any]:
@@ -62,28 +61,28 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         ),
         "splits": tables.splits_table(results),
     }
-    panels, exhibits, paired, answers = [], [], None, None
+    panels, exhibits, paired, answers, standings = [], [], None, None, None
     judged = verdicts.by_label(results)
     if results.scored_variants:
         panels = [*plots.parameter_curves(results), *figures.panels(results)]
         panels.append(plots.learning_curves(results))
         exhibits = figures.exhibits(results)
+        comparisons = tables.comparisons(results)
+        standings = build_standings(
+            "variant", judged, comparisons, results.about.get("salience"), folder
+        )
         if judged:
-            contents["verdicts"] = verdicts.table("variant", judged)
-            found = verdicts.answers(results.summary[results.chosen])
+            found = verdicts.answers(judged[results.label(results.chosen)])
             answers = {"subject": f"{subject(results)}:", "answers": found}
-        if any(x.get("leads") for x in results.summary.values()):
+            standings["is_short"] = False  # the chosen variant's grounds lead the section
+        if any(x.leads for x in judged.values()):
             contents["measures"] = results_table(results, "test", OTHER_MEASURES)
-            exhibits = [*_rival_exhibits(results), *exhibits]
-            leads = {results.label(x): results.summary[x]["leads"] for x in results.scored_variants}
-            panels.insert(0, plots.leads_over_rivals(leads))
-        if results.differences:
-            contents["differences"] = tables.differences_table(results)
+        if comparisons:
             paired = place_panel(plots.paired_differences(results), folder)
     return {
         "cases": [],
         "answers": answers,
-        "verdicts_note": " ".join([verdicts.NOTE, *verdicts.reasons(judged)]),
+        "standings": standings,
         "interventions_note": " ".join(
             f"{variant} has none: {reason}."
             for variant, reason in results.about.get("only_blocks", {}).items()
@@ -108,33 +107,3 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "galleries": [*galleries(results, figures.drawing_key(results.info))],
         "about": results.about,
     }
-
-
-def _rival_exhibits(results: Results) -> list[Exhibit]:
-    rivals = (*RIVALS["learned"], "ceiling")
-    titles = {"mass": "its own", **{LEADS[rival][1]: rival for rival in rivals}}
-    note = "Mass in %, with each variant's own weights in each rival's order."
-    if salience := results.about["salience"]:
-        note += f" Salience is {salience}."
-    rivals = (*RIVALS["learned"], *RIVALS["used"])
-    rows = [
-        [results.label(variant), *(format_lead(own[x]) if x in own else ABSENT for x in rivals)]
-        for variant in results.scored_variants
-        for own in [results.summary[variant]["leads"]]
-    ]
-    leads = "In points of mass and, over random blocks, of the answer's probability."
-    return [
-        Exhibit(title="Beside its rivals", note=note, table=titled_table(results, titles)),
-        Exhibit(
-            title="Every lead", note=leads, table=Table(["variant", *rivals], rows), folded=True
-        ),
-    ]
-
-
-def place_table(name: str, table: Table, folder: Folder) -> dict[str, Any]:
-    return {**table._asdict(), "files": folder.add_table(name, table)}
-
-
-def place_panel(panel: Panel, folder: Folder) -> dict[str, Any]:
-    shown = {"title": panel.title, "caption": panel.caption, "layout": panel.layout}
-    return {**shown, "files": folder.add_figure(panel)}

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ..core.results import Results
+from ..metrics.comparisons import Comparison
 from ..metrics.intervals import Measurement
 from .numbers import ABSENT, format_difference, format_estimate, format_value, title_of
 from .parts import Published, Table
@@ -76,14 +77,14 @@ def compared_metrics(results: Results) -> list[str]:
     return [x for x in found[0] if x == "accuracy" or any(own[x]["pairs"] for own in found)]
 
 
-def differences_table(results: Results) -> Table:
-    header, rows, metrics = ["variant", "pairs"], [], compared_metrics(results)
-    for title in map(title_of, metrics):
-        header += [title, f"{title} p", f"{title} is"]
-    for variant, found in results.differences.items():
-        cells = [cell for x in metrics for cell in format_difference(found[x])]
-        rows.append([results.label(variant), str(found["accuracy"]["pairs"]), *cells])
-    return Table(header, rows)
+def comparisons(results: Results) -> list[Comparison]:
+    """Each variant less the baseline, under their labels."""
+    less = results.differences and results.label(results.about["baseline"])
+    return [
+        found[metric] | {"map": results.label(variant), "less": less, "metric": metric}
+        for variant, found in results.differences.items()
+        for metric in compared_metrics(results)
+    ]
 
 
 def contrasts_table(title: str, contrasts: Mapping[str, Mapping[str, Any]]) -> Table:

@@ -1,41 +1,43 @@
-"""The judge's three verdicts in plain words, for the page and the terminal alike.
-
-Each function takes what `metrics.judge.judge` gave.
-"""
+"""The judge's verdicts in plain words, for the page and the terminal alike."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..core.results import Results
-from ..metrics.judge import strongest_rival
+from ..metrics.intervals import UNBOUNDED, Estimate
+from ..metrics.judge import SHORTCUT
+from ..metrics.verdicts import Findings, Verdict
 from .findings import listing
-from .numbers import ABSENT, format_lead, format_value
+from .numbers import ABSENT, format_estimate, format_lead, format_value
 from .parts import Table
-
-Judged = Mapping[str, Any]
 
 QUESTIONS = {
     "points": "Does it point at the evidence?",
     "learned": "Did it learn to?",
     "used": "Does the answer depend on it?",
+    "faithful": "Does the answer need what it ranks first?",
 }
+_OF_THE_MODEL = "Can the model answer without the evidence?"
+TITLES = {"points": "points at it", "learned": "learned to", "used": "used", "faithful": "faithful"}
+HEADER = [*(x for title in TITLES.values() for x in (title, "size")), "edit"]
 RIVAL_NAMES = {
     "chance": "chance",
     "place": "the usual place",
     "salience": "salience",
     "untrained": "the untrained model",
-    "random": "random blocks",
+    "foil": "the wrong answer's evidence",
+    "random": "other segments",
+    "removal_random": "a random fifth",
+    "removal_salience": "the most salient fifth",
 }
 UNTESTED = "not tested"
+SLIGHT, STRONG = 0.1, 0.5
 NOTE = (
-    "“By” is the lead over the strongest rival, in points. Yes needs every rival beaten "
-    "significantly, and by a point or more; no means that some lead is surely less."
+    "Sizes are in %. For the first two verdicts, a size is how far the mass has come from the "
+    "strongest rival's towards 100%; for the others it is a share of the answer's margin. Under 10 "
+    "is slight, and over 50 is strong. Mixed means that the weights and their order disagree."
 )
-_EDITS = {
-    "block": ("Blocking the evidence", "blocking as much else"),
-    "removal": ("Taking its top segments out of the input", "as many at random"),
-}
-HEADER = ["points at it", "by", "over", "learned to", "by", "over", "used", "by"]
+_EDITS = {"values": "Replacing the values of", "block": "Blocking", "removal": "Removing"}
 
 
 class Answer(NamedTuple):
@@ -43,63 +45,131 @@ class Answer(NamedTuple):
     verdict: str
     grounds: str
 
+    @property
+    def tone(self) -> str:
+        """The verdict whose colour it takes. A shortcut is bad news."""
+        opposites = {"yes": "no", "no": "yes"} if self.question == _OF_THE_MODEL else {}
+        return opposites.get(self.verdict, self.verdict)
 
-def by_label(results: Results) -> dict[str, Judged]:
+
+def by_label(results: Results) -> dict[str, Findings]:
     """Each scored variant. Results of 0.1.0 have none that is judged."""
     variants = results.scored_variants if results.judged else []
-    return {results.label(x): results.summary[x] for x in variants}
+    return {results.label(x): Findings.from_json(results.summary[x]) for x in variants}
 
 
-def answers(judged: Judged) -> list[Answer]:
-    found = []
+def label(name: str, entry: Mapping[str, Any]) -> str:
+    return f"{name} ({entry['layer']}.{entry['head']})" if "head" in entry else name
+
+
+def of_maps(summary: Mapping[str, Any]) -> dict[str, Findings]:
+    return {label(name, x): Findings.from_json(x) for name, x in summary["maps"].items()}
+
+
+def answers(found: Findings) -> list[Answer]:
+    each = []
     for key, question in QUESTIONS.items():
-        verdict = judged["verdicts"][key]
-        sentences = [verdict and _grounds(key, judged), judged["reasons"].get(key)]
-        found.append(Answer(question, verdict or UNTESTED, " ".join(filter(None, sentences))))
-    return found
+        word, _, reason = found.verdicts[key]
+        sentences = filter(None, [word and _grounds(key, found), reason])
+        each.append(Answer(question, word or UNTESTED, " ".join(sentences)))
+    return each
 
 
-def reasons(judged: Mapping[str, Judged]) -> list[str]:
+def shortcut(summary: Mapping[str, Any]) -> Answer | None:
+    """The model's own verdict, which only an audit has."""
+    if "verdicts" not in summary:
+        return None
+    word, size, grounds = Findings.from_json(summary).verdicts["shortcut"]
+    if size:
+        grounds = (
+            f"With the evidence taken out, {_percent(size)} of the answer's margin is left, and "
+            f"over {SHORTCUT:.0%} is a shortcut. With the evidence alone, "
+            f"{_percent(summary['evidence_alone'])} is left."
+        )
+    return Answer(_OF_THE_MODEL, word or UNTESTED, grounds or "")
+
+
+def best_of(summary: Mapping[str, Any]) -> str:
+    """The headline of several maps."""
+    if not (best := summary.get("best")) or best["of"] < 2:
+        return ""
+    name = label(best["map"], summary["maps"][best["map"]])
+    claim = "points at the evidence" if best["key"] == "points" else "learned to point"
+    size = _size_sentence(Verdict(best["verdict"], best["size"]))
+    return (
+        f"Of the {best['of']} maps that were judged, {name} does best. Corrected for that choice, "
+        f"the verdict on whether it {claim} is {best['verdict']}. {size}"
+    )
+
+
+def reasons(judged: Mapping[str, Findings]) -> list[str]:
     """Each once, after the names that it is of, unless it is of them all."""
     names: dict[str, list[str]] = {}
-    for name, entry in judged.items():
-        for reason in dict.fromkeys(entry.get("reasons", {}).values()):
+    for name, found in judged.items():
+        for reason in dict.fromkeys(x.reason for x in found.verdicts.values() if x.reason):
             names.setdefault(reason, []).append(name)
     return [k if len(x) == len(judged) else f"{listing(x)}: {k}" for k, x in names.items()]
 
 
-def cells(judged: Judged) -> list[str]:
+def cells(found: Findings) -> list[str]:
     """Under `HEADER`."""
     row = []
-    for key, verdict in ((x, judged["verdicts"][x]) for x in QUESTIONS):
-        if verdict:
-            rival = strongest_rival(key, judged["leads"])
-            row += [verdict, format_lead(judged["leads"][rival]), rival]
-        else:
-            row += [UNTESTED, ABSENT, ABSENT]
-    return row[: len(HEADER)]  # `used` has but one rival
+    for word, size, _ in map(found.verdicts.__getitem__, QUESTIONS):
+        row += [word or UNTESTED, format_share(size) if size else ABSENT]
+    return [*row, ", ".join(dict.fromkeys(found.edits.values())) or ABSENT]
 
 
-def table(title: str, judged: Mapping[str, Judged]) -> Table:
+def brief_cells(found: Findings) -> list[str]:
+    """Under `TITLES`. The sizes have no intervals, so that a row fits a terminal."""
+    each = map(found.verdicts.__getitem__, QUESTIONS)
+    return [f"{word}, {size['mean']:z.0%}" if size else word or UNTESTED for word, size, _ in each]
+
+
+def table(title: str, judged: Mapping[str, Findings]) -> Table:
     return Table([title, *HEADER], [[name, *cells(x)] for name, x in judged.items()])
 
 
-def brief_table(title: str, judged: Mapping[str, Judged]) -> Table:
-    rows = [[k, *(answer.verdict for answer in answers(x))] for k, x in judged.items()]
-    return Table([title, *HEADER[::3]], rows)
+def brief_table(title: str, judged: Mapping[str, Findings]) -> Table:
+    return Table([title, *TITLES.values()], [[k, *brief_cells(x)] for k, x in judged.items()])
 
 
-def _grounds(question: str, judged: Judged) -> str:
-    rival = strongest_rival(question, judged["leads"])
-    lead = judged["leads"][rival]
+def format_share(share: Estimate) -> str:
+    """In %. A share of the margin may pass 100 either way."""
+    return format_estimate("lead", share, UNBOUNDED)
+
+
+def _percent(share: Estimate) -> str:
+    mean, space, interval = format_share(share).partition(" ")
+    return f"{mean}%{space}{interval}"
+
+
+def _size_sentence(verdict: Verdict) -> str:
+    assert verdict.size
+    size = abs(verdict.size["mean"])
+    strength = "slight" if size < SLIGHT else "strong" if size > STRONG else ""
+    which = f", which is {strength}" if strength and verdict.word == "yes" else ""
+    return f"The size is {_percent(verdict.size)}{which}."
+
+
+def _grounds(question: str, found: Findings) -> str:
+    rival, verdict = found.strongest_rival(question), found.verdicts[question]
+    lead, name = found.leads[rival], RIVAL_NAMES[rival]
+    if found.by_older_rules:
+        return f"By the older rules, its lead over {name} was {format_lead(lead)} points."
     own, other = (format_value("mass", lead["rival"] + x) for x in (lead["mean"], 0))
     if question == "used":
-        edit, control = _EDITS[judged.get("edit", "block")]
+        is_against = verdict.word == "yes" and lead["mean"] < 0
+        against = " So it is used against the answer." * is_against
         return (
-            f"{edit} costs the answer {own} points of probability, and {control} {other}: a lead "
-            f"of {format_lead(lead)}."
+            f"{_EDITS[found.edits[question]]} the evidence costs {own}% of the answer's margin, "
+            f"and the same edit of {name} {other}%.{against} {_size_sentence(verdict)}"
+        )
+    if question == "faithful":
+        return (
+            f"{_EDITS[found.edits[question]]} its top fifth costs {own}% of the answer's margin, "
+            f"and {name} {other}%. {_size_sentence(verdict)}"
         )
     return (
-        f"It has {own}% of its weight there. The strongest rival, {RIVAL_NAMES[rival]}, has "
-        f"{other}%: a lead of {format_lead(lead)} points."
+        f"It has {own}% of its weight there. The strongest rival, {name}, has {other}%. "
+        f"{_size_sentence(verdict)}"
     )

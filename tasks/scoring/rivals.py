@@ -48,7 +48,9 @@ OF_PICTURES = Salience(
 class ClassAnswers(NamedTuple):
     """The model's answers, where each is one class."""
 
-    logits: Callable[[Tensor | None], Tensor]  # [batch, queries, classes], under an override or none
+    logits: Callable[
+        [Tensor | None], Tensor
+    ]  # [batch, queries, classes], under an override or none
     classes: Tensor  # [batch, queries]
 
     def score(self, override: Tensor | None) -> Tensor:
@@ -174,7 +176,7 @@ def _index(ids: np.ndarray, queries: np.ndarray) -> pd.MultiIndex:
 
 
 def _fall(replies: Replies, before: Tensor, blocked: np.ndarray, edited: np.ndarray) -> np.ndarray:
-    """In the answer's score, for the queries that are `edited`. The others are left to the model."""
+    """In the answer's score, for the queries that are `edited`. The others are left alone."""
     own, valid = (x.cpu().numpy() for x in (replies.output.attention, replies.output.valid))
     weights = block(own, blocked, valid) * own.sum(-1, keepdims=True)  # a gated map keeps its sum
     edited = edited & (valid & ~blocked).any(-1)

@@ -13,6 +13,7 @@ import pandas as pd
 from ..core.errors import InputError
 from ..datasets.maps.axes import SIGNS, parse_axes, with_sign
 from ..datasets.maps.examples import MAX_MAPS, Examples, Reading, open_examples
+from ..datasets.maps.groups import Groups
 from ..datasets.maps.rows import Maps, as_ragged, is_square
 from ..datasets.values import as_array
 from ..metrics.map_sets import Judged, Progress, judge_maps
@@ -35,6 +36,7 @@ def score(
     objects: Sequence[int] = (),
     report: str | Path | None = None,
     verdicts: bool = False,
+    groups: Groups | None = None,
 ) -> Summary:
     """How well the attention matches the evidence: `n`, `excluded`, and each metric's mean.
 
@@ -44,11 +46,13 @@ def score(
 
     With `axes` such as "n h w", or with paths, they are maps and masks as `sdc score --masks` takes
     them, and `maps` has the intervals and verdicts. Flat rows get those with `verdicts=True`, or
-    with a `report`. `per_example` adds the table `examples`.
+    with a `report`. `groups` says which examples were not sampled apart, such as one patient's.
+    `per_example` adds the table `examples`.
     """
     parsed, task = None if axes is None else parse_axes(axes), {}
+    objects = np.ravel(objects).tolist()
     reading = Reading(
-        images=images, names=names, axes=parsed, sign=sign, objects=np.ravel(objects).tolist()
+        images=images, names=names, axes=parsed, sign=sign, objects=objects, groups=groups
     )
     if hasattr(attention, "valid"):
         (attention, evidence, valid), task = _asked_queries(attention, evidence, valid)
@@ -67,7 +71,7 @@ def score(
             square=valid is None and is_square(attention),
         )
         maps = as_read(maps, reading, "attention")
-        if report is None and not verdicts:
+        if report is None and groups is None and not verdicts:
             scores = score_rows(maps)
             return summarise(scores) | task | ({"examples": scores} if per_example else {})
         judged = judge_tables({"map": maps}, reading, report)
@@ -113,7 +117,7 @@ def judge_tables(
     if (count := sum(count_parts(x, by) for x in tables.values())) > most:
         raise InputError(f"{count:,} files or groups of rows are over the limit of {most}.")
     _check_report(report)
-    examples, judged = judge_rows(tables, by)
+    examples, judged = judge_rows(tables, by, reading.groups)
     judged.summary["notes"] += [SIGNS[reading.sign]] if reading.sign else []
     judged.summary.update(_accuracy(examples))
     _write_report(report, examples, judged)

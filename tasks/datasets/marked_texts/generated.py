@@ -1,10 +1,12 @@
 """Prompts whose evidence is known by construction: `ioi`, `induction` and `needle`."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from . import MarkedTexts, Text
+from . import MarkedTexts, Span, Text
+from .ioi_templates import IOI_TEMPLATES
 
 COUNT = 128  # of ioi and of induction
 LENGTHS = (256, 512, 1024, 2048)  # of needle's prompts, in tokens
@@ -32,14 +34,6 @@ TIMES = (
     "that night",
     "last week",
 )
-SCENES = (
-    "When {both} got to the {place}, {subject} handed the {thing} to",
-    "After {both} had left the {place}, {subject} gave the {thing} to",
-    "On Friday, {both} walked to the {place}. There, {subject} passed the {thing} to",
-    "While {both} were waiting at the {place}, {subject} offered the {thing} to",
-    "Earlier that day {both} met near the {place}, and {subject} gave the {thing} to",
-    "It was late when {both} reached the {place}, so {subject} handed the {thing} to",
-)
 
 
 def ioi(count: int | None) -> MarkedTexts:
@@ -50,13 +44,18 @@ def ioi(count: int | None) -> MarkedTexts:
         receiver, subject = lots.sample(NAMES, 2)
         both = " and ".join(lots.sample([receiver, subject], 2))
         words = {"place": lots.choice(PLACES), "thing": lots.choice(THINGS)}
-        text = lots.choice(SCENES).format(both=both, subject=subject, **words)
-        start = text.index(both) + (
-            0 if both.startswith(f"{receiver} ") else len(f"{subject} and ")
-        )
-        spans = [(start, start + len(receiver))]
+        template = number % len(IOI_TEMPLATES)
+        text = IOI_TEMPLATES[template].format(both=both, subject=subject, **words)
         texts.append(
-            Text(name=f"ioi-{number}", text=text, spans=spans, answer=receiver, foil=subject)
+            Text(
+                name=f"ioi-{number}",
+                text=text,
+                spans=_mentions(receiver, text),
+                group=f"template {template}",
+                answer=receiver,
+                foil=subject,
+                foil_spans=_mentions(subject, text),
+            )
         )
     note = "Two people are named, and one of them again. The evidence is the other's name."
     return MarkedTexts(place="ioi", texts=texts, notes=[note])
@@ -86,18 +85,21 @@ def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], i
         room = lengths[place] - AROUND - sum(map(measure, (fact, *sentences)))
         while (room := room - measure(filler := _filler(lots))) >= 0:
             sentences.append(filler)
+        like_facts = sentences[: FACTS - 1]
         lots.shuffle(sentences)
         depth = turn % len(DEPTHS)
         above = int((depth + lots.random()) / len(DEPTHS) * (len(sentences) + 1))
         start = sum(len(x) + 1 for x in sentences[:above])
+        text = " ".join([*sentences[:above], fact, *sentences[above:]])
         texts.append(
             Text(
                 name=f"needle-{number}",
-                text=" ".join([*sentences[:above], fact, *sentences[above:]]),
+                text=text,
                 spans=[(start, start + len(fact))],
                 question=f"What has {names[0]} lost?",
                 lead=f"{names[0]} has lost the",
                 answer=things[0],
+                foil_spans=[span for x in like_facts for span in _mentions(x, text)],
                 columns={"length": lengths[place], "depth": DEPTHS[depth]},
             )
         )
@@ -105,6 +107,10 @@ def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], i
         f"{FACTS} like facts lie among other sentences. The evidence is the one that is asked for."
     )
     return MarkedTexts(place="needle", texts=texts, notes=[note])
+
+
+def _mentions(words: str, text: str) -> list[Span]:
+    return [x.span() for x in re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", text)]
 
 
 def _filler(lots: random.Random) -> str:

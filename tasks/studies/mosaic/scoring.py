@@ -156,7 +156,8 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
 SCORING = Scoring(
     draw=draw,
     salience=Salience(
-        "an image's brightness and contrast, or a point's distances from the origin and from its mosaic's mean",
+        "an image's brightness and contrast, or a point's distances from the origin and "
+        "from its mosaic's mean",
         salience,
     ),
     groups=foregrounds,

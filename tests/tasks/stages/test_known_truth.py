@@ -220,7 +220,7 @@ def test_ten_misses_of_a_sharp_map_are_no_proof_that_it_does_not_point():
 def needs(model):
     if not try_to_load_from_cache(model, "model.safetensors"):
         pytest.skip(f"type `hf download {model} config.json model.safetensors`")
-    return model
+    return f"hf-hub:{model}"
 
 
 def pets(folder, count):

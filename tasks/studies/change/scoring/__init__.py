@@ -70,10 +70,8 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         whole["test"]["meteor"] = meteor(captions, test.references)
     if settings.bertscore:
         whole["test"]["bertscore"] = bertscore(captions, test.references, settings.bertscore)
-    queries = {
-        split: x.assign(**whole[split]).filter([*dict.fromkeys(("id", *SHARED_METRICS, *JUDGED, *OWN_METRICS))])
-        for split, x in scored.items()
-    }
+    kept = [*dict.fromkeys(("id", *SHARED_METRICS, *JUDGED, *OWN_METRICS))]
+    queries = {split: x.assign(**whole[split]).filter(kept) for split, x in scored.items()}
     metrics = {split: _means(x, queries[split], threshold) for split, x in splits.items()}
     maps, tables = _tables(trained, test, scored["test"])
     return RunScores(metrics, maps, tables | {Detail.QUERIES: of_every_split(queries)})

@@ -56,7 +56,7 @@ def references_of(rows: Columns, info: Info) -> list[list[Words]]:
 
 
 def _ask(trained: TrainedModel[Info], rows: Columns) -> Replies:
-    """Both maps are blocked at once. The score is the mean log-probability of a reference's words."""
+    """Both maps are blocked at once. The score is a reference's log-probability per word."""
     model, batch = trained.model, trained.task.collate("test", rows)
     encoded = model.encode(batch.inputs)
 

@@ -1,0 +1,58 @@
+"""An audit's accuracy: what it is of, and when it should not be taken at face value."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ..metrics.intervals import Measurement
+from .subject import Subject
+
+NOTABLE = 0.05  # a change in accuracy that a view makes
+_BY_VIEW = {
+    "corner": "The corner cuts away part of the object.",
+    "mosaic": "The model may name another tile's class, and with few classes the three other "
+    "tiles outvote the one.",
+}
+
+
+def describe_accuracy(subject: Subject, answers: pd.DataFrame) -> dict[str, Any]:
+    """`answers` has each example's `right`, `on_top` and `explained`, if the model answers."""
+    if not subject.answered.all():
+        return {"accuracy": None, "top_accuracy": None, "notices": []}
+    return {
+        "accuracy": float(answers["right"].mean()),
+        "top_accuracy": float(answers["on_top"].mean()) if _is_a_choice(subject) else None,
+        "notices": [*_notices(subject, answers)],
+    }
+
+
+def _is_a_choice(subject: Subject) -> bool:
+    return subject.about["measure"] == "logit difference"
+
+
+def _notices(subject: Subject, answers: pd.DataFrame) -> Iterator[str]:
+    table = answers.assign(seed=0, group=subject.examples.groups)
+    found, whole = Measurement.of(table, "right").estimate(), subject.whole
+    if whole and whole.accuracy is not None and abs(whole.accuracy - found["mean"]) >= NOTABLE:
+        view = subject.about["view"]
+        yield (
+            f"The {view} view changes the accuracy from {whole.accuracy:.1%} on whole pictures to "
+            f"{found['mean']:.1%}. {_BY_VIEW[view]}"
+        )
+        found = dict.fromkeys(found, whole.accuracy)
+    if _is_a_choice(subject):
+        choices, cause = 2, "The model prefers the wrong answer, so it may not do this task at all."
+    elif subject.model.kind in ("pictures", "encoder"):
+        choices = max(2, answers["explained"].nunique())
+        cause = (
+            "The likely cause is that the labels are numbered or named otherwise than the model's "
+            "classes, or that its preprocessing is another."
+        )
+    else:
+        return
+    if found["high"] is not None and found["high"] < 1 / choices:
+        yield (
+            f"An accuracy of {found['mean']:.1%} is under the {1 / choices:.1%} of guessing among "
+            f"{choices:,} answers. {cause}"
+        )
