@@ -130,7 +130,7 @@ def _pointing_leads(table: pd.DataFrame, measure: str, alpha: float) -> dict[str
             lead = replace(lead, other_errors=((len(seeds), spread),))
         found, room = lead.estimate(alpha), ceiling - chance
         beaten = decide(found, LEAST_LEAD * room) if room > FLAT else "no"
-        leads[rival] = found | {"rival": score, "beaten": beaten}
+        leads[rival] = found | {"rival": score, "least": LEAST_LEAD * room, "beaten": beaten}
     return leads
 
 
@@ -151,6 +151,9 @@ def _pointing(
     if {*words} == {"yes", "no"}:
         return Verdict("mixed", size, _why_mixed(rivals, by_weight, by_order))
     word = words[0] if words[0] == words[1] else "unclear"
+    if {*words} == {"no", "unclear"}:  # it cannot be yes, and is no unless it may well be mixed
+        in_doubt = (by_weight, by_order)[words.index("unclear")]
+        word = "no" if any(in_doubt[x]["mean"] < in_doubt[x]["least"] for x in rivals) else word
     return Verdict(word, size, None if word == "yes" else _little_to_win(rivals, by_weight, trial))
 
 
@@ -188,7 +191,8 @@ def _little_to_win(rivals: list[str], leads: Mapping[str, Estimate], trial: Tria
 def _cost_lead(table: pd.DataFrame, own: str, other: str, alpha: float) -> Estimate:
     rows = table.dropna(subset=[own, other])
     found = _measure(rows, rows[own] - rows[other], WHOLE_MARGIN).estimate(alpha)
-    return found | {"rival": float(rows[other].mean()), "beaten": decide(found, LEAST_LEAD)}
+    beaten = decide(found, LEAST_LEAD)
+    return found | {"rival": float(rows[other].mean()), "least": LEAST_LEAD, "beaten": beaten}
 
 
 def _used(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:

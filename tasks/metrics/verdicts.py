@@ -28,7 +28,8 @@ class Verdict(NamedTuple):
 class Findings:
     """The verdicts on one map, variant or model.
 
-    A lead is an estimate, with the `rival`'s own score and whether it is `beaten`.
+    A lead is an estimate, with the `rival`'s own score, the `least` lead that counts, and whether
+    the rival is `beaten`.
     """
 
     verdicts: Mapping[str, Verdict]

@@ -83,7 +83,7 @@ def as_csv(table: Table) -> str:
     """A margin, or the ends that stand for one, get columns apart, so every cell is a number."""
     columns: list[list[str]] = []
     for index, (title, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
-        if title in _QUALIFIERS:
+        if index and title in _QUALIFIERS:
             title = f"{[x for x in table.header[:index] if x not in _QUALIFIERS][-1]} ({title})"
         if index == 0:  # names, which may be a user's
             columns.append([title, *cells])
