@@ -14,10 +14,10 @@ PATCH = 4
 OBJECT, WATERMARK, NOISE, CLASSES = range(4)  # channels; from the last on, each class has one
 
 
-def watermarked(count, side=8, classes=2, wrong_labels=0.0, seed=0):
+def watermarked(count, side=8, classes=2, wrong_labels=0.0, seed=0, noise=9, background=True):
     """An object of 2×2 cells carries the class, and so does a watermark of one cell elsewhere.
 
-    Other cells have random classes, and the noise is so loud that no salience finds either.
+    The `background` has random classes, and the noise is so loud that no salience finds either.
     """
     generator, rows = np.random.default_rng(seed), []
     for example in range(count):
@@ -25,10 +25,11 @@ def watermarked(count, side=8, classes=2, wrong_labels=0.0, seed=0):
         top, left = generator.integers(side - 1, size=2)
         cells[OBJECT, top : top + 2, left : left + 2] = 1
         cells[WATERMARK].flat[generator.choice(np.flatnonzero(cells[OBJECT] == 0))] = 1
-        cells[NOISE] = generator.normal(0, 9, (side, side))
+        cells[NOISE] = generator.normal(0, noise, (side, side))
         shown = generator.integers(classes, size=(side, side))
         shown[cells[:NOISE].any(0)] = label
         cells[CLASSES:] = shown == np.arange(classes)[:, None, None]
+        cells[CLASSES:] *= background or cells[:NOISE].any(0)
         picture = torch.tensor(np.kron(cells, np.ones((PATCH, PATCH), np.float32)))
         is_wrong = generator.random() < wrong_labels
         rows.append((picture, picture[OBJECT] > 0, (label + is_wrong) % classes))

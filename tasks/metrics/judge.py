@@ -20,14 +20,16 @@ WHOLE_MARGIN: Range = (-1, 1)
 
 # A lead is the first column less the second.
 LEADS = {
-    measure: {"chance": (measure, f"{measure}_chance")}
-    | {x: (measure, f"{x}_{measure}") for x in ("place", "salience", "untrained", "ceiling")}
-    | {"foil": ("mass", "foil_mass") if measure == "mass" else ("auroc_over_foil", "auroc_chance")}
+    measure: {"chance": (measure, "mass_chance")}
+    | {
+        x: (measure, f"{x}_{measure}")
+        for x in ("place", "salience", "untrained", "foil", "ceiling")
+    }
     for measure in MEASURES
 }
 JUDGED = (
     *dict.fromkeys(x for leads in LEADS.values() for pair in leads.values() for x in pair),
-    *("floor_mass", "floor_auroc", *COSTS, *REMOVALS),
+    *("floor_mass", "floor_rank_mass", *COSTS, *REMOVALS),
 )
 
 _UNTESTED = {
@@ -35,8 +37,9 @@ _UNTESTED = {
     "place": "There are no other examples to say where evidence usually lies.",
     "salience": "No salience is given to compare with.",
     "untrained": "It takes the model, to compare with its untrained self.",
-    "used": "It takes a model, and queries that have segments both with and without evidence.",
-    "faithful": "It takes the model, to see what removing the top segments costs.",
+    "used": "It takes a model whose answer has a margin to lose, and queries that have segments "
+    "both with and without evidence.",
+    "faithful": "It takes a model whose answer has a margin to lose.",
 }
 _CANNOT_TELL = {
     "place": "Place alone comes near the ceiling, so this data can hardly tell. Test on examples "
@@ -114,14 +117,14 @@ def _measure(table: pd.DataFrame, leads: pd.Series, ends: Range) -> Measurement:
 
 def _pointing_leads(table: pd.DataFrame, measure: str, alpha: float) -> dict[str, Estimate]:
     """All is relative to what these weights could score, so adding a constant changes nothing."""
-    leads, columns = {}, LEADS[measure]
-    for rival, (own, other) in columns.items():
+    leads = {}
+    for rival, (own, other) in LEADS[measure].items():
         if not _has(table, own, other):
             continue
         rows = table.dropna(subset=[own, other])
         floor, chance, ceiling, score = (
             float(rows.groupby("seed")[x].mean().mean())
-            for x in (f"floor_{measure}", columns["chance"][1], f"ceiling_{measure}", other)
+            for x in (f"floor_{measure}", "mass_chance", f"ceiling_{measure}", other)
         )
         lead = _measure(rows, rows[own] - rows[other], (floor - score, ceiling - score))
         if len(seeds := candidates_of(rows, other).mean()) > 1:
@@ -143,10 +146,8 @@ def _pointing(
         return Verdict(None, reason=_UNTESTED[cause])
     strongest = min((by_weight[x] for x in rivals), key=lambda x: x["mean"])
     size = _scaled(strongest, 1 / max(1 - strongest["rival"], FLAT))
-    # Where every segment is evidence there is no AUROC, and nothing to point at.
     words: list[Word] = [
-        _all_of(leads[x]["beaten"] if x in leads else "no" for x in rivals)
-        for leads in (by_weight, by_order)
+        _all_of(leads[x]["beaten"] for x in rivals) for leads in (by_weight, by_order)
     ]
     if {*words} == {"yes", "no"}:
         return Verdict("mixed", size, _why_mixed(rivals, by_weight, by_order))
@@ -168,12 +169,12 @@ def _why_mixed(
     if failed := [x for x in rivals if by_weight[x]["beaten"] == "no"]:
         return (
             "Its order follows the evidence, but its largest weights lie elsewhere too often to "
-            f"beat {failed[0]} in mass."
+            f"beat {failed[0]} by weight."
         )
-    failed = [x for x in rivals if x not in by_order or by_order[x]["beaten"] == "no"]
+    failed = [x for x in rivals if by_order[x]["beaten"] == "no"]
     return (
         "Its largest weights lie on the evidence, but it orders the other segments too poorly to "
-        f"beat {failed[0]} in AUROC."
+        f"beat {failed[0]} by order."
     )
 
 

@@ -1,6 +1,7 @@
 """A rival is a map's own weights in another order. It is as sharp, so only the order is judged.
 
-Each is scored twice: by weight, as mass, and by order, as the AUROC of the weights' ranks.
+Each is scored twice: by its `mass`, and by its `rank_mass`, for which each weight is replaced by
+one that depends on its rank alone.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ from .places import FOLDS, Grid, UsualValues
 from .ranking import rank
 from .salience_fit import SalienceFit
 
-MEASURES = ("mass", "auroc")
+MEASURES = ("mass", "rank_mass")
 RIVAL_METRICS = ("place_mass", "salience_mass", "untrained_mass", "ceiling_mass")
 FIT_SAMPLE = 1000  # queries, from which place and salience are learned
 VALUES_PER_BLOCK = 2**17
@@ -88,16 +89,28 @@ class Rivals:
             candidates["salience"] = fitted, *block.cues.swapaxes(0, 1)
         if block.untrained is not None:
             candidates["untrained"] = block.untrained.swapaxes(0, 1)
-        reordered, scores = Reordered(block.weights, block.evidence), {}
+        evidence, valid = block.evidence, np.ones(block.evidence.shape, bool)
+        weights = {
+            "mass": _normalised(block.weights),
+            "rank_mass": by_rank(block.weights, evidence),
+        }
+        descending = {name: np.sort(x)[:, ::-1] for name, x in weights.items()}
+        unscored = np.where(evidence.any(1), 0, np.nan)
+        scores = {"rank_mass": np.vecdot(weights["rank_mass"], evidence) + unscored}
+
+        def add(name: str, evidence_by_rank: np.ndarray, number: str = "") -> None:
+            for measure, own in descending.items():
+                scores[f"{name}_{measure}{number}"] = np.vecdot(own, evidence_by_rank) + unscored
+
         for rival, orders in candidates.items():
             for number, order in enumerate(orders):
-                scores |= {f"{rival}_{k}.{number}": x for k, x in reordered.by(order).items()}
-        ascending = np.sort(block.evidence)
-        for name, evidence in (("ceiling", ascending[:, ::-1]), ("floor", ascending)):
-            scores |= {f"{name}_{k}": x for k, x in reordered.on(evidence).items()}
-        if block.foils is not None:
-            each = map(_against_foil, _normalised(block.weights), block.evidence, block.foils)
-            scores["foil_mass"], scores["auroc_over_foil"] = np.array([*each]).T
+                # Segments that tie share their weights, so a flat order scores chance.
+                shared = rank(np.nan_to_num(order), evidence, valid).shared_evidence
+                add(rival, np.where(np.isnan(order), np.nan, shared), f".{number}")
+        add("floor", ascending := np.sort(evidence))
+        add("ceiling", ascending[:, ::-1])
+        for measure, own in weights.items() if block.foils is not None else ():
+            scores[f"foil_{measure}"] = np.array([*map(_on_foil, own, evidence, block.foils)])
         return scores
 
 
@@ -127,43 +140,28 @@ def candidates_of(scores: pd.DataFrame, column: str) -> pd.DataFrame:
     return scores.filter(regex=rf"^{column}\.\d+$")
 
 
-class Reordered:
-    """Scores of the weights, as if they lay on other segments. Arrays are [queries, segments]."""
+def by_rank(weights: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Weights that keep only the order and its ties: 1 / (the rank from 0 + the evidence's size).
 
-    def __init__(self, weights: np.ndarray, evidence: np.ndarray) -> None:
-        self._evidence, self._valid = evidence, np.ones(evidence.shape, bool)
-        self._descending = np.sort(_normalised(weights))[:, ::-1]
-        own, segments = rank(weights, evidence, self._valid), evidence.shape[1]
-        self._centred_ranks = (segments - own.above - own.through) / 2
-        total = evidence.sum(1, float)
-        self._unscored = np.where(total > 0, 0, np.nan)
-        self._pairs = np.where((total > 0) & (total < segments), total * (segments - total), np.nan)
-
-    def by(self, order: np.ndarray) -> dict[str, np.ndarray]:
-        """Segments that tie share their weights, so a flat order scores chance."""
-        ranking = rank(np.nan_to_num(order), self._evidence, self._valid)
-        lacking = np.where(np.isnan(order).all(1), np.nan, 0)
-        return {name: x + lacking for name, x in self.on(ranking.shared_evidence).items()}
-
-    def on(self, evidence_by_rank: np.ndarray) -> dict[str, np.ndarray]:
-        # Mann and Whitney: the AUROC is linear in the sum of the evidence's ranks.
-        return {
-            "mass": np.vecdot(self._descending, evidence_by_rank) + self._unscored,
-            "auroc": 0.5 + np.vecdot(self._centred_ranks, evidence_by_rank) / self._pairs,
-        }
+    For one word of evidence this is the reciprocal rank. With plain ranks, a rival that put that
+    word second of a hundred would leave a perfect map nothing to win.
+    """
+    ranking, places = (
+        rank(weights, evidence, np.ones(weights.shape, bool)),
+        np.argsort(-weights.astype(float)),
+    )
+    scores = 1 / (np.arange(weights.shape[1]) + evidence.sum(1, keepdims=True).clip(min=1))
+    sums = np.pad(scores.cumsum(1), ((0, 0), (1, 0)))
+    above, through = (np.take_along_axis(sums, x, 1) for x in (ranking.above, ranking.through))
+    np.put_along_axis(scores, places, (through - above) / (ranking.through - ranking.above), 1)
+    return scores / sums[:, -1:]
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
     return normalise(weights, np.ones(weights.shape, bool))
 
 
-def _against_foil(
-    weights: np.ndarray, evidence: np.ndarray, foils: np.ndarray
-) -> tuple[float, float]:
-    """Of the foil that is weighed most: its mass at the evidence's size, and the AUROC over it."""
-    passages = [weights[foils == x] for x in np.unique(foils[foils > 0])]
-    if not (passages and evidence.any()):
-        return np.nan, np.nan
-    foil = max(passages, key=np.mean)
-    wins = (np.sign(weights[evidence > 0, None] - foil).mean(1) + 1) / 2
-    return min(1, foil.mean() * evidence.sum()), np.average(wins, weights=evidence[evidence > 0])
+def _on_foil(weights: np.ndarray, evidence: np.ndarray, foils: np.ndarray) -> float:
+    """The mass on the foil that is weighed most, as if it had the evidence's size."""
+    means = [weights[foils == x].mean() for x in np.unique(foils[foils > 0])]
+    return min(1, max(means) * evidence.sum()) if means and evidence.any() else np.nan

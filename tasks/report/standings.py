@@ -103,9 +103,10 @@ def _rival_exhibits(
         note += f" Salience is fitted to place, and to {salience}."
     yield Exhibit(title="Beside its rivals", note=note, table=table)
     by_weight = "In points of mass, and in the last columns, of the answer's margin."
+    by_order = "In points of mass, with each weight replaced by one that depends on its rank alone."
     for heading, note, leads in (
         ("Every lead", by_weight, {k: x.leads for k, x in judged.items()}),
-        ("Leads by order", "In points of AUROC.", {k: x.leads_by_order for k, x in judged.items()}),
+        ("Leads by order", by_order, {k: x.leads_by_order for k, x in judged.items()}),
     ):
         if rivals := _faced(verdicts.RIVAL_NAMES, leads.values()):
             rows = [

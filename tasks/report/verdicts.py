@@ -1,10 +1,11 @@
 """The judge's verdicts in plain words, for the page and the terminal alike."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..core.results import Results
-from ..metrics.intervals import UNBOUNDED, Estimate
+from ..metrics.intervals import Estimate
 from ..metrics.judge import SHORTCUT
 from ..metrics.verdicts import Findings, Verdict
 from .findings import listing
@@ -134,8 +135,8 @@ def brief_table(title: str, judged: Mapping[str, Findings]) -> Table:
 
 
 def format_share(share: Estimate) -> str:
-    """In %. A share of the margin may pass 100 either way."""
-    return format_estimate("lead", share, UNBOUNDED)
+    """In %. A share of the margin may pass 100 either way, but one of the mass is cut off there."""
+    return format_estimate("lead", share, (-math.inf, 1 if share["high"] == 1 else math.inf))
 
 
 def _percent(share: Estimate) -> str:
