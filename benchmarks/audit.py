@@ -21,6 +21,7 @@ from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
 from sdc.tasks.audit.opening import open_subject
 from sdc.tasks.audit.settings import Options
+from sdc.tasks.audit.slices import GradientSlice, Worker
 from sdc.tasks.audit.subject import Subject
 from sdc.tasks.core.display import Silent
 
@@ -35,19 +36,28 @@ def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[Su
     return subject, [x.to(DEVICE) for x in subject.batches(order)]
 
 
+@torch.no_grad()
+def mean_values(subject: Subject, batches: list[Batch]) -> list[torch.Tensor]:
+    """Of the evidence, by layer."""
+    by_batch = [read_attention(x.ready(subject.model), x).values for x in batches]
+    sums = [torch.stack(x).sum(0)[0] for x in zip(*by_batch, strict=True)]
+    return [x[:, :-1] / x[:, -1:] for x in sums]
+
+
 def first_order(subject: Subject, batches: list[Batch]) -> np.ndarray:
-    found = [read_attention(x.ready(subject.model), x, with_effects=True) for x in batches]
-    return torch.cat([x.effects for x in found]).mean(0).cpu().numpy()
+    means = [x.cpu().numpy() for x in mean_values(subject, batches)]
+    sums = Worker(subject.model).do(GradientSlice(batches=batches, means=means))["effects"]
+    return sums / sum(len(x.examples) for x in batches)
 
 
 def patched(subject: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
-    effects = []
+    effects, means = [], mean_values(subject, batches)
     for batch in batches:
         editor = Editor(subject.model.module, batch.ready(subject.model), batch)
         if whole_passes:
             editor.blocks.clear()
-        score = batch.answer.settled(editor.output).score
-        edited = (editor.blocking(batch.evidence, *x) for x in subject.heads)
+        score = batch.answer.followed(editor.output).centred_score
+        edited = (editor.replacing(batch.evidence > 0, means[x[0]], *x) for x in subject.heads)
         effects.append(torch.stack([score(editor.output) - score(x) for x in edited], 1))
     return torch.cat(effects).mean(0).cpu().numpy()
 

@@ -5,11 +5,12 @@
 
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from audit import patched, prepare
+from audit import first_order, patched, prepare
 from common import DEVICE, fresh_processes, memory_mb, publish, seconds, spread
 from scipy.stats import spearmanr
 
@@ -43,29 +44,35 @@ def memory(length: int, probed: bool) -> dict[str, float]:
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak of loading
     before = memory_mb("VmRSS")
     if probed:
-        taken = seconds(lambda: read_attention(batch.ready(model), batch, with_effects=True))
+        taken = seconds(lambda: first_order(SimpleNamespace(model=model), [batch]))
     else:
         taken = seconds(batch.ready(model))
     return {"mb": round(memory_mb("VmHWM") - before), "seconds": round(taken, 1)}
 
 
 def with_lens(lens: Any, batch: Sequences) -> tuple[np.ndarray, np.ndarray]:
-    """Each head's mass from the cache, and its effect from a pass with its pattern patched."""
+    """Each head's mass from the cache, and its effect from a pass with its output patched."""
     ids, answer = batch.tokens["input_ids"], batch.answer
     evidence = batch.layers[0].to_tokens(batch.evidence)
-    logits, cache = lens.run_with_cache(ids, names_filter=lambda x: x.endswith("hook_pattern"))
+    logits, cache = lens.run_with_cache(
+        ids, names_filter=lambda x: x.endswith(("pattern", "hook_v"))
+    )
     names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(len(batch.layers))]
     last = torch.cat([cache[name][:, :, -1, 1:] for name in names], 1)
     mass = (last * evidence[:, None, 1:]).sum(2) / last.sum(2)
 
-    def block(pattern: torch.Tensor, hook: Any, head: int) -> torch.Tensor:
-        row = pattern[:, head, -1, 1:]
-        left = row * (1 - evidence[:, 1:])
-        row[:] = left / left.sum(1, keepdim=True) * row.sum(1, keepdim=True)
-        return pattern
+    def replace(output: torch.Tensor, hook: Any, layer: int, head: int) -> torch.Tensor:
+        values = cache[f"blocks.{layer}.attn.hook_v"][:, :, head]
+        weights = cache[names[layer]][:, head, -1] * evidence
+        output[:, -1, head] += (weights[..., None] * (values[evidence > 0].mean(0) - values)).sum(1)
+        return output
 
-    hooks = ([(name, partial(block, head=head))] for name in names for head in range(12))
+    hooks = (
+        [(f"blocks.{layer}.attn.hook_z", partial(replace, layer=layer, head=head))]
+        for layer, head in np.ndindex(len(names), 12)
+    )
     edited = (lens.run_with_hooks(ids, fwd_hooks=x)[:, -1:] for x in hooks)
+    answer = answer.followed(logits[:, -1:])
     effects = [(answer.score(logits[:, -1:]) - answer.score(x)).mean().item() for x in edited]
     return mass.mean(0).cpu().numpy(), np.array(effects)
 
@@ -84,11 +91,11 @@ def against_lens() -> dict[str, Any]:
     found = {}
 
     def ours() -> None:
-        reading = read_attention(batch.ready(subject.model), batch, with_effects=True)
+        reading = read_attention(batch.ready(subject.model), batch)
         scores = HeadScores(subject.heads)
         for heads, evidence in zip(reading.heads.cpu(), batch.evidence.cpu(), strict=True):
             scores.add(heads.numpy(), evidence.numpy(), choosing=False)
-        found["ours"] = scores.table()["mass"].to_numpy(), reading.effects.mean(0).cpu().numpy()
+        found["ours"] = scores.table()["mass"].to_numpy(), first_order(subject, [batch])
 
     slow = seconds(lambda: found.update(theirs=with_lens(lens, batch)))
     times = spread([slow / seconds(ours) for _ in range(5)])

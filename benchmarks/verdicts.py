@@ -2,7 +2,7 @@
 
     python benchmarks/verdicts.py [AUDIT]
 
-AUDIT is the folder of an audit with `grad-rollout`. Its examples are then drawn again, 80 at a time.
+AUDIT is the folder of an audit with `grad-rollout`. Its examples are drawn again, 80 at a time.
 """
 
 import sys
@@ -30,4 +30,6 @@ def power(audit: Path) -> dict[str, float]:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     figures = {f"{x.rate}: {x.case}, {x.examples} examples": x.run() for x in SIMULATIONS}
-    publish("verdicts", figures | {"power on real scores": power(Path(x)) for x in sys.argv[1:]})
+    publish(
+        "verdicts", figures | {f"power in {Path(x).name}": power(Path(x)) for x in sys.argv[1:]}
+    )

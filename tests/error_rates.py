@@ -19,8 +19,6 @@ from sdc.tasks.metrics.measures import score_queries
 from sdc.tasks.metrics.rivals import Block, Rivals, score_rivals
 
 SIDE = 8
-# ViT-tiny's grad-rollout on corners of pets, over salience: in mass and in AUROC.
-GRAD_ROLLOUT = {"mass": (0.041, 0.065), "auroc": (0.092, 0.15)}
 LIMITS = {"false yes": (0, 0.05), "false no": (0, 0.05), "coverage": (0.93, 1), "power": (0.8, 1)}
 
 

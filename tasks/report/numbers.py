@@ -38,7 +38,9 @@ OTHER_MEASURES = (
 )
 NOT_PERCENTAGES = ("nnz", "dist", "entropy", "loss", "threshold", "peak")
 YARDSTICKS = ("_chance", "_constant", "_ceiling")  # shown without an interval
-EVEN = 0.7  # the shorter side of an interval over its longer, down to which one margin will do
+# One margin stands for both sides of an interval if the shorter is this share of the longer, or
+# lacks only half a point.
+EVEN, TRIFLE = 0.7, 0.005
 
 NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
 # What `format_estimate` makes: a mean, and then its margin or else the two ends.
@@ -73,7 +75,8 @@ def format_estimate(metric: str, estimate: Mapping[str, Any], bounds: Range | No
     centre, margin = (format_value(metric, x) for x in (mean, max(high - mean, mean - low)))
     least, most = (float(format_value(metric, x)) for x in bounds)
     fits = round(min(float(centre) - least, most - float(centre)) - float(margin), 6) >= 0
-    if fits and min(high - mean, mean - low) >= EVEN * max(high - mean, mean - low):
+    shorter, longer = sorted((high - mean, mean - low))
+    if fits and shorter >= min(EVEN * longer, longer - TRIFLE):
         return f"{centre}{MARGIN}{margin}"
     return f"{centre} [{format_value(metric, low)}, {format_value(metric, high)}]"
 

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
-from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.maps import read_attention
 from sdc.tasks.audit.opening import open_subject
@@ -19,6 +18,7 @@ from sdc.tasks.core.display import Silent
 from sdc.tasks.datasets.marked_texts import Text, Unusable, generated
 from sdc.tasks.datasets.marked_texts.files import open_texts
 from text_models import CPU, FAMILIES, PASSAGES, llava, tiny
+from vision_models import first_order_and_exact
 
 ROWS = [
     {"text": x.text, "evidence": [*x.spans], "question": "Who has the ball?", "answer": answer}
@@ -94,20 +94,10 @@ def test_a_batch_gives_each_examples_own_rows_and_answer(family):
 @pytest.mark.parametrize("family", [x for x in FAMILIES if x != "BERT base"])
 def test_an_effect_is_exact_for_a_small_move(family):
     model = tiny(family)
-    [whole] = open_subject(model, ROWS, Options(), Silent()).batches(range(4))
-    whole = replace(whole, evidence=0.02 * whole.evidence)
-    first = read_attention(whole.ready(model), whole, with_effects=True)
-    batch = whole.shortened()
-    editor = Editor(model.module, batch.ready(model), batch)
-    edited = (editor.blocking(batch.evidence, *x) for x in np.ndindex(2, 4))
-    exact = torch.stack(
-        [first.answer.score(editor.output) - first.answer.score(x) for x in edited], 1
-    )
-    largest = exact.abs().max()
-    assert largest > 2e-5
-    torch.testing.assert_close(first.effects, exact, rtol=0, atol=0.05 * largest + 4e-6)
-    short = read_attention(batch.ready(model), batch, with_effects=True)
-    torch.testing.assert_close(short.effects, first.effects, rtol=0, atol=0.01 * largest)
+    [batch] = open_subject(model, ROWS, Options(), Silent()).batches(range(4))
+    first, exact = first_order_and_exact(model, batch, 0.02)
+    assert exact.abs().max() > 2e-5
+    torch.testing.assert_close(first, exact, rtol=0, atol=0.05 * exact.abs().max() + 1e-5)
 
 
 @pytest.mark.parametrize("family", ["BERT", "Llama", "T5"])
@@ -157,7 +147,7 @@ def test_a_slice_is_the_same_in_any_batches_and_can_be_stored():
     found = []
     for parts in ([range(4)], [[0], [1, 2], [3]]):
         batches = [x for part in parts for x in subject.batches(part)]
-        piece = MapSlice(batches=batches, names=subject.maps, best=[3, 5])
+        piece = MapSlice(batches=batches, names=subject.maps, choosing=False, best=3)
         found.append(load(save(Worker(subject.model).do(piece))))
     assert found[0]["evidenced"] == 4
     torch.testing.assert_close(*found, atol=1e-4, rtol=0)

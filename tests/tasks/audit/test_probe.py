@@ -11,13 +11,12 @@ from torch.nn import functional
 
 from sdc.tasks.audit.attributions import attribute, without
 from sdc.tasks.audit.edits import Editor
-from sdc.tasks.audit.layers import list_heads
 from sdc.tasks.audit.layout import Layout
 from sdc.tasks.audit.maps import read_attention
 from sdc.tasks.audit.pictures import Pictures, examine
 from sdc.tasks.audit.probe import EVERY_ROW, Probe
 from sdc.tasks.audit.settings import ATTENTION
-from vision_models import FAMILIES, in_timm, tiny
+from vision_models import FAMILIES, first_order_and_exact, in_timm, tiny
 
 # The tokens that are no patches come first, and the model reads so many of them.
 SPECIAL = {"DeiT": (2, 2), "registers": (5, 1), "mean": (1, 0)}
@@ -162,13 +161,35 @@ def test_an_effect_is_exact_for_a_small_move(family):
     model.module.double()
     layers = tuple(replace(x, query=x.query.double()) for x in layout.layers)
     batch = Pictures.of(pixels.double(), replace(layout, layers=layers), CLASSES)
-    batch = replace(batch, evidence=1e-5 * torch.rand_like(batch.evidence))
-    reading = read_attention(batch.ready(model), batch, with_effects=True)
-    editor = Editor(model.module, batch.ready(model), batch)
-    edited = (editor.blocking(batch.evidence, *x) for x in list_heads(layers))
-    exact = torch.stack([(reading.output - x)[[0, 1], 0, CLASSES] for x in edited], 1)
+    batch = replace(batch, evidence=torch.rand_like(batch.evidence).round())
+    first, exact = first_order_and_exact(model, batch, 1e-5)
     assert exact.abs().max() > 1e-9
-    torch.testing.assert_close(reading.effects, exact, rtol=1e-3, atol=1e-12)
+    torch.testing.assert_close(first, exact, rtol=1e-3, atol=1e-12)
+
+
+@pytest.mark.parametrize("head", [1, None])
+def test_replacing_values_is_what_editing_them_by_hand_gives(head):
+    model, pixels = tiny("timm ViT")
+    _, layout, _ = examine(model, pixels)
+    replaced, mean, batch = torch.rand(2, 24) < 0.3, torch.randn(3, 8), Pictures.of(pixels, layout)
+    ours = Editor(model.module, batch.ready(model), batch).replacing(replaced, mean, 2, head)
+    assert not torch.allclose(ours[:, 0], model(pixels), atol=1e-3)
+
+    def edit(module, inputs, packed):  # in the last layer, only the class token's row matters
+        values = packed.view(2, 25, 3, 3, 8)[:, 1:, 2]
+        for own in [head] if head else range(3):
+            values[:, :, own][replaced] = mean[own]
+
+    model.module.blocks[2].attn.qkv.register_forward_hook(edit)
+    torch.testing.assert_close(ours[:, 0], model(pixels))
+
+
+def test_a_blank_tells_nothing_of_what_was_removed():
+    pixels, removed = torch.rand(2, 3, 32, 48), torch.rand(2, 24) < 0.3
+    layout = Layout((4, 6), (32, 48))
+    blanked = without(pixels, removed, layout)
+    other = torch.where(blanked == pixels, pixels, 9)
+    assert torch.equal(without(other, removed, layout), blanked)
 
 
 @given(st.sampled_from(["none", "causal", "boolean", "added"]), st.booleans(), st.integers(0, 99))
@@ -217,7 +238,8 @@ def test_tokens_that_overlap_are_not_drawn_on_the_grid():
 def test_attributions_of_a_linear_model_are_what_each_cell_adds(name):
     model, pixels = tiny(lambda: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 48, 5)))
     layout = Layout((4, 6), (32, 48))
-    removals = (without(pixels, x.view(1, 4, 6), layout) for x in torch.eye(24))
+    cells = (x.view(4, 6).kron(torch.ones(8, 8)) > 0 for x in torch.eye(24))
+    removals = (torch.where(x, pixels.mean((2, 3), keepdim=True), pixels) for x in cells)
     falls = torch.stack([(model(pixels) - model(x))[[0, 1], CLASSES] for x in removals], 1).relu()
     found = attribute(name, model, layout, pixels, CLASSES).flatten(1)
     torch.testing.assert_close(found / found.sum(), falls / falls.sum())

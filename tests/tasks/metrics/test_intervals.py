@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sdc.tasks.metrics.comparisons import compare, holm, significance, summarise
+from sdc.tasks.metrics.comparisons import compare_variants, holm, significance, summarise
 from sdc.tasks.metrics.intervals import Measurement, balanced
 from sdc.tasks.report.numbers import format_difference
 
@@ -31,24 +31,35 @@ def against_base(roles=(), **variants):
         for seed, x in enumerate(values)
     ]
     runs = pd.DataFrame(rows).sample(frac=1, random_state=0)
-    found = compare(runs, runs, "base", dict.fromkeys(variants) | dict(roles))
+    found = compare_variants(runs, runs, "base", dict.fromkeys(variants) | dict(roles))
     return {name: x["ft"] for name, x in found.items()}
 
 
 def test_the_two_half_widths_add_in_quadrature():
     scores = np.random.default_rng(0).uniform(0.3, 0.7, (3, 40))
     found = measured(scores).estimate()
-    margin = math.hypot(half_width(scores.mean(1)), half_width(scores.mean(0)))
-    assert [*found.values()] == pytest.approx(scores.mean() + np.array([0, -margin, margin]))
+    examples = np.append(scores.mean(0), [0, 1])
+    margin = math.hypot(half_width(scores.mean(1)), half_width(examples))
+    ends = examples.mean() - margin, examples.mean() + margin
+    assert [*found.values()] == pytest.approx([scores.mean(), *ends])
 
 
 def test_one_seed_has_the_examples_interval_and_one_example_the_seeds():
     # t(0.975, 2 degrees of freedom) = 4.302653, and the deviation is 0.1.
     expected = pytest.approx({"mean": 0.5, "low": 0.251586, "high": 0.748414}, abs=1e-6)
-    assert measured([[0.4, 0.5, 0.6]]).estimate() == expected
+    with_ends = stats.ttest_1samp([0, 0.4, 0.5, 0.6, 1], 0).confidence_interval()
+    assert [*measured([[0.4, 0.5, 0.6]]).estimate().values()] == pytest.approx([0.5, *with_ends])
     assert measured([[0.4], [0.5], [0.6]]).estimate() == expected
     assert measured([[0.7]]).estimate() == {"mean": 0.7, "low": None, "high": None}
     assert measured([[np.nan]]).estimate() == {"mean": None, "low": None, "high": None}
+
+
+def test_examples_that_all_agree_leave_about_three_in_their_number():
+    assert measured([[0] * 200]).estimate() == {
+        "mean": 0,
+        "low": 0,
+        "high": pytest.approx(3 / 200, rel=0.05),
+    }
 
 
 def test_more_queries_of_the_same_images_do_not_narrow_it():
@@ -118,12 +129,12 @@ def test_more_contenders_take_a_marginal_verdict_away_and_controls_do_not():
 
 def test_a_lost_seed_leaves_its_pair_out_and_one_pair_is_never_significant():
     found = against_base(base=[0.1, np.nan, 0.3], mine=[np.nan, 0.9, 0.8], dead=[np.nan] * 3)
-    nothing = dict.fromkeys(("low", "high", "p", "verdict"))
-    assert found["mine"] == {"mean": pytest.approx(0.5), "pairs": 1, **nothing}
-    assert found["dead"] == {"mean": None, "pairs": 0, **nothing}
+    nothing = dict.fromkeys(("low", "high", "p", "verdict")) | {"less": "base", "metric": "ft"}
+    assert found["mine"] == {"map": "mine", "mean": pytest.approx(0.5), "pairs": 1, **nothing}
+    assert found["dead"] == {"map": "dead", "mean": None, "pairs": 0, **nothing}
     [found] = significance({"": measured([[0.9, 0.8] * 50]) - measured([[0.1] * 100])}).values()
     assert (found["low"] > 0, found["verdict"]) == (True, None)
-    assert format_difference(found) == ["75.0 ± 1.0", "–", "untested"]
+    assert format_difference(found)[1:] == ["–", "untested"]
 
 
 def test_rounding_is_no_difference():

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
 
 from sdc.tasks.core.errors import InputError
-from sdc.tasks.metrics.interventions import blocks, overrides
+from sdc.tasks.metrics.interventions import block, choose_blocks, choose_removals, overrides
 from sdc.tasks.metrics.measures import LOCALISATION, score_queries
 
 EXACT = ("ft", "mass", "cosine", "hit", "average_precision", "auroc")
@@ -16,6 +16,11 @@ shares = st.sampled_from([0, 0.1, 0.25, 0.5, 1])
 queries = st.lists(st.tuples(shares, shares), min_size=1, max_size=5).filter(
     lambda pairs: any(evidence for _, evidence in pairs)
 )
+
+
+def blocks(attention, evidence, valid, random):
+    blocked, testable = choose_blocks(evidence, valid, random)
+    return {name: block(attention, x, valid) for name, x in blocked.items()}, testable
 
 
 def one(attention, evidence, valid=None):
@@ -151,3 +156,10 @@ def test_the_other_segments_are_drawn_evenly_and_what_is_left_keeps_its_proporti
     maps, _ = blocks(attention, evidence, attention > 0, np.random.default_rng(0))
     assert maps["cost"][0] == pytest.approx([0, 1 / 2, 1 / 3, 1 / 6])
     assert (maps["cost_random"] == 0).mean(0) == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3], abs=0.03)
+
+
+def test_a_fifth_is_removed_by_each_order_and_never_padding():
+    attention, valid = np.array([[*range(10), 99]]), np.arange(11)[None] < 10
+    found = choose_removals(attention, -attention, valid, np.random.default_rng(0))
+    own, drawn, salient = (np.flatnonzero(x).tolist() for x in found.values())
+    assert (own, len(drawn), salient) == ([8, 9], 2, [0, 1])

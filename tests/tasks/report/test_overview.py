@@ -1,20 +1,27 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from sdc.tasks.core.results import Results
 from sdc.tasks.metrics.judge import judge
+from sdc.tasks.metrics.verdicts import Findings
 from sdc.tasks.report import overview, verdicts
 from sdc.tasks.report.tables import interval_note
 
-RIVALS = {"mass_chance": 0.25, "place_mass": 0.3, "salience_mass": 0.45, "untrained_mass": 0.2}
+RIVALS = {"place": 0.3, "salience": 0.45, "untrained": 0.2, "ceiling": 0.9, "floor": 0}
 
 
 def results(name, mass, changes=(), seeds=3, judged=True):
     """B is the better on validation, and A on the test set."""
-    scores = {"mass": np.tile([mass - 0.01, mass + 0.01], 50), "ceiling_mass": 0.9, **RIVALS}
+    scores = {"mass_chance": 0.25}
+    for measure in ("mass", "rank_mass"):
+        scores |= {measure: np.full(2000, mass)} | {f"{k}_{measure}": x for k, x in RIVALS.items()}
     summary = {
-        variant: {"runs": {"ok": seeds}, **(judge(scores) if judged else {})}
+        variant: {
+            "runs": {"ok": seeds},
+            **(judge(pd.DataFrame(scores)).as_json() if judged else {}),
+        }
         | {
             split: {"accuracy": {"mean": float((variant == "B") == (split == "validation"))}}
             for split in ("validation", "test")
@@ -26,14 +33,14 @@ def results(name, mass, changes=(), seeds=3, judged=True):
     return found
 
 
-def test_each_row_is_the_best_on_validation_with_its_verdicts_and_strongest_rivals():
+def test_each_row_is_the_best_on_validation_with_its_verdicts_and_sizes():
     found = [results("a", 0.6), results("b", 0.4), results("c", 0.6, ("its data has changed",))]
     rows = overview.rows_of([*found, results("d", 0.6, judged=False)])
     assert [" | ".join(row) for row in overview.verdicts_table(rows).rows] == [
-        "a | B | yes | 30.0 ± 0.2 | place | yes | 15.0 ± 0.2 | salience | not tested | –",
-        "b | B | yes | 10.0 ± 0.2 | place | no | -5.0 ± 0.2 | salience | not tested | –",
-        "c | B | out of date | – | – | – | – | – | – | –",
-        "d | B | out of date | – | – | – | – | – | – | –",
+        "a | B | yes | 42.9 ± 0.1 | yes | 27.3 ± 0.1 | not tested | – | not tested | – | –",
+        "b | B | yes | 14.3 ± 0.1 | no | -9.1 ± 0.1 | not tested | – | not tested | – | –",
+        "c | B | out of date | – | – | – | – | – | – | – | –",
+        "d | B | out of date | – | – | – | – | – | – | – | –",
     ]
     assert overview.headline(rows) == (
         "Of 2 current experiments, the attention is shown to point at the evidence in 2, and to "
@@ -43,10 +50,10 @@ def test_each_row_is_the_best_on_validation_with_its_verdicts_and_strongest_riva
 
 
 def test_a_verdict_in_words_gives_its_grounds_or_why_there_is_none():
-    points, _, used = verdicts.answers(results("a", 0.6).summary["B"])
+    points, _, used, _ = verdicts.answers(Findings.from_json(results("a", 0.8).summary["B"]))
     assert points.grounds == (
-        "It has 60.0% of its weight there. The strongest rival, the usual place, has 30.0%: a lead "
-        "of 30.0 ± 0.2 points."
+        "It has 80.0% of its weight there. The strongest rival, the usual place, has 30.0%. The "
+        "size is 71.4% ± 0.1, which is strong."
     )
     assert (used.verdict, used.grounds[:16]) == ("not tested", "It takes a model")
 

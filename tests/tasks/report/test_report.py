@@ -16,6 +16,7 @@ from matplotlib.font_manager import findSystemFonts, get_font
 
 from sdc.tasks.core.results import Results
 from sdc.tasks.core.workspace import Workspace
+from sdc.tasks.metrics.verdicts import Findings, Verdict
 from sdc.tasks.params.presets import load_presets
 from sdc.tasks.params.schema import parse_params
 from sdc.tasks.report.export import Folder, as_csv, as_latex
@@ -93,12 +94,12 @@ def test_the_page_in_a_browser(page_path, page):
         "Bayes rule (ceiling)",
     ]
     assert rows.nth(1).locator("td").nth(1).inner_text().startswith(f"{100 * mean:.1f} ")
-    answer = points.locator(".finding")
+    answer = points.locator(".finding").first
     assert answer.locator("p").inner_text() == "SM-0:"
     assert answer.locator("dt").all_inner_texts() == [*QUESTIONS.values()]
     overview = page.locator("#overview tbody tr").first.locator("td").all_inner_texts()
     assert overview[0] == "SM-0"
-    assert [x.lower()[:-1] for x in answer.locator("b").all_inner_texts()] == overview[1::3]
+    assert [x.lower()[:-1] for x in answer.locator("b").all_inner_texts()] == overview[1:-1:2]
     assert "0 (+1 diverged)" in page.locator("#experiment-diverged").inner_text()
 
     images = page.locator("#experiment-images")
@@ -172,9 +173,9 @@ def test_a_table_as_numbers():
     assert as_csv(table).splitlines() == lines
     assert "\n-a & $-1.5 \\pm 0.2$ & {\\textendash} \\\\\n{[b]} & $2.0$ & " in as_latex(table)
     table = Table(
-        ["map", "used", "by"], [["a", "yes", "1.0 ± 0.5"], ["b", "no", "9.0 [-2.0, 9.5]"]]
+        ["map", "used", "size"], [["a", "yes", "1.0 ± 0.5"], ["b", "no", "9.0 [-2.0, 9.5]"]]
     )
-    header = "map,used,used (by),used (by) ±,used (by) low,used (by) high"
+    header = "map,used,used (size),used (size) ±,used (size) low,used (size) high"
     assert as_csv(table).splitlines() == [header, "a,yes,1.0,0.5,,", "b,no,9.0,,-2.0,9.5"]
     assert r"$9.0\;[-2.0, 9.5]$" in as_latex(table)
 
@@ -215,8 +216,9 @@ def test_a_plot_of_differences_spans_at_least_a_point():
 
 
 def test_a_reason_names_the_maps_that_it_is_of():
-    flat, blind = {"points": "Flat.", "learned": "Flat."}, {"used": "No head."}
-    judged = {"a": {"reasons": flat | blind}, "b": {"reasons": blind}}
+    flat = dict.fromkeys(("points", "learned"), Verdict("no", reason="Flat."))
+    blind = {"used": Verdict(None, reason="No head.")}
+    judged = {"a": Findings(flat | blind), "b": Findings(blind)}
     assert reasons(judged) == ["a: Flat.", "No head."]
 
 
@@ -243,6 +245,10 @@ def test_the_headline_is_of_the_best_on_validation_and_then_of_the_widest_gap():
 def test_no_interval_on_a_page_leaves_the_range(metric, mean, margin, text):
     estimate = {"mean": mean, "low": mean - margin, "high": mean + margin}
     assert format_estimate(metric, estimate) == text
+
+
+def test_a_lopsided_interval_gives_its_ends():
+    assert format_estimate("ft", {"mean": 0.9, "low": 0.7, "high": 0.95}) == "90.0 [70.0, 95.0]"
 
 
 def test_published_figures_stand_only_beside_the_same_protocol():

@@ -83,7 +83,12 @@ def test_the_notebook_gives_the_score_stages_figures(trained):
         edits = runs.loc[variant, ["accuracy_oracle", "accuracy_uniform", "accuracy_masked"]]
         assert (edits.isna() == (variant == "Attention")).all()
         assert (variant in results.about["only_blocks"]) == (variant == "Attention")
-        assert results.summary[variant]["verdicts"]["used"] is not None
+        entry = results.summary[variant]
+        for key in ("used", "faithful"):
+            if entry["verdicts"][key] is None:  # after a few steps, captions ignore the pictures
+                assert (results.name, "margin" in entry["reasons"][key]) == ("change", True)
+            else:
+                assert entry["edits"][key] == "block"
         if not model.only_blocks:
             told = sdc.score(model(test.inputs, attention=test.evidence), test)
             shares = test.evidence[test.evidence.any(-1)]
@@ -139,9 +144,11 @@ def test_the_inspector_only_blocks_where_no_other_edit_is_honest(trained, page):
         expect(page.locator("#problem")).to_be_empty()
 
 
-def test_on_digits_softmax_has_three_times_yes_and_flat_attention_does_not_point(tmp_path):
+def test_on_digits_softmax_has_every_yes_and_flat_attention_does_not_point(tmp_path):
     experiment = from_preset("digits", variants=["SM-0", "Uniform-0"])
     train_here(tmp_path, experiment)
     summary = score_here(tmp_path, experiment).summary
-    assert summary["SM-0"]["verdicts"] == {"points": "yes", "learned": "yes", "used": "yes"}
+    assert summary["SM-0"]["verdicts"] == dict.fromkeys(
+        ("points", "learned", "used", "faithful"), "yes"
+    )
     assert summary["Uniform-0"]["verdicts"]["points"] == "no"

@@ -21,6 +21,7 @@ from timm.models._hub import save_for_hf
 from torch import nn
 
 import sdc
+from known_truth import HONEST, OBJECT, WATERMARK, Head, Wired, watermarked
 from photo_files import cub
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.core.errors import InputError, SdcError
@@ -44,13 +45,13 @@ def test_the_head_that_reads_the_evidence_is_found(known):
     found, out = known
     best, heads = found["maps"]["best-head"], pd.read_parquet(out / "heads.parquet")
     assert (best["layer"], best["head"], best["n"], found["accuracy"]) == (1, 2, 40, 1)
-    assert best["verdicts"] == dict.fromkeys(("points", "learned", "used"), "yes")
+    assert best["verdicts"] == dict.fromkeys(("points", "learned", "used", "faithful"), "yes")
     assert best["mass"]["mean"] == pytest.approx(np.e**8 / (np.e**8 + 23), abs=0.01)
     assert heads["effect"].idxmax() == heads["effect_exact"].idxmax() == 5
-    # The logit is 3 on the patch, and 3 times the mean of 23 draws of noise off it.
-    assert heads.loc[5, ["effect", "effect_exact"]].tolist() == pytest.approx([3, 3], abs=0.3)
+    # The whole margin comes through the patch's values, whose mean is zero.
+    assert heads.loc[5, ["effect", "effect_exact"]].tolist() == pytest.approx([1, 1], abs=0.02)
     assert heads["effect"][:5].abs().max() < 0.05
-    assert found["maps"]["grad-rollout"]["verdicts"]["used"] == "yes"
+    assert found["maps"]["grad-rollout"]["verdicts"]["faithful"] == "yes"
     curves = found["curves"]
     assert curves["last"]["deletion"][1] < 0.7 < 0.9 < curves["random order"]["deletion"][1]
     assert curves["last"]["insertion"][1] > 0.95
@@ -61,8 +62,8 @@ def test_the_head_that_reads_the_evidence_is_found(known):
 def test_the_page_has_the_verdicts_first(known, page):
     page.goto((known[1] / "index.html").as_uri())
     first = page.locator("table").first
-    assert first.locator("tr", has_text="best-head (1.2)").locator(".yes").count() == 3
-    assert first.bounding_box()["y"] < 300
+    assert first.locator("tr", has_text="best-head (1.2)").locator(".yes").count() == 4
+    assert first.bounding_box()["y"] < 450
     for title in ("Mass against effect", "The maps side by side", "Mass by class", "Mass by size"):
         assert page.get_by_role("heading", name=title).is_visible()
 
@@ -121,22 +122,52 @@ def test_a_model_with_no_head_gets_what_needs_none():
     assert found["heads"]["effect"].isna().all()
 
 
-def test_a_cnn_gets_attributions_and_blank_maps_are_not_scored():
+def test_a_cnn_gets_attributions_and_blank_maps_count_as_flat():
     convolution = nn.Conv2d(3, 2, 8, 8, bias=False)
     nn.init.zeros_(convolution.weight).data[1, 0] = 1
     cnn = nn.Sequential(convolution, nn.AdaptiveAvgPool2d(1), nn.Flatten())
     rows = [(x, mask, int(n > 0)) for n, (x, mask, _) in enumerate(EXAMPLES[:6])]
     assert [*sdc.audit(cnn, rows)["maps"]] == ["grad-cam"]
     found = sdc.audit(cnn, rows, maps="Grad-CAM, occlusion, integrated-gradients")
-    assert [(x["n"], x["ft"]["mean"]) for x in found["maps"].values()] == [(5, 1)] * 3
-    assert "grad-cam: 1 map(s) are all zero or not finite, and are not scored." in found["notes"]
+    for entry in found["maps"].values():
+        assert (entry["n"], entry["ft"]["mean"]) == (6, pytest.approx((5 + 1 / 24) / 6))
+    assert "grad-cam: 1 map(s) are all zero, and count as flat." in found["notes"]
 
 
 def test_on_centred_pictures_the_report_names_the_view_that_can_tell():
-    picture, mask, _ = EXAMPLES[0]
-    last = sdc.audit(Reader(), [(picture, mask)] * 8, maps="last")["maps"]["last"]
+    mask = EXAMPLES[0][1]
+    rows = [(torch.cat([mask[None], x[1:]]), mask) for x, _, _ in EXAMPLES]
+    last = sdc.audit(Reader(), rows, maps="last")["maps"]["last"]
     assert last["verdicts"]["points"] == "no"
     assert "--view corner" in last["reasons"]["points"]
+
+
+def test_the_sample_grows_only_while_a_verdict_is_unclear_unless_it_is_given():
+    rows = [*marked_patches(140)]
+    found = [sdc.audit(Reader(), rows, maps="last", sample=x) for x in (None, 12)]
+    assert [x["scores"]["cost"].count() for x in found] == [64, 12]
+    idle = sdc.audit(Wired([Head(OBJECT, 0.1), Head(WATERMARK, 4)]), watermarked(140), maps="last")
+    assert (idle["scores"]["cost"].count(), idle["maps"]["last"]["verdicts"]["used"]) == (128, "no")
+
+
+def test_copies_and_given_groups_do_not_narrow_an_interval():
+    once = sdc.audit(Reader(), EXAMPLES[:8], maps="last")["maps"]["last"]["mass"]
+    copied = sdc.audit(Reader(), EXAMPLES[:8] * 5, maps="last")["maps"]["last"]["mass"]
+    assert copied == pytest.approx(once)
+    grouped = sdc.audit(Reader(), EXAMPLES, maps="last", groups=np.arange(80) % 8)
+    assert grouped["scores"]["group"].nunique() == 8
+
+
+def test_an_accuracy_that_misleads_has_a_notice_with_its_cause():
+    rows = watermarked(24)
+    assert sdc.audit(Wired(HONEST), rows, maps="last")["notices"] == []
+    swapped = sdc.audit(Wired(HONEST), [(x, m, 1 - y) for x, m, y in rows], maps="last")
+    [notice] = swapped["notices"]
+    assert "0.0% is under the 50.0% of guessing" in notice
+    assert "labels are numbered or named otherwise" in notice
+    [notice] = sdc.audit(Wired(HONEST), rows, maps="last", view="mosaic")["notices"]
+    assert "from 100.0% on whole pictures" in notice
+    assert "outvote" in notice
 
 
 def test_labels_match_by_any_name_that_one_class_has():

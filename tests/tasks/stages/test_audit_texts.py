@@ -37,9 +37,22 @@ def test_random_weights_of_every_kind_have_learned_nothing(family):
     assert len(found["maps"]) == {"T5": 2, "BERT base": 4}.get(family, 5)
     assert len(found["heads"]) == 8
     assert (found["accuracy"] is None) == (family == "BERT base")
-    for entry in found["maps"].values():
+    for name, entry in found["maps"].items():
         assert entry["verdicts"]["learned"] in ("no", "unclear")
-        assert (entry["verdicts"]["used"] is None) == (family == "BERT base")
+        assert entry["verdicts"]["used"] is None or name in ("last", "best-head")
+        assert (
+            entry["verdicts"]["faithful"]
+            or "margin" in entry["reasons"]["faithful"]
+            or family == "BERT base"
+        )
+
+
+def test_ioi_has_a_foil_templates_as_groups_and_two_accuracies():
+    found = audit("GPT-2", "ioi", maps="last", sample=8)
+    last, scores = found["maps"]["last"], found["scores"]
+    assert scores.groupby("group").size().max() == 2
+    assert last["leads"]["foil"]["rival"] == pytest.approx(scores["foil_mass"].mean())
+    assert found["top_accuracy"] < 0.1 < 0.3 < found["accuracy"]
 
 
 def test_a_vision_language_model_is_scored_on_its_pictures_tokens(tmp_path):

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 from safetensors.numpy import save_file
-from scipy.stats import ttest_rel
+from scipy.stats import ttest_1samp
 
 import sdc
 from sdc.tasks.core.errors import InputError
@@ -302,7 +302,7 @@ def test_a_centre_prior_does_not_point_and_its_own_evidence_does_not_help_place(
     masks = np.linalg.norm(cells - random.normal(3, 0.7, (200, 1, 1, 2)), axis=-1) < 1.6
     prior = np.exp(-power * np.square(cells - 3).sum(-1) / 8)
     [entry] = sdc.score([prior] * 200, masks, axes="n h w")["maps"].values()
-    assert entry["verdicts"] == {"points": "no", "learned": None, "used": None}
+    assert entry["verdicts"] == {"points": "no", "learned": None, "used": None, "faithful": None}
     assert entry["reasons"]["points"].startswith("Place alone comes near the ceiling")
     apart = np.eye(9).reshape(9, 3, 3)
     assert sdc.score(apart, apart, axes="n h w")["maps"]["map"]["place_mass"]["mean"] == 0
@@ -329,11 +329,12 @@ def test_the_command_writes_a_whole_report_and_keeps_what_is_not_its_own(tmp_pat
     mass = scores.pivot(index="name", columns="map", values="mass")
     for other in ("last", "best-head"):
         [found] = (x for x in summary["differences"][:2] if x["less"] == other)
-        both = mass[["<i>cam", other]].dropna().to_numpy().T
+        with_ends = [*(mass["<i>cam"] - mass[other]).dropna(), -1, 1]
         assert (found["low"], found["high"]) == pytest.approx(
-            ttest_rel(*both).confidence_interval()
+            ttest_1samp(with_ends, 0).confidence_interval()
         )
-        assert found["verdict"] == "higher"
+        assert (found["verdict"] == "higher") == (found["p"] < 0.05)
+    assert summary["differences"][0]["verdict"] == "higher"
 
     page.goto((out / "index.html").as_uri())
     assert page.locator("tbody th").first.inner_text() == "<i>cam"

@@ -126,6 +126,7 @@ def test_sdc_score_on_the_attention_file_gives_the_runs_file(scored, capsys):
     assert len(groups) == len(runs) == 6
     for group, run in zip(groups, runs, strict=True):
         assert group.pop("by") == {"variant": run["variant"], "seed": run["seed"]}
+        assert group.pop("verdicts").keys() == group.pop("sizes").keys()
         assert len(group) == 22
         assert group == pytest.approx({name: run[name] for name in group}, abs=1e-12)
 
