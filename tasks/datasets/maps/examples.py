@@ -169,7 +169,8 @@ def open_evidence(
         if reading.objects:
             raise InputError(f"{source}: has boxes, and --object picks among a mask's values.")
         return boxes
-    found = open_arrays(source, "masks", stack, batched, read_mask)
+    read = partial(read_mask, as_numbers=bool(reading.objects))
+    found = open_arrays(source, "masks", stack, batched, read)
     masks = [x for key, x in found.items() if len(found) == 1 or plain(key) in _EVIDENCE_KEYS]
     if len(masks) != 1:
         raise InputError(f"{source}: of its arrays {', '.join(found)}, one must be named evidence.")

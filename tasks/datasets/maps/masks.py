@@ -1,24 +1,33 @@
 """Masks as people save them -> evidence. Which values are the object is decided for a whole set."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from ...core.errors import InputError
 from ..evidence import evidence_from_mask, name_values
 from ..picture import open_picture
-from ..values import ROUNDING
 from .arrays import Arrays
+from .mask_values import (
+    NOISE,
+    SAY_WHICH,
+    STRAY,
+    Rule,
+    Unclear,
+    form_of,
+    given_rule,
+    on_black,
+    usual_rule,
+)
 
 SAMPLE = 200  # masks from which the rule is read
-VOID = 255  # among labels, as in Pascal VOC
-SOFT_LEVELS = 8  # more greys than that are smoothed edges
-_SAY_WHICH = "Say which is the object with --object VALUE (in Python, `objects=`)."
+VOID_COLOUR = (224, 224, 192)  # of 255 in Pascal VOC's palette
 
 
 class Marked(NamedTuple):
@@ -38,12 +47,6 @@ class Evidence:
     labels: Sequence[str | None] | None = None  # the kind of object, if only one was kept
 
 
-class Rule(NamedTuple):
-    about: str
-    shares: Callable[[np.ndarray], np.ndarray]
-    allows: Callable[[np.ndarray], np.ndarray]
-
-
 def from_masks(masks: Arrays, objects: Sequence[int]) -> Evidence:
     """`objects` are the values that mark the evidence, if the user gave any."""
 
@@ -59,22 +62,35 @@ def from_masks(masks: Arrays, objects: Sequence[int]) -> Evidence:
             raise InputError(f"{name(index)}: a mask is numbers, [height, width], not {found}.")
         return np.atleast_2d(mask)
 
-    sample = spread_over(masks.count, SAMPLE)
-    values = np.unique(np.concatenate([_values(pixels(index)) for index in sample]))
-    rule = _given(objects) if objects else _usual(values, masks.place)
-    if not objects and _is_inside_out(rule, map(pixels, sample)):
-        raise InputError(
-            f"{masks.place}: has the values {name_values(values)}. If {rule.about}, it would fill "
-            f"the pictures' edges, as a background does. {_SAY_WHICH}"
-        )
+    def shares(index: int, rule: Rule) -> np.ndarray:
+        with _naming(name(index)):
+            return rule.shares(pixels(index))
+
+    def choose_rule() -> Rule:
+        """A mask that is damaged has no say. It is named when it is read."""
+        sample, forms, edges = spread_over(masks.count, SAMPLE), [], []
+        for index in sample:
+            with suppress(InputError, Unclear):
+                forms.append(form_of(pixels(index)))
+        with _naming(masks.place if forms else name(0)):
+            rule = usual_rule(forms or [form_of(pixels(0))])
+        for index in sample:
+            with suppress(InputError):
+                edges += _edge_and_whole(shares(index, rule))
+        edge, whole = np.mean(edges, 0) if edges else (0, 0)
+        if edge > 0.75 and edge > whole:
+            values = name_values(np.unique(np.concatenate([x.values for x in forms])))
+            raise InputError(
+                f"{masks.place}: has the values {values}. If {rule.about}, it would fill the "
+                f"pictures' edges, as a background does. {SAY_WHICH}"
+            )
+        return rule
 
     def read(index: int) -> Marked:
-        mask = pixels(index)
-        if not rule.allows(mask).all():
-            cause = f"has the values {name_values(np.unique(mask))}, unlike the other masks"
-            raise InputError(f"{name(index)}: {cause}. {_SAY_WHICH}")
-        return Marked(mask.shape, partial(evidence_from_mask, rule.shares(mask)))
+        own = shares(index, rule)
+        return Marked(own.shape, partial(evidence_from_mask, own))
 
+    rule = given_rule(objects) if objects else choose_rule()
     return Evidence(masks.place, masks.count, read, masks.names, [f"In the masks, {rule.about}."])
 
 
@@ -82,60 +98,58 @@ def spread_over(count: int, most: int) -> list[int]:
     return np.unique(np.linspace(0, count - 1, min(count, most)).astype(int)).tolist()
 
 
-def _values(mask: np.ndarray) -> np.ndarray:
-    values = np.unique(mask).astype(float)
-    return values[spread_over(len(values), 300)]
+def _edge_and_whole(x: np.ndarray) -> list[tuple[float, float]]:
+    if min(x.shape) <= 2:
+        return []
+    return [(np.concatenate([x[0], x[-1], x[:, 0], x[:, -1]]).mean(), x.mean())]
 
 
-def _given(objects: Sequence[int]) -> Rule:
-    about = f"the evidence is {' and '.join(map(str, objects))}"
-    return Rule(about, lambda x: np.isin(x, objects), np.isfinite)
+@contextmanager
+def _naming(place: object) -> Iterator[None]:
+    try:
+        yield
+    except Unclear as cause:
+        raise InputError(f"{place}: {cause}") from None
 
 
-def _usual(values: np.ndarray, place: str) -> Rule:
-    found, whole = {*values.tolist()}, (values == values.round()).all()
-
-    def only(about: str, allowed: set[int], chosen: int) -> Rule:
-        return Rule(about, lambda x: x == chosen, lambda x: np.isin(x, [*allowed]))
-
-    if found <= {0, 1}:
-        return only("the evidence is 1", {0, 1}, 1)
-    if -ROUNDING <= values[0] <= values[-1] <= 1 + ROUNDING:
-        return Rule("values are shares", lambda x: x, lambda x: abs(x - 0.5) <= 0.5 + ROUNDING)
-    if found <= {0, 255}:
-        return only("the evidence is 255", {0, 255}, 255)
-    if found == {1, 2, 3}:  # Oxford-IIIT Pet's trimap
-        return only("the evidence is 1; 2 is the background and 3 the border", found, 1)
-    if found in ({0, 127, 255}, {0, 128, 255}):
-        return only("the evidence is 255, and grey is unknown", found, 255)
-    if values[0] == 0 and 250 < values[-1] <= 255.1 and (values > 200).sum() > SOFT_LEVELS:
-        return Rule("a grey is a share of 255", lambda x: x / 255, lambda x: abs(x - 127.5) < 127.6)
-    if values[0] == 0 and whole:
-        about = f"the evidence is every label but 0{f' and {VOID}' * (VOID in found)}"
-        return Rule(about, lambda x: (x > 0) & (x != VOID), lambda x: (x >= 0) & (x % 1 == 0))
-    raise InputError(f"{place}: has the values {name_values(values)}. {_SAY_WHICH}")
-
-
-def _is_inside_out(rule: Rule, masks: Iterable[np.ndarray]) -> bool:
-    shares = [
-        (np.concatenate([x[0], x[-1], x[:, 0], x[:, -1]]).mean(), x.mean())
-        for x in map(rule.shares, masks)
-        if min(x.shape) > 2
-    ]
-    edge, overall = np.mean(shares, 0) if shares else (0, 0)
-    return bool(edge > 0.75 and edge > overall)
-
-
-def read_mask(file: Path) -> np.ndarray:
-    """A palette's indices, a grey's levels, or a colour as the number 0xRRGGBB."""
+def read_mask(file: Path, as_numbers: bool = False) -> np.ndarray:
     with open_picture(file) as image:
         if image.format in ("JPEG", "MPO"):
             raise InputError(f"{file}: JPEG blurs a mask's values. Give the masks alone, as PNG.")
-        upright = ImageOps.exif_transpose(image)
-        if len(upright.getbands()) == 1:
-            return np.asarray(upright)
-        pixels = np.asarray(upright.convert("RGBA")).astype(np.int32)
-    if np.ptp(pixels[..., 3]):  # a cut-out
-        return pixels[..., 3]
-    is_grey = (pixels[..., 1:3] == pixels[..., :1]).all()
-    return pixels[..., 0] if is_grey else pixels[..., :3] @ [2**16, 2**8, 1]
+        return mask_values(image, file, as_numbers)
+
+
+def mask_values(image: Image.Image, place: object, as_numbers: bool = False) -> np.ndarray:
+    """Give a grey's levels, a palette's indices, a cut-out's opacity, or each colour's share.
+
+    With `as_numbers`, for a user who names the object's value, a colour is the number 0xRRGGBB.
+    """
+    upright = ImageOps.exif_transpose(image)
+    if len(upright.getbands()) == 1 and (as_numbers or upright.mode != "P"):
+        return np.asarray(upright)
+    pixels = np.asarray(upright.convert("RGBA"))
+    colours, opacity = pixels[..., :3], pixels[..., 3]
+    if upright.mode == "P" and _has_labels(upright, colours.max(-1) * (opacity / 255)):
+        return np.asarray(upright)
+    if opacity.any() and (opacity < opacity.max() / 2).mean() > STRAY / 10:  # a cut-out
+        return opacity
+    if (colours == colours[..., :1]).all():
+        return colours[..., 0] * (opacity > 0)
+    if as_numbers:
+        return colours.astype(np.int32) @ [2**16, 2**8, 1]
+    brightest = colours.max(-1) * (colours != VOID_COLOUR).any(-1)
+    with _naming(place):
+        return on_black(brightest, None, has_void=False).astype(np.float32)
+
+
+def _has_labels(image: Image.Image, brightest: np.ndarray) -> bool:
+    """Whether its indices are labels. A program that shrinks a picture orders them as it likes."""
+    indices, palette = np.asarray(image), np.reshape(image.getpalette() or [], (-1, 3))
+    if indices.min() > 0 and not (palette == palette[:, :1]).all():
+        return True
+    if (palette == palette[:, :1]).all() and not image.has_transparency_data:
+        return not palette.any()
+    is_dark = brightest <= NOISE
+    if not is_dark.any():
+        return True
+    return bool(is_dark[indices == 0].all()) and not form_of(np.rint(brightest)).is_soft
