@@ -66,7 +66,8 @@ def page():
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))
         yield page
-    home = requests[0].partition("#")[0].removesuffix("index.html")
+    # A test that was skipped for want of another tool has asked for nothing.
+    home = next(iter(requests), "").partition("#")[0].removesuffix("index.html")
     assert [url for url in requests if not url.startswith(("data:", "blob:", home))] == []
     assert complaints == []
 

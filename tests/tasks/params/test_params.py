@@ -19,7 +19,9 @@ def tiny(tmp_path):
     return workspace
 
 
-def test_every_preset_is_sound_and_survives_being_saved(tiny):
+def test_every_preset_is_sound_and_survives_being_saved(tiny, monkeypatch):
+    # A preset is sound whether or not its parser is installed.
+    monkeypatch.setattr("sdc.tasks.studies.vqa.settings.Data.check_installed", lambda _: None)
     names = list(load_presets())
     with pytest.raises(InputError, match="Give your data with --data FOLDER"):
         prepare_params(tiny, ["images"])
