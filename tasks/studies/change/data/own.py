@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,11 +10,12 @@ from pydantic import BeforeValidator, ConfigDict, with_config
 from scipy.cluster.hierarchy import DisjointSet
 
 from ....core.errors import InputError
-from ....datasets.boxes import EMPTY, Box, Faults, as_shares, check_convention
+from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention
 from ....datasets.documents import MaybeBox, check_tree, read_tree
-from ....datasets.entries import UNSPLIT, Files
-from ....datasets.picture import read_shape
+from ....datasets.entries import UNSPLIT, Entry, Files
+from ....datasets.picture import read_picture, read_shape
 from ....datasets.split import divide
+from ....datasets.text import Words, tokenise
 from ..settings import Data
 from .kinds import NONE
 from .pair import Pair, Splits, read_captions, view_files
@@ -38,7 +39,7 @@ Kind = Annotated[Literal["none", "colour", "material", "add", "drop", "move"], _
 class Listed:
     before: str
     after: str
-    captions: Annotated[list[str], _Lone]
+    captions: Annotated[list[str | None] | None, _Lone]
     split: Annotated[Literal["train", "validation", "test"], _Spelled] | None = None
     kinds: Annotated[tuple[Kind, ...], _Lone] | None = None
     objects: Annotated[tuple[str, ...], _Lone] = ()
@@ -49,19 +50,19 @@ class Listed:
 def read_own(path: Path, settings: Data, faults: Faults) -> Splits:
     files = Files(path)
     file = files.only(PAIRS_FILE).file
-    listed: list[Listed] = check_tree(read_tree(file), list[Listed], file)
-    if not listed:
+    every: list[Listed] = check_tree(read_tree(file), list[Listed], file)
+    if not every:
         raise InputError(f"{file}: lists no pair.")
-    any_boxes = any(x.boxes_before or x.boxes_after for x in listed)
-    pairs, together, firsts = [], DisjointSet(range(len(listed))), {}
+    for index, item in enumerate(every):
+        if (item.split is None) != (every[0].split is None):
+            raise InputError(f"{file}: [{index}]: give every pair a split, or none.")
+    usable = _usable(every, files, str(file), faults)
+    listed = {index: every[index] for index in usable}
+    any_boxes = any(x.boxes_before or x.boxes_after for x in listed.values())
+    pairs, together, firsts = {}, DisjointSet(listed), {}
     drawn: list[tuple[Box, tuple[int, int]]] = []  # each with its picture's size
-    for index, item in enumerate(listed):
-        place = f"{file}: [{index}]"
-        if (item.split is None) != (listed[0].split is None):
-            raise InputError(f"{place}: give every pair a split, or none.")
-        entries = [
-            files.picture(x, item.split or UNSPLIT, place) for x in (item.before, item.after)
-        ]
+    for index, item in listed.items():
+        place, (entries, captions) = f"{file}: [{index}]", usable[index]
         for entry in entries:
             first = firsts.setdefault(str(entry.file), index)
             together.merge(first, index)
@@ -71,18 +72,17 @@ def read_own(path: Path, settings: Data, faults: Faults) -> Splits:
         for entry, own in zip(entries, boxes or (), strict=False):
             if own and (shape := read_shape(entry.file)):
                 drawn += [(box, shape.size_wh) for box in own]
-        pair = Pair(
+        pairs[index] = Pair(
             id=str(index),
-            captions=read_captions(item.captions, place),
+            captions=captions,
             view=partial(view_files, entries, boxes, lambda box, size: bool(as_shares(box, size))),
             kinds=item.kinds or None,
             objects=item.objects,
         )
-        pairs.append(pair)
     check_convention([box for box, _ in drawn], [size for _, size in drawn], file)
     faults[EMPTY] += sum(not as_shares(*x) for x in drawn)
     faults[EMPTY] += sum(
-        [*(x.boxes_before or ()), *(x.boxes_after or ())].count(None) for x in listed
+        [*(x.boxes_before or ()), *(x.boxes_after or ())].count(None) for x in listed.values()
     )
     given = defaultdict(list)
     for scene in sorted(map(sorted, together.subsets())):
@@ -90,6 +90,32 @@ def read_own(path: Path, settings: Data, faults: Faults) -> Splits:
     if len(given) > 1 and "train" not in given:
         raise InputError(f"{file}: no pair has the split train.")
     return divide(given, settings)
+
+
+def _usable(
+    listed: list[Listed], files: Files, file: str, faults: Faults
+) -> dict[int, tuple[list[Entry], list[Words]]]:
+    """Give each pair's pictures and captions. One that lacks either is left out, up to 1 in 20."""
+    usable, errors, check = {}, {}, cache(lambda entry: read_picture(entry.file, 8) is None)
+    for index, item in enumerate(listed):
+        place, texts = f"{file}: [{index}]", [x for x in item.captions or () if x and tokenise(x)]
+        try:
+            captions = read_captions(texts, place)
+            names = item.before, item.after
+            entries = [files.picture(x, item.split or UNSPLIT, place) for x in names]
+            for entry in entries:
+                check(entry)
+        except InputError as error:
+            errors[index] = error
+            if len(errors) > min(max(1, FEW * len(listed)), len(listed) - 1):
+                raise next(iter(errors.values())) from None
+            continue
+        usable[index] = entries, captions
+        faults["empty caption(s), left out"] += len(item.captions or ()) - len(texts)
+    if errors:
+        cause = "pair(s) without a usable caption or picture, left out"
+        faults[f"{cause}. The first is [{min(errors)}]"] += len(errors)
+    return usable
 
 
 def _boxes(item: Listed, place: str) -> list[list[Box]] | None:

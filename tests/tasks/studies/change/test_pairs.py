@@ -121,10 +121,6 @@ def test_a_change_without_a_box_is_not_taken_for_no_change(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"after": "lost.png"}, r"\[2\]: the image lost\.png is nowhere"),
-        ({"captions": " . "}, r"\[2\]: a caption is empty"),
-        ({"captions": []}, r"\[2\]: has no caption"),
-        ({"captions": "a " * 101}, r"\[2\]: is over the limit"),
         ({"box_after": [[1, 1, 5, 5]]}, r"\[2\]\.box_after: is no known key"),
         ({"kinds": "resize"}, r"\[2\]\.kinds\[0\]: should be 'none', 'colour'"),
         ({"kinds": "none"}, r"\[2\]: has the kind none, and also a change"),
@@ -136,6 +132,33 @@ def test_a_faulty_pair_is_named(tmp_path, change, message):
     pairs[2] |= change
     with pytest.raises(InputError, match=rf"pairs\.json: {message}"):
         shard_pairs(tmp_path, own_files(pairs))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"after": "lost.png"}, r"\[2\]: the image lost\.png is nowhere"),
+        ({"after": "cut.png"}, r"cut\.png: cannot be read"),
+        ({"captions": " . "}, r"\[2\]: has no caption"),
+        ({"captions": None}, r"\[2\]: has no caption"),
+        ({"captions": "a " * 101}, r"\[2\]: is over the limit"),
+    ],
+)
+def test_one_unusable_pair_is_left_out_and_more_stop_the_run(tmp_path, change, message):
+    pairs = own_pairs()
+    cut = {"cut.png": own_files(pairs)[pairs[0]["after"]][:60]}
+    pairs[2] |= change
+    pairs[4] |= {"captions": ["", "a cup appeared"]}
+    shards = shard_pairs(tmp_path / "one", own_files(pairs) | cut)
+    kept = sorted(int(x) for split in shards.splits for x in shards.columns(split)["id"])
+    assert kept == [x for x in range(len(pairs)) if x != 2]
+    assert shards.info.notes[:2] == [
+        "1 empty caption(s), left out.",
+        "1 pair(s) without a usable caption or picture, left out. The first is [2].",
+    ]
+    pairs[6] |= change
+    with pytest.raises(InputError, match=message):
+        shard_pairs(tmp_path / "two", own_files(pairs) | cut)
 
 
 @pytest.mark.parametrize("box", [[45, 0, 5, 5], [0.1, 0.1, 0.5, 0.5]])
