@@ -2,14 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from .errors import InputError
-from .files import FORMAT_VERSION, check_version
+from .files import FORMAT_VERSION, check_version, write_whole
 from .settings import INPUTS, PLUGINS
 
 OWN_STUDIES = "studies"
@@ -22,6 +22,7 @@ OUTPUTS = {  # of each kind of stage
     "report": "report",
 }
 _IGNORED_FOLDERS = dict.fromkeys((".sdc", *OUTPUTS.values(), "kept", "dvc_plots"))
+_OUR_STAGE = re.compile(rb"^[^#\n]*\bsdc stage (shard|train|score|report)\b", re.MULTILINE)
 GIT_IGNORES = (*(f"/{folder}/" for folder in _IGNORED_FOLDERS), "/.env", "*.partial")
 
 
@@ -44,14 +45,15 @@ class Workspace:
 
     @classmethod
     def find(cls, start: str | Path = ".") -> "Workspace":
-        """The workspace that holds this folder."""
+        """The workspace that holds this folder. Another DVC project has the same two files."""
         here = Path(start).expanduser().resolve()
         for folder in (here, *here.parents):
-            if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
+            has_both = (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file()
+            if has_both and _OUR_STAGE.search((folder / "dvc.yaml").read_bytes()):
                 return cls(folder)
         raise InputError(
-            f"{here} is not in a workspace: no folder from here up has dvc.yaml and params.yaml. "
-            "`sdc init DIR` makes one."
+            f"{here} is not in a workspace: no folder from here up has params.yaml and a "
+            "dvc.yaml with our stages. `sdc init DIR` makes one."
         )
 
     @property
@@ -112,6 +114,19 @@ class Workspace:
     def needed(self, experiment: str) -> Path:
         """The keys of the runs that it last asked for, which `sdc clean` spares."""
         return self.private / "needed" / experiment
+
+    @property
+    def asked(self) -> Path:
+        """The keys that it has ever asked for. A store that lies elsewhere may have others' too."""
+        return self.private / "asked"
+
+    def ask_for(self, name: str, keys: Sequence[str]) -> None:
+        write_whole(self.needed(name), "\n".join(keys).encode())
+        with self.asked.open("a") as file:
+            file.write("".join(f"{key}\n" for key in keys))
+
+    def revision(self, audit: str) -> Path:
+        return self.private / "revisions" / f"{audit}.json"
 
     def output(self, stage: Stage) -> Path:
         return self.root / OUTPUTS[stage.kind] / stage.name

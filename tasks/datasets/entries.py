@@ -4,19 +4,22 @@ Zip archives are read in place. Tar archives allow no quick random access, so th
 once, into the run store.
 """
 
+import filecmp
+import os
 import re
 import shutil
 import tarfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import InputError
-from ..core.files import hash_file, whole_folder
+from ..core.files import dump_json, hash_file, read_json, whole_folder
 from .collect import MAX_DEPTH, blame
 from .walk import is_visible, walk
 
@@ -25,6 +28,7 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
 _OTHER_TASKS = ("person_keypoints", "stuff_", "panoptic_", "image_info")  # in the official archives
 ENDINGS = (".tar.gz", ".tgz", ".tar")
+UNPACKED = ".sdc-unpacked.json"  # it lists the files of an archive's folder
 MAX_MEMBERS = 2_000_000
 
 
@@ -131,21 +135,49 @@ def _lies_unpacked(archive: Path) -> bool:
 
 
 def unpack(archive: Path, cache: Path) -> Path:
+    """A folder that has no list of its files is 0.2.0's, or holds what `sdc clean` spared."""
     folder = cache / hash_file(archive).hex()[:24]
-    if folder.exists():
+    if (folder / UNPACKED).exists():
         return folder
-    with whole_folder(folder) as partial, blame(archive), tarfile.open(archive, "r|*") as tar:
-        room = shutil.disk_usage(partial).free // 2
+    with whole_folder(folder) as partial:
+        written = _extract(archive, partial)
+        for own in (
+            Path(root, x) for root, _, names in os.walk(folder) for x in names if x != ".DS_Store"
+        ):
+            new = partial / own.relative_to(folder)
+            if not (new.is_file() and filecmp.cmp(own, new, shallow=False)):
+                raise InputError(f"{own}: is not as {archive.name} has it, so it stays. Move it.")
+        (partial / UNPACKED).write_bytes(dump_json({"files": written}))
+    return folder
+
+
+def _extract(archive: Path, folder: Path) -> dict[str, list[int]]:
+    room, written = shutil.disk_usage(folder).free // 2, {}
+    with blame(archive), tarfile.open(archive, "r|*") as tar:
         for count, member in enumerate(tar):
             room -= member.size
             if room < 0 or count >= MAX_MEMBERS:
-                limit = f"{MAX_MEMBERS:,} files, or half the free space in {cache}"
+                limit = f"{MAX_MEMBERS:,} files, or half the free space in {folder.parent}"
                 raise InputError(f"{archive}: unpacks to more than the limit of {limit}.")
             if member.isfile():  # no links, and no devices
                 member.name = member.name.lstrip("/")
                 # `filter="data"` would check this, but Python 3.11.2 lacks it.
                 if ".." in Path(member.name).parts:
                     raise InputError(f"{archive}: {member.name} lies outside it.")
-                (file := partial / member.name).parent.mkdir(parents=True, exist_ok=True)
+                (file := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
                 tar.makefile(member, str(file))
-    return folder
+                written[member.name] = _size_and_time(file)
+    return written
+
+
+def unpacked_files(folder: Path) -> list[Path]:
+    """List the files that `unpack` wrote into the folder, and that nobody has changed."""
+    with suppress(InputError, KeyError):
+        written = {folder / k: x for k, x in read_json(folder / UNPACKED)["files"].items()}
+        kept = (k for k, x in written.items() if k.is_file() and _size_and_time(k) == x)
+        return [folder / UNPACKED, *(x for x in kept if ".." not in x.relative_to(folder).parts)]
+    return []
+
+
+def _size_and_time(file: Path) -> list[int]:
+    return [file.lstat().st_size, file.lstat().st_mtime_ns]

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event  # pyright: ignore[reportAttributeAccessIssue]
 from tensorboardX.summary import scalar
 
+from ..stored.private_files import delete_files, our_files
 from ..training.records import run_folder
 from ..training.runs import Run
 
@@ -23,7 +23,7 @@ MEASURES = (
 
 class LiveCurves:
     def __init__(self, folder: Path, runs: Sequence[Run]) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
+        delete_files(our_files(folder, "curves"), folder)
         self._paths = {x.key: folder / run_folder(x.name, x.seed, x.key) for x in runs}
         self._writers: dict[str, EventsWriter] = {}
         self._epochs: dict[str, int] = {}  # the last that each run has shown

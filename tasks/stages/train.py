@@ -10,7 +10,6 @@ from joblib import cpu_count
 from ..core.compute import ComputeSettings
 from ..core.display import Display
 from ..core.errors import SdcError
-from ..core.files import write_whole
 from ..core.remote import store_folder
 from ..core.settings import Experiment, SettingError
 from ..core.storage import LocalFolder
@@ -80,7 +79,7 @@ def train(
         if earlier and pending and runs != runs_on(earlier):
             display.note(f"earlier runs trained on {earlier}, and are not mixed with {machine}")
         display.note(f"runs: {len(pending)} to train, {len(runs) - len(pending)} in the run store")
-        write_whole(workspace.needed(experiment.name), "\n".join(x.key for x in runs).encode())
+        workspace.ask_for(experiment.name, [x.key for x in runs])
         curves = LiveCurves(workspace.curves / experiment.name, runs)
         listener = _Listener(len(pending), curves, display)
         if pending:

@@ -14,6 +14,7 @@ from ..training.output import read_chosen
 from .activity import forget_failure
 from .lock import Lock
 from .outputs import protect
+from .private_files import delete_files, our_files
 
 CACHES = {
     "downloads": "copies of downloads",
@@ -24,7 +25,7 @@ CACHES = {
 
 class Removal(NamedTuple):
     stages: Sequence[Stage]  # whose outputs go, with their entries in dvc.lock
-    paths: dict[str, list[Path]]  # all that goes, by what it is
+    paths: dict[str, list[Path]]  # all that goes, by what it is: outputs, or files under .sdc
 
     def sizes(self) -> dict[str, int]:
         """In bytes, of what is there."""
@@ -35,7 +36,9 @@ class Removal(NamedTuple):
         for stage in self.stages:
             forget_failure(workspace, stage)
         protect(workspace, self.stages, display)
-        for path in (x for paths in self.paths.values() for x in paths):
+        paths = [x for own in self.paths.values() for x in own]
+        delete_files((x for x in paths if x.is_relative_to(workspace.private)), workspace.private)
+        for path in (x for x in paths if not x.is_relative_to(workspace.private)):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
@@ -61,8 +64,14 @@ def of_the_unused(workspace: Workspace, params: Params) -> Removal:
         if stage.kind in ("shard", "train", "score", "audit") and stage.name not in names
     ]
 
-    def unused(folder: str) -> list[Path]:
-        return [x for x in store.glob(f"{folder}/*") if x.name.partition(".")[0] not in needed]
+    asked = {*workspace.asked.read_text().split()} if workspace.asked.exists() else set()
+
+    def unused(kind: str) -> list[Path]:
+        """A store that is linked elsewhere may serve other workspaces too."""
+        is_own = (store / kind).resolve().is_relative_to(workspace.root.resolve())
+        files = our_files(store / kind, kind)
+        keys = {x: x.relative_to(store / kind).parts[0].partition(".")[0] for x in files}
+        return [x for x, key in keys.items() if key not in needed and (is_own or key in asked)]
 
     gone = [workspace.output(stage) for stage in stages]
     gone += _private_files(workspace, {stage.name for stage in stages})
@@ -73,7 +82,7 @@ def of_the_unused(workspace: Workspace, params: Params) -> Removal:
             "stored runs that no experiment uses": unused("runs"),
             "checkpoints of such runs": unused("checkpoints"),
             "slices of earlier audits": unused("audits"),
-            **{what: [store / folder] for folder, what in CACHES.items()},
+            **{what: our_files(store / kind, kind) for kind, what in CACHES.items()},
         },
     )
 
@@ -90,7 +99,12 @@ def _private_files(workspace: Workspace, names: Iterable[str]) -> list[Path]:
     return [
         path
         for x in names
-        for path in (workspace.curves / x, workspace.drawings / x, workspace.needed(x))
+        for path in (
+            *our_files(workspace.curves / x, "curves"),
+            *our_files(workspace.drawings / x, "drawings"),
+            workspace.needed(x),
+            workspace.revision(x),
+        )
     ]
 
 
