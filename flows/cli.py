@@ -34,6 +34,9 @@ GroupsFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A table of name and group, such as each scan's patient."),
 ]
+NoExamples = Annotated[
+    bool, typer.Option("--no-examples", help="Keep their pictures, texts and names off the page.")
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,10 +52,14 @@ def every_command(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
+    if context.invoked_subcommand in ("score", "audit", "init", "doctor"):  # they need no workspace
+        return
     with suppress(SdcError, OSError):  # outside a workspace, or in a read-only one
         workspace = Workspace.find()
-        workspace.make_folders()
         use_own_studies(workspace.studies)
+        if context.invoked_subcommand == "inspect":  # it only reads
+            return
+        workspace.make_folders()
         # `run` does it later, since a dry run changes nothing.
         if workspace.format() < FORMAT_VERSION and context.invoked_subcommand != "run":
             from ..tasks.stored.upgrade import upgrade_pipeline
@@ -198,7 +205,7 @@ def score(
     masks: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH", help="An array, a folder of PNGs, or COCO, VOC or YOLO boxes."
+            metavar="PATH", help="An array, a folder of PNGs, or COCO's, VOC's or YOLO's files."
         ),
     ] = None,
     images: Annotated[
@@ -225,6 +232,7 @@ def score(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     groups: GroupsFile = None,
+    no_examples: NoExamples = False,
 ) -> None:
     """Score attention that any other code produced, against its evidence."""
     from ..tasks.datasets.maps.axes import parse_axes
@@ -233,7 +241,13 @@ def score(
 
     parsed = None if axes is None else parse_axes(axes)
     reading = Reading(
-        images=images, names=names, axes=parsed, sign=sign, objects=objects or (), groups=groups
+        images=images,
+        names=names,
+        axes=parsed,
+        sign=sign,
+        objects=objects or (),
+        groups=groups,
+        show_examples=not no_examples,
     )
     score_files(file, masks, reading, report, by or [], as_json)
 
@@ -282,12 +296,18 @@ def audit(
     curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
     groups: GroupsFile = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="OURS=YOURS,...", help="A table's own names, as in text=review."),
+    ] = None,
+    no_examples: NoExamples = False,
 ) -> None:
     """Judge where a pretrained model looks."""
     from .audit import run_audit
 
     options = {"view": view, "maps": maps, "limit": examples, "sample": sample, "curves": curves}
     options |= {"question": question, "lengths": lengths or (), "revision": revision}
+    options |= {"columns": columns, "show_examples": not no_examples}
     run_audit(model, data, out, masks=masks, objects=objects or (), groups=groups, **options)
 
 

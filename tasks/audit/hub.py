@@ -1,6 +1,7 @@
 """A hub name or a folder -> a local folder with a config and safetensors, and its revision."""
 
 import json
+import re
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ _NO_SAFETENSORS = (
     f"has no {WEIGHTS}. Other weights are pickles, which could run any code, so they are never "
     "loaded. If you trust them, load the model yourself, and call `sdc.audit(model, ...)`."
 )
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_WEIGHTS_HASH = re.compile(r"[0-9a-f]{16}(\+[0-9a-f]{16})*")  # the revision of a folder
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
 
@@ -60,7 +63,18 @@ def open_repository(name: str, revision: str | None = None) -> Repository:
             saved = "as timm or transformers saves one, with safetensors"
             raise InputError(f"{folder}: should be a model's folder with a {CONFIG}, {saved}.")
         return Repository(name, folder, None)
-    if not (config := _fetch(name, CONFIG, revision)):
+    if not _HUB_NAME.fullmatch(name) or _WEIGHTS_HASH.fullmatch(revision or ""):
+        raise InputError(f"{name}: is no folder, and no name on the hub. Has it been moved?")
+    try:
+        config = _fetch(name, CONFIG, revision)
+    except SdcError as error:
+        if folder.parent.name and folder.parent.is_dir():
+            cause = (
+                f"no such folder in {folder.parent}. Has it been moved? As a hub's name, {error}"
+            )
+            raise InputError(f"{name}: {cause}") from error
+        raise
+    if not config:
         if revision:
             raise InputError(f"{name}: the hub has no revision {revision} of it that you may read.")
         raise InputError(

@@ -1,21 +1,30 @@
 """A name, a folder or a module -> a `Model`. Only safetensors are loaded, and no remote code."""
 
 import copy
+import hashlib
 import os
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
 from ..core.errors import InputError
+from ..core.files import hash_file
+from ..datasets.walk import walk
 from .checks import blaming
-from .model import Model, Transform, ready
+from .model import UNNEEDED, Model, Transform, ready
 
 if TYPE_CHECKING:
     from .hub import Repository
+
+_SETTINGS = (  # how the names of a model's files start
+    *("config.", "preprocessor_config.", "processor_config.", "chat_template.", "tokenizer"),
+    *("vocab.", "merges.", "added_tokens.", "special_tokens_map.", "spiece.", "sentencepiece."),
+)
 
 
 def load_model(
@@ -25,6 +34,7 @@ def load_model(
     processor: Any = None,
     revision: str | None = None,
 ) -> Model:
+    processor = processor if processor is UNNEEDED else copy.deepcopy(processor)
     if isinstance(source, nn.Module):
         model = _from_module(copy.deepcopy(source), transform, processor)
     elif isinstance(source, str | os.PathLike):
@@ -34,6 +44,15 @@ def load_model(
     return replace(
         model, module=ready(model.module, device), transform=transform or model.transform
     )
+
+
+def settings_digest(model: Model) -> str:
+    """Hash the config and the processor's files in a model's folder. A hub's commit has its own."""
+    folder, digest = Path(model.name).expanduser(), hashlib.sha256()
+    for file in walk(folder, depth=0) if model.revision and folder.is_dir() else ():
+        if file.name.startswith(_SETTINGS):
+            digest.update(os.fsencode(file.name) + hash_file(file))
+    return digest.hexdigest()[:16]
 
 
 def require(*modules: str) -> None:

@@ -1,6 +1,7 @@
 """What can be asked of an audit: by `sdc audit`, from Python, or under `audits` in params.yaml."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated
 
 from ..core.errors import unknown
@@ -21,6 +22,7 @@ VIEWS = {
 PICTURE_SETS = ("shapes", "pets", "cub")
 TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews")
 MOST_EXAMPLES = 1_000_000
+DATE = date(2025, 1, 1)  # today, for a chat template that asks
 SHORTEST, LONGEST = 128, 32768  # tokens
 
 Whole = Annotated[int, Limits()]
@@ -38,6 +40,8 @@ class Options:
     question: Text | None = None  # about each picture, with {} for its label
     sample: Whole | None = None  # the examples that are edited; by default, as many as it takes
     groups: Text | None = None  # a table of name and group
+    columns: Text | None = None  # the user's names for ours, as in text=review,evidence=rationale
+    show_examples: Switch = True  # whether the page may hold their pictures, texts and names
 
     def __post_init__(self) -> None:
         for name in (x for x in self.maps or () if x not in (*ATTENTION, *ATTRIBUTIONS)):

@@ -1,5 +1,6 @@
 """Load a model of transformers, tell its kind, and find what prepares its inputs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,8 +16,10 @@ from ..core.errors import InputError
 from .checks import blaming
 from .hub import PROCESSOR, Repository
 from .model import UNNEEDED, Kind, Model
+from .settings import DATE
 
 _HEADS = ("ForImageClassification", "ForSequenceClassification", "ForQuestionAnswering")
+_TODAY = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 _GENERATORS: dict[Kind, Any] = {
     "vision-language": auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
     "encoder-decoder": auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
@@ -90,12 +93,15 @@ def load_processor(repository: Repository, kind: Kind) -> Any:
 
 
 def with_processor(model: Model, processor: Any) -> Model:
+    """The processor must be our own copy, since it is changed."""
     if processor is UNNEEDED:
         return model
     if model.kind == "pictures":
         return replace(model, transform=processor and partial(_pixels, model.name, processor))
     if processor is None:
         raise InputError(f"{model.name}: its tokeniser is unknown. Give `tokenizer=`.")
+    if model.kind in ("causal", "vision-language"):
+        _fix_the_date(processor, model.name)
     if model.kind == "vision-language":
         processor.image_processor.do_image_splitting = False
         transform = partial(_pixels, model.name, processor.image_processor)
@@ -105,6 +111,18 @@ def with_processor(model: Model, processor: Any) -> Model:
             f"{model.name}: has no tokeniser that gives offsets, as tokenizer.json does."
         )
     return replace(model, processor=processor)
+
+
+def _fix_the_date(processor: Any, name: str) -> None:
+    """A chat template that puts today's date in the prompt would change the results each day."""
+    template = getattr(processor, "chat_template", None)
+    template = template.get("default") if isinstance(template, dict) else template
+    if template and re.search(r"strftime_now\s*\(", template):
+        fixed = _TODAY.sub(lambda x: f"{x[1]}{DATE.strftime(x[2])}{x[1]}", template)
+        if re.search(r"strftime_now\s*\(", fixed):
+            cause = "its chat template asks for today's date in a way that we cannot fix"
+            raise InputError(f"{name}: {cause}. Write a date in place of strftime_now.")
+        processor.chat_template, processor.fixed_date = fixed, str(DATE)
 
 
 def _pixels(name: str, processor: Any, picture: Image) -> Tensor:

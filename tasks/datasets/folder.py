@@ -1,8 +1,6 @@
 """A user's images, in a folder for each class, with or without folders for the splits."""
 
-import os
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
@@ -11,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.names import as_text
 from .images import Images, Labelled
 from .picture import SUFFIXES, read_picture
 from .walk import walk
@@ -77,12 +76,12 @@ def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
         for file in members
     ]
     if left_out := sorted(set(files) - {*also_read} - {file for file, _, _ in rows}):
-        example = _text(str(left_out[0].relative_to(root)))
+        example = as_text(str(left_out[0].relative_to(root)))
         notes.append(f"Left out {len(left_out):,} file(s) that are no class's images: {example}.")
     # Classes that training lacks come last, so that they are not the default foreground.
     labels = {x: n for n, x in enumerate(dict.fromkeys([*trained, *(row[1] for row in rows)]))}
     return Listing(
-        name=f"the folder {_text(root.resolve().name)}",
+        name=f"the folder {as_text(root.resolve().name)}",
         classes=tuple(labels),
         files=[file for file, _, _ in rows],
         labels=np.array([labels[name] for _, name, _ in rows]),
@@ -158,13 +157,8 @@ def _not_a_class(folder: Path) -> InputError:
 def _named(groups: Classes) -> Classes:
     classes: Classes = {}
     for name, members in groups.items():
-        classes.setdefault(_text(name), []).extend(members)
+        classes.setdefault(as_text(name), []).extend(members)
     return dict(sorted(classes.items()))
-
-
-def _text(name: str) -> str:
-    """macOS stores an accent apart from its letter, and a name need not be UTF-8 at all."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def _as_in_training(name: str, trained: list[str], siblings: Classes) -> str:

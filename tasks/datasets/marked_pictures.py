@@ -1,32 +1,33 @@
 """Pictures with their evidence and labels: a known set's folder, the user's own, or arrays."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from ..core.errors import InputError
+from ..core.names import as_text
 from ..core.settings import LEAST_EXAMPLES
 from .boxes import FEW, as_shares, check_convention
 from .entries import Files
-from .evidence import evidence_from_boxes, evidence_from_mask
+from .evidence import evidence_from_boxes
 from .folder import NO_CLASSES, SPLITS
 from .layouts import read_cub
 from .lists import read_lines
-from .maps.examples import Reading, as_marked, is_crosswise, open_evidence
-from .maps.groups import Copies, join_groups, numbered
+from .maps.examples import Reading, open_evidence
+from .maps.fitting import Fitting
+from .maps.groups import Copies, digest_of, join_groups, numbered
 from .maps.masks import Evidence, Marked
 from .maps.matching import by_name
 from .picture import SUFFIXES, read_shape
 from .scenes import draw_scene, random_scene
-from .values import as_array
 from .walk import walk
 
 Pair = tuple[np.ndarray, np.ndarray]  # [height, width, channels], and shares [height, width]
@@ -39,6 +40,18 @@ EVIDENCE = (
 )
 TEST_LISTS = ("annotations/test.txt", "ImageSets/Main/val.txt")  # of pets, and of VOC
 _NOT_PICTURES = (*EVIDENCE, "segmentationclass", "segmentationobject")
+CATS = (
+    *("Abyssinian", "Bengal", "Birman", "Bombay", "British_Shorthair", "Egyptian_Mau"),
+    *("Maine_Coon", "Persian", "Ragdoll", "Russian_Blue", "Siamese", "Sphynx"),
+)
+DOGS = (
+    *("american_bulldog", "american_pit_bull_terrier", "basset_hound", "beagle", "boxer"),
+    *("chihuahua", "english_cocker_spaniel", "english_setter", "german_shorthaired"),
+    *("great_pyrenees", "havanese", "japanese_chin", "keeshond", "leonberger"),
+    *("miniature_pinscher", "newfoundland", "pomeranian", "pug", "saint_bernard", "samoyed"),
+    *("scottish_terrier", "shiba_inu", "staffordshire_bull_terrier", "wheaten_terrier"),
+    "yorkshire_terrier",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +63,9 @@ class MarkedPictures:
     nouns: Sequence[str] | None = None  # what a question calls each object, if not by its label
     notes: Sequence[str] = ()
     grouping: np.ndarray | None = None  # a number for each example's group, if any is known
+    classes: Sequence[str] = ()  # the data set's own names for its labels' numbers
+    doubts: Callable[[], list[str]] = list  # notes on those that have been read
+    digests: Mapping[str, str] = field(default_factory=dict)  # of what `readable` read
 
     @property
     def groups(self) -> np.ndarray:
@@ -85,12 +101,16 @@ def readable(
 ) -> MarkedPictures:
     """Read each once, to find damaged files before the long work, and to group any copies."""
     count, kept, faults, copies = len(pictures.names), [], [], Copies()
+    digests = {"examples": hashlib.sha256(), "evidence": hashlib.sha256()}
     if count < LEAST_EXAMPLES:
         cause = f"has {count} example(s), and {LEAST_EXAMPLES} are the least"
         raise InputError(f"{pictures.place}: {cause}.")
     for example in range(count):
         try:
-            copies.add(*pictures.read(example))
+            picture, evidence = pictures.read(example)
+            label = pictures.labels and pictures.labels[example]
+            digests["examples"].update(copies.add(picture, evidence) + repr(label).encode())
+            digests["evidence"].update(digest_of(evidence.astype(np.float16)))
             kept.append(example)
         except InputError as error:
             faults.append(str(error))
@@ -101,11 +121,20 @@ def readable(
         note = f"Left out {len(faults):,} example(s). The first: {faults[0]}"
         pictures = pictures.part(kept, note)
     groups, notes = join_groups(pictures.grouping, copies.groups(), pictures.names)
-    return replace(pictures, grouping=groups, notes=[*pictures.notes, *notes])
+    return replace(
+        pictures,
+        grouping=groups,
+        notes=[*pictures.notes, *pictures.doubts(), *notes],
+        digests={what: x.hexdigest()[:16] for what, x in digests.items()},
+    )
 
 
 def open_folders(
-    roots: Sequence[Path], masks: Path | None, objects: Sequence[int], by_tile: bool
+    roots: Sequence[Path],
+    masks: Path | None,
+    objects: Sequence[int],
+    by_tile: bool,
+    only: Collection[Path] | None = None,
 ) -> MarkedPictures:
     """Several roots are one set's archives. If the evidence is `by_tile`, no mask is needed."""
     place = roots[0]
@@ -120,6 +149,7 @@ def open_folders(
         name.as_posix(): file
         for file, name in files.items()
         if file.suffix.lower() in SUFFIXES
+        and (only is None or file in only)
         and not any(x.lower() in _NOT_PICTURES for x in name.parent.parts)
         and not (masks and file.resolve().is_relative_to(masks.resolve()))
     }
@@ -134,11 +164,17 @@ def open_folders(
         raise InputError(f"{masks}: should be a folder of masks or boxes, or a JSON file of boxes.")
     reading = Reading(objects=objects, main_kind=True)
     evidence = open_evidence(masks, pictures, reading, ExitStack(), True) if masks else None
-    found = _match(place, pictures, evidence or _unmarked([*pictures]))
-    if masks and masks.name.lower() == "trimaps":  # Oxford-IIIT Pet, as in great_pyrenees_12.jpg
-        breeds = [Path(x).stem.rpartition("_")[0] for x in found.names]
+    found = _match(place, pictures, evidence or no_evidence([*pictures]))
+    breeds = [Path(x).stem.rpartition("_")[0] for x in found.names]
+    if found.labels is None and {*breeds} <= {*CATS, *DOGS}:  # as in great_pyrenees_12.jpg
         found = replace(
-            found, labels=breeds, nouns=["cat" if x[:1].isupper() else "dog" for x in breeds]
+            found,
+            labels=breeds,
+            nouns=["cat" if x in CATS else "dog" for x in breeds],
+            notes=[
+                *found.notes,
+                "Each label is the breed in its file's name, as in Oxford's pets.",
+            ],
         )
     for listed in (x for x in files if x.as_posix().endswith(TEST_LISTS)):
         names = {line.split()[0] for [line] in read_lines(listed, str)}
@@ -161,14 +197,14 @@ def _find_evidence(files: Mapping[Path, Path]) -> Path | None:
     return None
 
 
-def _unmarked(names: Sequence[str]) -> Evidence:
+def no_evidence(names: Sequence[str]) -> Evidence:
     blank = Marked(None, lambda grid: np.zeros(grid).ravel())
     return Evidence("", len(names), lambda _: blank, names, [])
 
 
 def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> MarkedPictures:
     listed = [*(evidence.names or ())]
-    files, names = by_name(listed, pictures), {file: x for x, file in pictures.items()}
+    files, names = by_name(listed, pictures), {file: as_text(x) for x, file in pictures.items()}
     kept = [n for n, name in enumerate(listed) if name in files]
     if not kept:
         both = f"such as {listed[0]}, name none of the pictures, such as {next(iter(pictures))}"
@@ -178,26 +214,25 @@ def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> Mar
         raise InputError(f"{evidence.place}: has evidence twice for {max(own, key=own.count)}.")
     if lacking := len(pictures) - len(own):
         notes.append(f"Left out {lacking:,} picture(s) that {evidence.place} does not name.")
-    labels = [file.parent.name for file in own]
+    labels = [as_text(file.parent.name) for file in own]
     if evidence.labels:
         labels = [evidence.labels[n] or "" for n in kept]
     elif len({*labels}) < 2 or {x.lower() for x in labels} <= {*SPLITS, *NO_CLASSES}:
         labels = None
+    fitting = Fitting(evidence)
     return MarkedPictures(
         place=str(place),
         names=[names[file] for file in own],
-        read=lambda example: _read_pair(own[example], evidence.read(kept[example])),
+        read=lambda n: _read_pair(fitting, own[n], names[own[n]], evidence.read(kept[n])),
         labels=labels,
+        doubts=fitting.notes,
         notes=notes,
     )
 
 
-def _read_pair(file: Path, marked: Marked) -> Pair:
-    picture = as_marked(file, marked, None)
+def _read_pair(fitting: Fitting, file: Path, name: str, marked: Marked) -> Pair:
+    picture = fitting.read(file, name, marked, None)
     size = picture.shape[0], picture.shape[1]
-    if marked.size_hw and is_crosswise(size, marked.size_hw):
-        shapes = "is {:g}×{:g}, and its evidence {:g}×{:g}".format(*size, *marked.size_hw)
-        raise InputError(f"{file}: {shapes}. One of them is on its side.")
     return picture, marked.on(size).reshape(size)
 
 
@@ -209,14 +244,18 @@ def _open_cub(root: Path) -> MarkedPictures:
     boxed = [(box, size) for box, size in zip(boxes, sizes, strict=True) if box and size != (1, 1)]
     check_convention([box for box, _ in boxed], [size for _, size in boxed], root)
 
+    names = [as_text(f"{x.parent.name}/{x.name}") for x in files]
+    fitting = Fitting(no_evidence(names))
+
     def read(example: int) -> Pair:
         shares = (box := boxes[example]) and as_shares(box, sizes[example])
         on = partial(evidence_from_boxes, [shares] if shares else [], (1, 1))
-        return _read_pair(files[example], Marked(None, on))
+        return _read_pair(fitting, files[example], names[example], Marked(None, on))
 
     return MarkedPictures(
         place=str(root),
-        names=[f"{x.parent.name}/{x.name}" for x in files],
+        names=names,
+        doubts=fitting.notes,
         read=read,
         labels=[birds.classes[x] for x in birds.labels[kept]],
         notes=["The evidence is each bird's box, in the test set of CUB's layout."],
@@ -241,50 +280,3 @@ def drawn_shapes() -> MarkedPictures:
         labels=[scene[0].shape for scene in scenes],
         notes=["Each drawn picture has one shape at a random place, which is the evidence."],
     )
-
-
-def in_memory(examples: Iterable[Any]) -> MarkedPictures:
-    """Each is a picture and its mask, and perhaps its label. A torch Dataset is read on demand."""
-    is_indexed = hasattr(examples, "__len__") and hasattr(examples, "__getitem__")
-    rows: Any = examples if is_indexed else [*examples]
-
-    def fields(example: int) -> Sequence[Any]:
-        if not isinstance(row := rows[example], tuple | list) or len(row) not in (2, 3):
-            raise InputError(f"examples[{example}]: must be (picture, mask), or with a label too.")
-        return row
-
-    def read(example: int) -> Pair:
-        given, mask = fields(example)[:2]
-        picture = _as_picture(given, f"examples[{example}]")
-        size = picture.shape[0], picture.shape[1]
-        try:
-            return picture, evidence_from_mask(mask, size).reshape(size)
-        except InputError as error:
-            raise InputError(f"examples[{example}]: {error}") from error
-
-    labels = None
-    if len(rows) and len(fields(0)) == 3:
-        labels = [_as_label(fields(n)[2:], n) for n in range(len(rows))]
-    names = [*map(str, range(len(rows)))]
-    return MarkedPictures(place="examples", names=names, read=read, labels=labels)
-
-
-def _as_picture(given: Any, place: str) -> np.ndarray:
-    if isinstance(given, Image.Image):
-        return np.asarray(given.convert("RGB"))
-    array = as_array(given, place)
-    if array.ndim == 3 and array.dtype == np.uint8 and array.shape[2] == 3:
-        return array
-    if array.ndim == 3 and array.dtype.kind == "f" and len(array) <= min(array.shape[1:]):
-        return array.astype(np.float32).transpose(1, 2, 0)
-    raise InputError(
-        f"{place}: a picture is a PIL image, [height, width, 3] in uint8, or the model's input "
-        f"[channels, height, width] in floats; not {[*array.shape]} of {array.dtype.name}."
-    )
-
-
-def _as_label(given: Sequence[Any], example: int) -> str | int:
-    label = given[0].tolist() if given and hasattr(given[0], "tolist") else next(iter(given), None)
-    if not isinstance(label, str | int):
-        raise InputError(f"examples[{example}]: its label must be a name or a class's number.")
-    return label if isinstance(label, str) else int(label)

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from typing import IO, NamedTuple
 
@@ -35,28 +36,42 @@ _ZIP_LOCK = threading.Lock()
 class Shape(NamedTuple):
     size_wh: tuple[int, int]  # upright
     turned: bool  # whether it is stored on its side
+    tagged: bool  # whether it is stored in any way but upright
 
 
-def read_shape(path: Traversable) -> Shape | None:
+@dataclass(frozen=True)
+class Held:
+    """A picture that the user holds in memory: open, or as the bytes of its file."""
+
+    content: Image.Image | bytes
+    place: str
+
+    def __str__(self) -> str:
+        return self.place
+
+
+Picture = Traversable | Held
+
+
+def read_shape(path: Picture) -> Shape | None:
     """From the header alone. None if it cannot be read, an error only once it is needed."""
     with suppress(InputError), open_picture(path) as image:
         # Pillow would decode a whole PNG to look for a tag after its pixels.
-        tagged = image.format != "PNG" or "exif" in image.info
-        turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        has_tags = image.format != "PNG" or "exif" in image.info
+        way = image.getexif().get(ExifTags.Base.Orientation) if has_tags else None
+        turned, tagged = way in (5, 6, 7, 8), way in (2, 3, 4, 5, 6, 7, 8)
         swap = turned and image.format != "TIFF"  # whose size is upright already
-        return Shape((image.height, image.width) if swap else image.size, turned)
+        return Shape((image.height, image.width) if swap else image.size, turned, tagged)
     return None
 
 
 @contextmanager
-def open_picture(path: Traversable, in_threads: bool = False) -> Iterator[Image.Image]:
+def open_picture(path: Picture, in_threads: bool = False) -> Iterator[Image.Image]:
     """Whatever goes wrong in decoding it is an error that names the file."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that are checked here
-            # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
-            file = _open_alone(path) if in_threads else path.open("rb")
-            with file, Image.open(file, formats=FORMATS) as image:
+            with _opened(path, in_threads) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(f"{path}: {_TOO_LARGE}")
                 yield image
@@ -68,6 +83,20 @@ def open_picture(path: Traversable, in_threads: bool = False) -> Iterator[Image.
         raise InputError(f"{path}: cannot be read as an image ({error}).") from error
 
 
+@contextmanager
+def _opened(path: Picture, in_threads: bool) -> Iterator[Image.Image]:
+    if not isinstance(path, Held):
+        # Given a path, Pillow would map a plain TIFF into memory, and garble a turned one.
+        file = _open_alone(path) if in_threads else path.open("rb")
+    elif isinstance(path.content, bytes):
+        file = io.BytesIO(path.content)
+    else:
+        yield path.content
+        return
+    with file, Image.open(file, formats=FORMATS) as image:
+        yield image
+
+
 def _open_alone(path: Traversable) -> IO[bytes]:
     if not isinstance(path, zipfile.Path):
         return path.open("rb")
@@ -76,7 +105,7 @@ def _open_alone(path: Traversable) -> IO[bytes]:
 
 
 def read_picture(
-    path: Traversable, size: int | None, annotated_wh: tuple[int, int] | None = None
+    path: Picture, size: int | None, annotated_wh: tuple[int, int] | None = None
 ) -> np.ndarray:
     """Upright, on white where it is transparent, in uint8, and stretched to any `size`.
 
@@ -86,7 +115,7 @@ def read_picture(
 
 
 def read_with_size(
-    path: Traversable,
+    path: Picture,
     size: int | None,
     annotated_wh: tuple[int, int] | None = None,
     window: Window | None = None,
@@ -94,7 +123,8 @@ def read_with_size(
     """Also its own width and height, upright. `window` cuts it before it is stretched."""
     with open_picture(path, in_threads=True) as image:
         sides = sorted(image.size)
-        if not window:  # a JPEG then decodes at a smaller scale
+        is_users = isinstance(path, Held) and image is path.content
+        if not (window or is_users):  # a JPEG then decodes at a smaller scale
             image.draft(None, (4 * size, 4 * size) if size else ENOUGH_WH)
         upright = ImageOps.exif_transpose(image)
         if annotated_wh:
@@ -106,7 +136,7 @@ def read_with_size(
 
 
 def _as_annotated(
-    views: tuple[Image.Image, ...], size_wh: tuple[int, int], path: Traversable
+    views: tuple[Image.Image, ...], size_wh: tuple[int, int], path: Picture
 ) -> Image.Image:
     width, height = size_wh
     for view in views:
@@ -116,7 +146,7 @@ def _as_annotated(
     raise InputError(f"{path}: its shape is not that of its annotations, {width}×{height}.")
 
 
-def _as_rgb(image: Image.Image, path: Traversable) -> Image.Image:
+def _as_rgb(image: Image.Image, path: Picture) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
         if not 0 <= values.min() <= values.max() <= white:

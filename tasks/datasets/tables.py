@@ -1,6 +1,8 @@
 """A table in a text file, as people save it: any usual separator, a title above, empty rows."""
 
 import csv
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -11,6 +13,8 @@ from ..core.errors import InputError, describe
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # lines
+MAX_CELL = 2**24  # characters
+_NO_ROW_NAME = re.compile(r"-?\d*[.,]\d+%?|[\[(].*")
 
 
 class TextTable(NamedTuple):
@@ -24,7 +28,9 @@ class TextTable(NamedTuple):
 def reading_text(path: Path) -> Iterator[TextIO]:
     """Open a user's text file. One that is missing, or is not UTF-8, is an error that names it."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with path.open("rb") as start:
+            encoding = json.detect_encoding(start.read(4))
+        with path.open(encoding=encoding, newline="") as file:
             yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
@@ -40,17 +46,25 @@ def open_table(
     is_header: Callable[[list[str]], bool],
     wanted: str,
     separators: str = SEPARATORS,
+    strip: bool = True,
 ) -> TextTable:
     """The first line that `is_header` also shows the separator. `wanted` describes that line."""
     lines = iter(lines)
+    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for separator in separators:
             if is_header(header := _cells(line.removeprefix("#"), separator)):  # numpy's mark
                 first = next(lines, "")
-                quoted = line.startswith('"') and first.startswith('"')
-                if quoted and len(_cells(first, separator)) == len(header) + 1:
-                    header = ["", *header]  # R gives its row names no title
-                rows = _rows(chain([first], lines), place, header, number, separator)
+                if len(cells := _cells(first, separator)) == len(header) + 1:
+                    if line.startswith('"') and first.startswith('"'):
+                        header = ["", *header]  # R gives its row names no title
+                    elif not cells[-1] and cells[0] and not _NO_ROW_NAME.fullmatch(cells[0]):
+                        raise InputError(
+                            f"{place}, line {number + 1}: has one cell more than the header. "
+                            "Either it starts with a row name, as R writes, or it ends in a spare "
+                            "separator. Give the row names a title, or end the header likewise."
+                        )
+                rows = _rows(chain([first], lines), place, header, number, separator, strip)
                 return TextTable(header, number, separator, rows)
     raise InputError(
         f"{place}: no line is a header with {wanted}, between commas, semicolons or tabs. "
@@ -64,16 +78,28 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _rows(
-    lines: Iterator[str], place: object, header: list[str], header_line: int, separator: str
+    lines: Iterator[str],
+    place: object,
+    header: list[str],
+    header_line: int,
+    separator: str,
+    strip: bool,
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=strip, strict=True)
+    named = max(position for position, name in enumerate(header) if name) + 1
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
+        for given in reader:
+            given += [""] * (len(header) - len(given))
+            cells, line = [cell.strip() for cell in given], header_line + reader.line_num
             is_comment = cells[0].startswith("#") and (separator == " " or not any(cells[1:]))
             # Joined files repeat the header.
             if any(cells) and not is_comment and cells[: len(header)] != header:
-                yield header_line + reader.line_num, cells
+                if any(cells[named:]):
+                    raise InputError(
+                        f"{place}, line {line}: has more cells than the header has names. Is a "
+                        "decimal comma or a text unquoted, or do row names lack a title?"
+                    )
+                yield line, cells if strip else given
     except csv.Error as error:
         line = header_line + reader.line_num
         raise InputError(f"{place}, line {line}: {error}. Is a quote left open?") from error

@@ -7,12 +7,16 @@ from pathlib import Path
 from ..core.errors import InputError, describe
 
 _LITTER = ("__MACOSX", "@eaDir", "Thumbs.db")  # of archivers and file servers
+WRITTEN = ".sdc-written.json"  # it marks the folder of a report, and has the hashes of our files
+SOURCES = ".sdc-private.json"  # there too: the full paths of an audit's model and data
+REPORT = ("index.html", "summary.json", "scores.parquet", "heads.parquet", "exports")
 
 
 def walk(path: Path, depth: int | None = None, strict: bool = False) -> Iterator[Path]:
-    """The visible files, through links, in order of name. A file gives itself.
+    """The visible files, through links, in order of name, without our reports.
 
-    A folder that cannot be read, or leads back to one above it, is passed over unless `strict`.
+    A file gives itself. A folder that cannot be read, or leads back to one above it, is passed over
+    unless `strict`.
     """
     if not path.is_dir():
         yield from filter(Path.is_file, [path])
@@ -24,6 +28,8 @@ def walk(path: Path, depth: int | None = None, strict: bool = False) -> Iterator
             if (real := folder.resolve()) in above:
                 raise InputError(f"{folder}: links to a folder that holds it.")
             entries = sorted((x.name, x.is_dir()) for x in os.scandir(folder) if is_visible(x.name))
+            if os.path.lexists(folder / WRITTEN):
+                entries = [x for x in entries if x[0] not in REPORT]
         except (OSError, InputError) as error:
             if strict:
                 raise InputError(describe(error)) from error

@@ -1,5 +1,6 @@
 """Ask an audited model about single examples, with one head's attention moved or blocked."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -15,34 +16,42 @@ from ..audit.edits import FLOOR, Editor, shift
 from ..audit.loading import load_model
 from ..audit.opening import open_subject
 from ..audit.probe import Call, Probe
-from ..audit.settings import Options
 from ..core.display import Silent
 from ..core.errors import InputError
 from ..core.files import read_json
 from ..core.results import SUMMARY
-from ..core.settings import SettingError
 from ..datasets.drawing import as_png, grid_regions
 from ..metrics.measures import score_queries
-from ..params.schema import parse_section
 from ..report.gallery import as_picture, as_view
+from ..stored.origin import ORIGIN
+from ..stored.sources import read_sources
 from .bench import ANSWERS_SHOWN, check_range
 from .edits import Wish, as_attention
+
+UNCHECKED = (
+    "SDC Bench 0.2.0 made this audit, and kept no record of its examples or its model's config. "
+    "If those have changed since, this is not what was audited."
+)
 
 
 class AuditBench:
     """Its `runs` are the heads: the best first, and each layer's together before its own."""
 
     def __init__(self, folder: Path) -> None:
-        summary = read_json(file := folder / SUMMARY)
-        try:
-            options = parse_section(Options, summary["options"], ("options",))
-            name, data, revision = (str(summary[x]) for x in ("model", "data", "revision"))
-        except (KeyError, SettingError) as error:
-            raise InputError(f"{file}: is not the summary of an audit.") from error
-        model = load_model(name, torch.device("cpu"), revision=revision)
-        if model.revision != revision:
-            raise InputError(f"{name}: its weights have changed since the audit.")
-        self.subject = subject = open_subject(model, data, options, Silent())
+        """It opens only on the model and the examples that were audited."""
+        summary, settings = read_json(folder / SUMMARY), replace(read_sources(folder), groups=None)
+        name, again = settings.model, "Put that back, or audit again."
+        model = load_model(name, torch.device("cpu"), revision=settings.revision)
+        if model.revision != settings.revision:
+            raise InputError(f"{name}: its weights have changed since the audit. {again}")
+        self.subject = subject = open_subject(model, settings.data, settings, Silent())
+        stored = summary.get("digests", {})
+        if (folder / ORIGIN).exists():  # it may be another machine's, which rounds in its own way
+            stored = {k: x for k, x in stored.items() if k != "preprocessing"}
+        if changed := [k for k, x in subject.about["digests"].items() if stored.get(k, x) != x]:
+            cause = f"cannot show what was audited, after a change in the {' and '.join(changed)}"
+            raise InputError(f"{folder}: {cause}. {again}")
+        self.notice = "" if stored else UNCHECKED
         if not (subject.heads and subject.model.has_head):
             raise InputError(f"{name}: has no attention to edit, or no answer that would change.")
         best = summary["maps"].get("best-head", {})

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import torch
 from filelock import FileLock
 
-from ..audit.loading import load_model
+from ..audit.loading import load_model, settings_digest
 from ..audit.model import UNNEEDED, Model
 from ..audit.slices import Arrays, Slice, Worker
 from ..core.compute import ComputeSettings
 from ..core.display import Display
+from ..core.errors import InputError
 from ..core.files import hash_file, write_whole
 from ..core.remote import store_folder
 from ..core.storage import Folder
@@ -32,6 +33,7 @@ class Weights(NamedTuple):
     source: str  # a hub name or a folder
     revision: str | None
     has_head: bool
+    settings: str  # a hash of a folder's config, as the driver read it
     shared: Folder | None = None  # the folder's files, for a node that cannot see it
     files: tuple[str, ...] = ()
     name: str = ""  # their hash
@@ -49,6 +51,7 @@ class Workers:
         display: Display,
     ) -> None:
         self._workspace, self._model = workspace, model
+        self._settings = settings_digest(model)
         self._compute = replace(compute, workers=1, runs_per_gpu=1)
         self._tasks = ray_session.Tasks(self._compute, scratch, display)
         self.ahead = 0  # slices that may be under way
@@ -71,8 +74,8 @@ class Workers:
     def _weights(self) -> Weights:
         model, folder = self._model, Path(self._model.name).expanduser()
         if not folder.exists():
-            return Weights(model.name, model.revision, model.has_head)
-        weights = Weights(str(folder.resolve()), model.revision, model.has_head)
+            return Weights(model.name, model.revision, model.has_head, self._settings)
+        weights = Weights(str(folder.resolve()), model.revision, model.has_head, self._settings)
         if not self._compute.address:
             return weights
         files = sorted(x for x in folder.iterdir() if x.suffix in _MODEL_FILES)
@@ -98,4 +101,7 @@ def _load(weights: Weights, device: str) -> Model:
             for name in (x for x in weights.files if not (source / x).exists()):
                 write_whole(source / name, weights.shared.read(name) or b"")
     model = load_model(source, torch.device(device), processor=UNNEEDED, revision=weights.revision)
+    is_same = weights.shared or settings_digest(model) == weights.settings
+    if model.revision != weights.revision or not is_same:
+        raise InputError(f"{weights.source}: its files changed during the audit. Run it again.")
     return replace(model, has_head=weights.has_head)

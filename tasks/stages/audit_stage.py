@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import pickle
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
@@ -19,11 +23,9 @@ from ..core.display import Display
 from ..core.files import write_whole
 from ..core.storage import LocalFolder
 from ..stored.origin import Origins
+from ..stored.revisions import pin_revision, pinned_revision
 from .audit import run_audit
 from .audit_cluster import Workers
-from .maps_report import WRITTEN
-
-REVISION = "revision"
 
 
 def audit_stage(
@@ -34,10 +36,10 @@ def audit_stage(
     compute = origins.params.compute
     key = hashlib.sha256(json.dumps(origins.of_slices(name)).encode()).hexdigest()[:32]
     store = LocalFolder(workspace.store) / "audits" / key
-    pinned = (store.read(REVISION) or b"").decode() or settings.revision
+    pinned = settings.revision or pinned_revision(workspace, name, settings.model)
     model = load_model(settings.model, torch.device("cpu"), revision=pinned)
-    store.write(REVISION, str(model.revision).encode())
-    write_whole(workspace.needed(name), key.encode())
+    pin_revision(workspace, name, settings.model, model.revision)
+    workspace.ask_for(name, [key])
     subject = open_subject(model, settings.data, settings, display)
     with workspace.scratch(f"audit-{name}") as scratch:
         workers = (
@@ -45,10 +47,12 @@ def audit_stage(
             if debug
             else Workers(workspace, subject.model, compute, scratch, display)
         )
-        runner = _Resuming(store / workers.device, workers)
-        run_audit(subject, settings, runner, folder, display)
+        loaded = f"{model.revision} {subject.about['digests']['config']}"
+        runner = _Resuming(store / workers.device, workers, loaded)
+        _, files = run_audit(subject, settings, runner, True, display)
         workers.close()
-    (folder / WRITTEN).unlink()  # the workspace has its own record
+    for path, content in files.items():
+        write_whole(folder / path, content)
     display.note(f"slices: {runner.counts['done']} done, {runner.counts['stored']} in the store")
 
 
@@ -67,15 +71,16 @@ class _InThisProcess:
 
 
 class _Resuming:
-    """An audit asks for the same slices in the same order each time, so each has a number."""
+    """A slice is stored under a hash of all that it holds, and of the model as it was loaded."""
 
-    def __init__(self, store: LocalFolder, workers: Workers | _InThisProcess) -> None:
+    def __init__(self, store: LocalFolder, workers: Workers | _InThisProcess, model: str) -> None:
+        self._model = model
         self._store, self._workers, self.counts = store, workers, Counter[str]()
 
     def __call__(self, slices: Iterable[Slice]) -> Iterator[Arrays]:
         waiting: deque[Callable[[], Arrays]] = deque()
         for piece in slices:
-            waiting.append(self._start(piece, f"{self.counts.total()}.safetensors"))
+            waiting.append(self._start(piece, f"{_digest((self._model, piece))}.safetensors"))
             while len(waiting) > self._workers.ahead:
                 yield waiting.popleft()()
         yield from (finish() for finish in waiting)
@@ -93,3 +98,22 @@ class _Resuming:
     def _keep(self, file: str, found: Arrays) -> Arrays:
         self._store.write(file, save(found))
         return found
+
+
+def _digest(value: object) -> str:
+    digest = hashlib.sha256()
+    sink: Any = SimpleNamespace(write=digest.update)
+    pickler = _ByValue(sink)
+    pickler.fast = True  # otherwise equal values would differ by which of them are one object
+    pickler.dump(value)
+    return digest.hexdigest()[:32]
+
+
+class _ByValue(pickle.Pickler):
+    """Its output is only hashed. A tensor's own pickle would depend on its place in memory."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        value = obj.numpy(force=True) if isinstance(obj, torch.Tensor) else obj
+        if isinstance(value, np.ndarray):
+            return tuple, ((value.dtype.str, value.shape, value.tobytes()),)
+        return NotImplemented

@@ -17,6 +17,7 @@ from ..core.workspace import Stage, Workspace
 from ..datasets.shards import MANIFEST
 from ..stored.origin import ORIGIN, Origin, Origins
 from ..stored.outputs import protect
+from ..stored.revisions import pin_that_of_results
 from ..training.output import keep_in_store, read_chosen, read_machine
 from ..training.runs import Hardware
 from ..training.store import RunStore
@@ -31,6 +32,8 @@ def prepare(origins: Origins, to_come: Sequence[Stage], display: Display) -> Non
         if stage.kind == "train":
             keep_in_store(workspace.output(stage), RunStore(LocalFolder(workspace.store)))
             _remember_machine(origins, stage)
+        if stage.kind == "audit":
+            pin_that_of_results(workspace, stage.name, origins.params.audit(stage.name).model)
     protect(workspace, to_come, display)
 
 

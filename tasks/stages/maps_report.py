@@ -1,19 +1,27 @@
-"""Write the report on a set of maps into a folder, and replace only what we wrote there."""
+"""Write the report on a set of maps into a folder. An earlier audit is kept, as is all else."""
 
 import hashlib
 import io
+import logging
+import os
+import re
+import shutil
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import matplotlib
+from filelock import FileLock
 
 from ..core.errors import InputError
-from ..core.files import dump_json, hash_file, read_json, write_whole
+from ..core.files import dump_json, hash_file, read_json, whole_folder, write_whole
 from ..core.results import SUMMARY, write_table
 from ..core.version import __version__
 from ..datasets.maps.examples import Examples
+from ..datasets.walk import SOURCES, WRITTEN
 from ..metrics.map_sets import Judged
 from ..report.export import Folder
 from ..report.look import STYLE
@@ -21,48 +29,103 @@ from ..report.maps import Parts, build_section
 from ..report.pages import render
 
 PAGE, SCORES, HEADS, EXPORTS = "index.html", "scores.parquet", "heads.parquet", "exports"
-WRITTEN = ".sdc-written.json"  # the hashes of our files
+EARLIER, LOCK, STAGED = "earlier", ".sdc-lock", ".sdc-staged"
+QUOTES = (
+    "This page shows some of the examples, with their names and any pictures or texts. "
+    "--no-examples makes one without them."
+)
+_FIRST_EXAMPLE = re.compile(r" The first( is|:) .*", re.DOTALL)
+
+BuildParts = Callable[[Examples, Judged], Parts]
 
 
-def check_folder(folder: Path) -> dict[Path, str]:
+def check_folder(folder: Path) -> dict[str, str]:
     """The files of an earlier report, with their hashes. Any other in their places is an error."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file, and the report needs a folder.")
-    ours = []
+    folder = folder.expanduser()
+    nearest = next(x for x in (folder, *folder.parents) if os.path.lexists(x))
+    for path in (nearest, folder / EXPORTS, folder / EARLIER):
+        if os.path.lexists(path) and not path.is_dir():
+            raise InputError(f"{path}: is a file, and the report needs a folder there.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: is read-only. Choose another folder for the report.")
+    places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, SOURCES)]
+    exports = [x for x in (folder / EXPORTS).glob("[!.]*") if x.is_file()]
+    found, ours = {}, []
+    for file in filter(os.path.lexists, [*places, *exports]):
+        with suppress(FileNotFoundError):  # another report may be taking its place just now
+            found[file] = hash_file(file).hex() if file.is_file() else ""
     with suppress(InputError):
         ours = read_json(folder / WRITTEN).get("hashes", [])
-    places = [*(folder / x for x in (PAGE, SUMMARY, SCORES, HEADS)), *(folder / EXPORTS).glob("*")]
-    found = {file: hash_file(file).hex() for file in places if file.is_file()}
-    for file in (x for x, digest in found.items() if digest not in ours):
-        cause = "is not as a report of ours left it, so it stays"
-        raise InputError(f"{file}: {cause}. Move it, or choose another folder.")
-    return found
+    for file, digest in found.items():
+        if digest not in ours:
+            cause = "is not as a report of ours left it, so it stays"
+            raise InputError(f"{file}: {cause}. Move it, or choose another folder.")
+    return {file.relative_to(folder).as_posix(): digest for file, digest in found.items()}
 
 
-def write_report(
-    folder: Path,
-    examples: Examples,
-    judged: Judged,
-    build_parts: Callable[[Examples, Judged], Parts] = lambda *_: Parts(),
-) -> None:
-    exports = Folder(f"{EXPORTS}/")
+def report_files(examples: Examples, judged: Judged, build_parts: BuildParts) -> dict[str, bytes]:
+    exports, summary = Folder(f"{EXPORTS}/"), judged.summary
+    if not examples.may_be_shown:
+        summary = summary | {"notes": [_FIRST_EXAMPLE.sub("", x) for x in summary["notes"]]}
+    notes = [*summary["notes"], *[QUOTES] * examples.may_be_shown]
+    shown = judged._replace(summary=summary | {"notes": notes})
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        parts = build_parts(examples, judged)
-        section = render("maps.html", section=build_section(examples, judged, parts, exports))
+        parts = build_parts(examples, shown)
+        section = render("maps.html", section=build_section(examples, shown, parts, exports))
     page = render(
         "page.html", overview=None, sections={"": section}, version=__version__, numbers=SUMMARY
     )
-    files = {**exports.files, SUMMARY: dump_json(judged.summary)}
+    files = {**exports.files, SUMMARY: dump_json(summary)}
     for name, table in ((SCORES, judged.scores), (HEADS, judged.heads)):
         if len(table):
             write_table(stream := io.BytesIO(), table)
             files[name] = stream.getvalue()
-    files[PAGE] = page.encode()
-    earlier, hashes = check_folder(folder), [hashlib.sha256(x).hexdigest() for x in files.values()]
-    # With both sets, so that a report which is cut short can be replaced.
-    write_whole(folder / WRITTEN, dump_json({"hashes": [*earlier.values(), *hashes]}))
-    for file in earlier:
-        file.unlink()
-    for name, content in files.items():
-        write_whole(folder / name, content)
+    return files | {PAGE: page.encode()}
+
+
+def write_report(
+    folder: Path, examples: Examples, judged: Judged, build_parts: BuildParts = lambda *_: Parts()
+) -> None:
+    put_in_place(folder, report_files(examples, judged, build_parts))
+
+
+def put_in_place(folder: Path, files: Mapping[str, bytes]) -> None:
+    """The earlier report is not touched until the new one, and any copy of it, are on the disk."""
+    folder = folder.expanduser()
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / LOCK):
+        earlier = check_folder(folder)
+        try:
+            for name, content in files.items():
+                write_whole(folder / STAGED / name, content)
+            is_another = earlier.get(SUMMARY, hashes[SUMMARY]) != hashes[SUMMARY]
+            if is_another and (model := read_json(folder / SUMMARY).get("model")):
+                kept = _keep(folder, earlier, str(model))
+                logging.getLogger(__name__).warning("The earlier audit is now in %s.", kept)
+            # With both sets, so that a report which is cut short can be replaced.
+            write_whole(folder / WRITTEN, _listing({*earlier.values(), *hashes.values()}))
+            (folder / EXPORTS).mkdir(exist_ok=True)
+            for name in files:
+                shutil.move(folder / STAGED / name, folder / name)
+            for name in earlier.keys() - files.keys():
+                (folder / name).unlink()
+        finally:
+            shutil.rmtree(folder / STAGED, ignore_errors=True)
+
+
+def _keep(folder: Path, files: Mapping[str, str], model: str) -> Path:
+    """Copy an audit to earlier/, under the day on which it was made and its model's name."""
+    day = time.strftime("%Y-%m-%d", time.localtime((folder / SUMMARY).stat().st_mtime))
+    stem = re.sub(r"[^\w.-]+", "-", f"{day}-{Path(model).name}")[:60]
+    places = (folder / EARLIER / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+    with whole_folder(place := next(x for x in places if not os.path.lexists(x))) as copy:
+        write_whole(copy / WRITTEN, _listing({*files.values()}))
+        for name in files:
+            write_whole(copy / name, (folder / name).read_bytes())
+    return place
+
+
+def _listing(hashes: set[str]) -> bytes:
+    return dump_json({"hashes": sorted(hashes)})

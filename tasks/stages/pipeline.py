@@ -12,7 +12,7 @@ from ..core.process import prepare_process
 from ..core.workspace import FINGERPRINT, OUTPUTS, Stage, Workspace
 from ..params.load import load_params
 from ..stored.activity import at_work
-from ..stored.origin import SECTIONS, Origins, write_origin
+from ..stored.origin import SECTIONS, UNSTEADY, Origins, write_origin
 from ..stored.outputs import protect, replacing
 from ..studies import check_extra
 from ..training.output import count_failed
@@ -45,21 +45,28 @@ def run_stage(
         raise InputError(f"params.yaml: {unknown('source', stage.name, params.sources)}")
     made_from = origins.current(stage)
     with at_work(workspace, stage):
-        make_output(origins, stage, display, debug)
+        is_steady = make_output(origins, stage, display, debug)
     # DVC reads the fingerprint again now. It must be that of the code that ran, whatever was
-    # edited since; and one that never comes back, if failed runs are to be tried again.
+    # edited since; and one that never comes back, if the stage is to be tried again.
     failed = stage.kind == "train" and count_failed(workspace.output(stage)) > 0
-    fingerprint.write_fingerprint(workspace, stage, made_from, failed)
+    fingerprint.write_fingerprint(workspace, stage, made_from, failed or not is_steady)
     protect(workspace, to_come, display)  # the user may have added files meanwhile
 
 
-def make_output(origins: Origins, stage: Stage, display: Display, debug: bool = False) -> None:
+def make_output(origins: Origins, stage: Stage, display: Display, debug: bool = False) -> bool:
+    """Return whether the user's files stayed as they were. If not, the output is out of date."""
     prepare_process()
+    stamps = origins.stamps(stage)
     origin = origins.of_new_output(stage) if stage.kind in (*SECTIONS, "audit") else None
     with replacing(origins.workspace, stage, display) as folder:
         _fill(origins, stage, folder, display, debug)
+        touched = [key for key, x in origins.stamps(stage).items() if x != stamps[key]]
         if origin:
-            write_origin(folder, stage, origin)
+            own = origin[stage.kind] | dict.fromkeys(touched, UNSTEADY)
+            write_origin(folder, stage, origin | {stage.kind: own})
+    if touched:
+        display.note("Its files changed while it read them, so the next run will do it again.")
+    return not touched
 
 
 def _fill(origins: Origins, stage: Stage, folder: Path, display: Display, debug: bool) -> None:

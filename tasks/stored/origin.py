@@ -7,6 +7,7 @@ its code and of the user's files. It is stored with the output, and so travels w
 import dataclasses
 import hashlib
 import json
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
+from ..core.names import last_name
 from ..core.results import DETAILS, Results
 from ..core.settings import INPUTS, Experiment, SettingError
 from ..core.study import Study
@@ -33,6 +35,8 @@ ORIGIN = "origin.json"
 SECTIONS = {"shard": "data", "train": "train", "score": "score"}  # of an experiment's settings
 STAGES = "sdc.tasks.stages"
 FORMAT_1 = "0.1.0"  # the release whose outputs have no origin
+AUDITED = ("data", "masks", "groups", "model")  # an audit's settings that may be paths
+UNSTEADY = "changed while it was read"  # in place of a hash, so that it equals none
 CHANGES = {
     ("shard", "code"): "the code that makes its data has changed",
     ("shard", "files"): "its data has changed",
@@ -142,13 +146,11 @@ class Origins:
         plugins = [code.plugin(path) for path in experiment.train.plugins or ()]
         downloaded = source_at(experiment.data.path) in self.params.sources
         sharding = [f"{STAGES}.shard", *[f"{STAGES}.download"] * downloaded]
-        named = [x for x in data.values() if isinstance(x, str) and x.startswith(f"{INPUTS}/")]
-        paths = sorted({*named, *[experiment.data.path] * (not downloaded)})
         return {
             "shard": {
                 "settings": data,
                 "code": str(code.fingerprint(*sharding, f"{package}.settings", f"{package}.data")),
-                "files": [self._hash_files(path) for path in paths],
+                "files": [self._hash_files(path) for path in self._paths(experiment)],
             },
             "train": {
                 "settings": train,
@@ -170,8 +172,7 @@ class Origins:
 
     def _of_audit(self, name: str) -> dict[str, Any]:
         settings = _as_json(dataclasses.asdict(self.params.audit(name)))
-        paths = ("data", "masks", "groups", "model")
-        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in paths}
+        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in AUDITED}
         code = self.code.fingerprint(f"{STAGES}.audit_stage")
         return {"settings": settings, "code": str(code), **hashes}
 
@@ -187,12 +188,44 @@ class Origins:
             "broken": {name: str(error) for name, error in self.params.broken.items()},
         }
 
+    def stamps(self, stage: Stage) -> dict[str, list[object]]:
+        """Stamp the user's files that the stage reads, by their key in its origin.
+
+        A file that is changed and put back has its old hash, but never its old stamp.
+        """
+        if stage.kind == "audit":
+            settings = vars(self.params.audit(stage.name))
+            return {x: [settings[x] and self._stamp_tree(settings[x])] for x in AUDITED}
+        if stage.kind == "shard":
+            paths = self._paths(self.params.experiment(stage.name))
+            return {"files": [*map(self._stamp_tree, paths)]}
+        return {}
+
+    def _stamp_tree(self, name: str) -> tuple[str, list[int]]:
+        """Its folders count too, since one may be swapped whole."""
+        (files, stamps), path = (
+            self._stamp_files(name),
+            self.workspace.root / Path(name).expanduser(),
+        )
+        folders = {path / y for x in files for y in x.relative_to(path).parents}
+        return stamps, [x.lstat().st_ctime_ns for x in sorted({*folders, *files})]
+
+    def _paths(self, experiment: Experiment) -> list[str]:
+        values = _blocks(experiment)[0].values()
+        named = [x for x in values if isinstance(x, str) and x.startswith(f"{INPUTS}/")]
+        downloaded = source_at(experiment.data.path) in self.params.sources
+        return sorted({*named, *[experiment.data.path] * (not downloaded)})
+
+    def _stamp_files(self, name: str) -> tuple[list[Path], str]:
+        path = self.workspace.root / Path(name).expanduser()
+        files = [x for x in walk(path) if x.is_file() and x.parent.name != "__pycache__"]
+        return files, _sha256("".join(f"{file}{stamp(file)}" for file in files))
+
     def _hash_files(self, name: str) -> str | None:
         """None if they are not on this machine. They are read only when one has been touched."""
         if not (path := self.workspace.root / Path(name).expanduser()).exists():
             return None
-        files = [x for x in walk(path) if x.is_file() and x.parent.name != "__pycache__"]
-        stamps = _sha256("".join(f"{file}{stamp(file)}" for file in files))
+        files, stamps = self._stamp_files(name)
         memo = self.workspace.private / "hashed" / _sha256(name)
         with suppress(OSError):
             if (known := memo.read_text()).startswith(stamps):
@@ -218,7 +251,7 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
         was = stored[kind]
         for name, value in entry["settings"].items():
             if (before := was["settings"].get(name, value)) != value:
-                values = (json.dumps(x, ensure_ascii=False) for x in (before, value))
+                values = (json.dumps(_shown(x), ensure_ascii=False) for x in (before, value))
                 yield "{}.{} was {} and is now {}".format(SECTIONS.get(kind, kind), name, *values)
         for name in (x for x in entry if (kind, x) in CHANGES and x in was):
             if entry[name] is None or (name == "files" and None in entry[name]):
@@ -227,6 +260,12 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
                 yield CHANGES[kind, name]
     if with_code and any("code" not in stored[kind] for kind in now):
         yield f"SDC Bench {FORMAT_1} made it, and the code has changed since"
+
+
+def _shown(setting: Any) -> Any:
+    """A report quotes it, so a path gives only its last name."""
+    is_path = isinstance(setting, str) and re.fullmatch(r"([/~]|\.\./|.*/.*/).*", setting)
+    return f"…/{last_name(setting)}" if is_path else setting
 
 
 def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:

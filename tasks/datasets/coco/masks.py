@@ -33,6 +33,14 @@ def read_mask(segmentation: Any, size_wh: tuple[int, int], faults: Faults) -> np
     return whole if whole.any() else None
 
 
+def is_outline(segmentation: Any, size_wh: tuple[int, int]) -> bool:
+    """Whether it has the form of a mask of this picture. Nothing is decoded."""
+    if isinstance(segmentation, dict):
+        return segmentation.get("size") == [*size_wh[::-1]] and bool(segmentation.get("counts"))
+    parts = [segmentation, *segmentation] if isinstance(segmentation, list) else []
+    return any(isinstance(x, list) and len(x) >= 6 for x in parts)
+
+
 def _read_polygon(polygon: Any, height: int, width: int) -> np.ndarray | None:
     points = np.array(polygon, dtype=float).reshape(-1, 2)
     # pycocotools takes four numbers for a box, and walks every edge pixel by pixel.

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 from safetensors import SafetensorError, safe_open
 
 from ...core.errors import InputError
-from ..picture import SUFFIXES
+from ..picture import SUFFIXES, Held, Picture
 from ..values import as_array
 from ..walk import walk
 from .columns import plain
@@ -56,12 +57,12 @@ def open_arrays(
     what: str,
     stack: ExitStack,
     batched: bool,
-    read_picture: Callable[[Path], np.ndarray],
+    read_picture: Callable[[Picture], np.ndarray],
 ) -> dict[str, Arrays]:
     """The sets in a file, a folder or memory, by key. Unless `batched`, an array is one example."""
     if not isinstance(source, str | os.PathLike):
-        return _in_memory(source, what, batched)
-    path = Path(source)
+        return _in_memory(source, what, batched, read_picture)
+    path = Path(source).expanduser()
     if path.is_dir():
         return {"": _in_folder(path, what, read_picture)}
     if not path.is_file():
@@ -75,13 +76,22 @@ def open_arrays(
         return _as_sets(stored, str(path), batched)
 
 
-def _in_memory(source: Any, what: str, batched: bool) -> dict[str, Arrays]:
+def _in_memory(
+    source: Any, what: str, batched: bool, read_picture: Callable[[Picture], np.ndarray]
+) -> dict[str, Arrays]:
+    def read(given: Any, place: str) -> np.ndarray:
+        is_picture = isinstance(given, Image.Image)
+        return read_picture(Held(given, place)) if is_picture else as_array(given, place)
+
     if isinstance(source, Mapping):
-        return {str(k): _in_memory(x, f"{what}[{k!r}]", batched)[""] for k, x in source.items()}
+        return {
+            str(key): _in_memory(x, f"{what}[{key!r}]", batched, read_picture)[""]
+            for key, x in source.items()
+        }
     if not isinstance(source, list | tuple):
-        source = np.atleast_1d(as_array(source, what))
+        source = np.atleast_1d(read(source, what))
     rows = source if batched else [source]
-    return {"": Arrays(what, len(rows), lambda n: as_array(rows[n], f"{what}[{n}]"))}
+    return {"": Arrays(what, len(rows), lambda n: read(rows[n], f"{what}[{n}]"))}
 
 
 def _in_folder(folder: Path, what: str, read_picture: Callable[[Path], np.ndarray]) -> Arrays:
@@ -120,7 +130,7 @@ def _as_sets(stored: dict[str, Stored], place: str, batched: bool) -> dict[str, 
         own, size = f"{place}: {key}" if len(arrays) > 1 else place, shape[0] if batched else 1
         if names and len(names) != size:
             raise InputError(f"{own}: has {size:,} examples, and {len(names):,} names.")
-        text = names and [x.decode() if isinstance(x, bytes) else x for x in names]
+        text = names and [os.fsdecode(x) if isinstance(x, bytes) else x for x in names]
         sets[key] = Arrays(own, size, read if batched else lambda _, f=read: f(None), text, columns)
     return sets
 

@@ -1,13 +1,12 @@
 """What an array's axes and signs mean. Where a shape can be read two ways, the user says which."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 from PIL import ImageOps
 
 from ...core.errors import InputError, unknown
-from ..picture import open_picture
+from ..picture import Picture, open_picture
 from .rows import SIGNED
 
 Axes = tuple[str, ...]
@@ -92,7 +91,7 @@ def check_sign(values: np.ndarray, place: str) -> None:
         raise InputError(f"{place}: has negative values. {SIGNED}.")
 
 
-def read_grey(file: Path) -> np.ndarray:
+def read_grey(file: Picture) -> np.ndarray:
     """A map that was saved as a picture."""
     with open_picture(file) as image:
         upright = ImageOps.exif_transpose(image)

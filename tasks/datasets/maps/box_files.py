@@ -1,11 +1,13 @@
-"""Boxes in COCO's, Pascal VOC's or YOLO's format, or listed by picture -> evidence."""
+"""Objects in COCO's, Pascal VOC's or YOLO's format, or boxes listed by picture -> evidence."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import compress, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +16,7 @@ from ...core.errors import InputError
 from ...core.files import read_limited
 from ..boxes import (
     EMPTY,
+    FEW,
     MANY,
     Box,
     Faults,
@@ -24,15 +27,18 @@ from ..boxes import (
     overhanging,
 )
 from ..coco.document import as_document, slim
+from ..coco.masks import is_outline, read_mask
 from ..coco.objects import read_objects
 from ..documents import listed_boxes, read_tree
-from ..evidence import evidence_from_boxes
+from ..evidence import evidence_from_boxes, evidence_from_mask
+from ..lists import number as finite
 from ..picture import read_shape
 from ..walk import walk
 from .masks import Evidence, Marked
 from .matching import by_name
 
 MAX_BYTES = 2**20  # of one picture's file
+CANVAS = 512  # pixels a side, on which YOLO's polygons are drawn
 _NO_BOXES = (
     "classes",
     "labels",
@@ -48,6 +54,8 @@ class Drawn(NamedTuple):
     boxes: list[Box]
     size_wh: Sequence[float]
     kinds: Sequence[str] = ()  # of each box, if the format names them
+    outlines: Sequence[Any] = ()  # of each box: COCO's `segmentation` in pixels, or None
+    fault: InputError | None = None  # if its file is damaged
 
 
 def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evidence | None:
@@ -68,27 +76,68 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
         named = {x.relative_to(path).as_posix(): x for x in voc or yolo}
         if voc:
             own = by_name([*named], pictures)
-            drawn = {name: _read_voc(x, own.get(name), faults) for name, x in named.items()}
+            drawn = _read_each(named, lambda name, x: _read_voc(x, own.get(name), faults))
             _check(drawn, path, "A VOC box is two corners, in pixels.")
         else:
-            drawn = {name: _read_yolo(x) for name, x in named.items()}
+            drawn = _read_each(named, lambda _, x: _read_yolo(x))
             _check_yolo(drawn, path)
-    labels, which = None, "each picture's boxes"
+    labels, which = None, "each picture's objects"
     if main_kind and any(x.kinds for x in drawn.values()):
         drawn = {name: _of_main_kind(x) for name, x in drawn.items()}
         labels = [next(iter(x.kinds), None) for x in drawn.values()]
-        which = "the boxes of the kind of object that covers most of each picture"
-    shares = [[as_shares(box, x.size_wh) for box in x.boxes] for x in drawn.values()]
-    faults[EMPTY] += sum(own.count(None) for own in shares)
-    sizes = [None if x.size_wh == (1, 1) else x.size_wh[::-1] for x in drawn.values()]
+        which = "the objects of the kind whose boxes cover most of each picture"
+    every = [*drawn.items()]
+    faults[EMPTY] += sum(not as_shares(box, x.size_wh) for _, x in every for box in x.boxes)
+    outlined = sum(outline is not None for _, x in every for outline in x.outlines)
+    if outlined:
+        faults["object(s) have no mask, and count by their box"] = (
+            sum(len(x.boxes) for _, x in every) - outlined
+        )
+    notes = [
+        f"The evidence is {which}, by their {'masks' if outlined else 'boxes'} in {kind} format."
+    ]
+    notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
 
     def read_one(index: int) -> Marked:
-        boxes = [box for box in shares[index] if box]
-        return Marked(sizes[index], partial(evidence_from_boxes, boxes, (1, 1)))
+        name, own = every[index]
+        return _as_marked(own, f"{path}, {name}")
 
-    notes = [f"The evidence is the union of {which}, in {kind} format."]
-    notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
     return Evidence(str(path), len(drawn), read_one, [*drawn], notes, labels)
+
+
+def _read_each(files: Mapping[str, Path], read: Callable[[str, Path], Drawn]) -> dict[str, Drawn]:
+    """A few damaged files stop nothing yet. Each is named when its example is read."""
+    drawn = {}
+    for name, file in files.items():
+        try:
+            drawn[name] = read(name, file)
+        except InputError as error:
+            drawn[name] = Drawn([], (1, 1), fault=error)
+    faults = [x.fault for x in drawn.values() if x.fault]
+    if len(faults) > max(1, FEW * len(files)):
+        raise faults[0]
+    return drawn
+
+
+def _as_marked(drawn: Drawn, place: str) -> Marked:
+    if drawn.fault:
+        raise drawn.fault
+    size_hw = None if drawn.size_wh == (1, 1) else drawn.size_wh[::-1]
+    height, width = map(int, size_hw or (CANVAS, CANVAS))
+    boxes, masks = [], []
+    for box, outline in zip_longest(drawn.boxes, drawn.outlines):
+        if (mask := read_mask(outline, (width, height), Counter())) is not None:
+            masks = [masks[0] | mask if masks else mask]
+        elif isinstance(outline, dict):  # whereas a polygon may just be thinner than a pixel
+            raise InputError(f"{place}: a run-length mask is damaged or empty.")
+        elif shares := as_shares(box, drawn.size_wh):
+            boxes.append(shares)
+    if not masks:
+        return Marked(size_hw, partial(evidence_from_boxes, boxes, (1, 1)))
+    if boxes:
+        boxed = evidence_from_boxes(boxes, (1, 1), (height, width)).reshape(height, width)
+        masks = [np.maximum(masks[0], boxed)]
+    return Marked(size_hw, partial(evidence_from_mask, masks[0]))
 
 
 def _of_main_kind(drawn: Drawn) -> Drawn:
@@ -96,14 +145,32 @@ def _of_main_kind(drawn: Drawn) -> Drawn:
     for (*_, width, height), kind in zip(drawn.boxes, drawn.kinds, strict=True):
         areas[kind] += width * height
     main = max(areas, key=areas.__getitem__, default="")
-    boxes = [box for box, kind in zip(drawn.boxes, drawn.kinds, strict=True) if kind == main]
-    return Drawn(boxes, drawn.size_wh, [main] * len(boxes))
+    kept = [x == main for x in drawn.kinds]
+    boxes, outlines = ([*compress(x, kept)] for x in (drawn.boxes, drawn.outlines))
+    return drawn._replace(boxes=boxes, kinds=[main] * len(boxes), outlines=outlines)
+
+
+def _with_box(node: dict[str, Any]) -> dict[str, Any]:
+    """Give an object that has only a mask the box around it."""
+    if not node.get("bbox") and (outline := node.get("segmentation")):
+        with suppress(ValueError, TypeError, KeyError):
+            if isinstance(outline, dict):
+                mask = read_mask(outline, outline["size"][::-1], Counter())
+                points = np.argwhere(np.asarray(mask, bool))[:, ::-1] + np.array([[[0]], [[1]]])
+            else:
+                points = np.hstack(outline).astype(float)
+            node["bbox"] = _around(points.reshape(-1, 2))
+    return slim(node, with_masks=True)
+
+
+def _around(points: np.ndarray) -> Box:
+    return (*points.min(0).tolist(), *np.ptp(points, axis=0).tolist())
 
 
 def _read_json(
     file: Path, pictures: Mapping[str, Path], faults: Faults
 ) -> tuple[str, dict[str, Drawn]]:
-    tree = read_tree(file, slim)
+    tree = read_tree(file, _with_box)
     if isinstance(tree, dict) and "annotations" in tree:
         document = as_document(tree, file)
         images = {x.id: x for x in document.images}
@@ -116,7 +183,8 @@ def _read_json(
         for key, image in images.items():
             size, own = sizes.get(key, (1, 1)), things.get(key, ())
             boxes = [tuple(np.multiply(x.box_xywh, size * 2).tolist()) for x in own]
-            drawn[image.file_name] = Drawn(boxes, size, [x.category for x in own])
+            outlines = [x.segmentation if is_outline(x.segmentation, size) else None for x in own]
+            drawn[image.file_name] = Drawn(boxes, size, [x.category for x in own], outlines)
         return "COCO's", drawn
     listed = listed_boxes(tree, file)
     found, drawn = by_name([*listed], pictures), {}
@@ -165,22 +233,31 @@ def _read_voc(file: Path, picture: Path | None, faults: Faults) -> Drawn:
 
 
 def _read_yolo(file: Path) -> Drawn:
-    boxes = []
+    boxes, outlines = [], []
     for place, line in enumerate(read_limited(file, MAX_BYTES).splitlines(), start=1):
         if not (fields := line.split()):
             continue
         try:
-            x, y, width, height = map(float, fields[1:5] if len(fields) == 6 else fields[1:])
+            numbers = fields[1:5] if len(fields) == 6 else fields[1:]  # without a confidence
+            points = np.reshape([finite(x.decode()) for x in numbers], (-1, 2))
+            centre, sides, *others = points
         except ValueError as error:
             raise InputError(
-                f"{file}, line {place}: expected a class, and a box's centre, width and height; "
-                f"found {line.decode(errors='replace')!r:.80}. Polygons are not read."
+                f"{file}, line {place}: expected a class, and a box's centre, width and height or "
+                f"a polygon's points; found {line.decode(errors='replace')!r:.80}."
             ) from error
-        boxes.append((x - width / 2, y - height / 2, width, height))
-    return Drawn(boxes, (1, 1))
+        boxes.append(_around(points) if others else (*(centre - sides / 2), *sides))
+        outlines.append([(CANVAS * points).ravel().tolist()] if others else None)
+    return Drawn(boxes, (1, 1), outlines=outlines)
 
 
 def _check_yolo(drawn: Mapping[str, Drawn], place: Path) -> None:
+    lines = [np.reshape(y, (-1, 2)) for x in drawn.values() for y in x.outlines if y]
+    # A pose is a box and then its keypoints, which lie in that box or, if hidden, at 0.
+    within = [(abs(x[2:] - x[0]) <= 0.55 * x[1]).all(1) | ~x[2:].any(1) for x in lines]
+    if lines and len({*map(len, lines)}) == 1 and len(lines[0]) > 4 and np.mean(within) > 0.99:
+        cause = "its lines seem to be boxes with keypoints, and not polygons"
+        raise InputError(f"{place}: {cause}. Keep the first five numbers of each.")
     boxes = np.reshape([box for x in drawn.values() for box in x.boxes], (-1, 4))
     outside = int(overhanging(boxes, np.ones((len(boxes), 2))).sum())
     if outside > MANY * len(boxes):

@@ -1,7 +1,7 @@
 """A user's maps, evidence and pictures, matched example by example and read on demand."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import InputError
-from ..picture import SUFFIXES, read_picture, read_shape
+from ...core.names import as_text, last_name, within_their_folder, without_folders
+from ..picture import SUFFIXES
 from ..walk import walk
 from .arrays import MAX_EXAMPLES, Arrays, open_arrays
 from .axes import SIGNS, Axes, arrange, check_sign, read_grey, with_sign
 from .columns import plain
+from .fitting import Fitting, is_crosswise
 from .groups import SIDE, Copies, Groups, copied_maps, given_groups, join_groups
 from .masks import Evidence, Marked, from_masks, read_mask, spread_over
 from .matching import match, read_names
@@ -35,6 +37,7 @@ class Reading:
     sign: str | None = None
     objects: Sequence[int] = ()
     groups: Groups | None = None
+    show_examples: bool = True
     main_kind: bool = False  # of a picture's boxes, keep the kind that covers most
 
 
@@ -55,12 +58,13 @@ class Examples:
     foil: Callable[[int], np.ndarray] | None = None  # the evidence for a wrong answer
     columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
     notes: Sequence[str] = ()  # how they were read
+    may_be_shown: bool = True  # whether a page may hold their pictures, texts and names
 
 
 def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: ExitStack) -> Examples:
     """Each source is a path, or else arrays in memory."""
     batched, pictures = not reading.axes or "n" in reading.axes, _pictures(reading.images)
-    sets = _open_maps(maps, stack, batched)
+    sets = _open_maps(maps, masks, stack, batched)
     first = next(iter(sets.values()))
     evidence = open_evidence(masks, pictures, reading, stack, batched or first.count > 1)
     listed = [*sets.values(), evidence]
@@ -71,10 +75,10 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
             f"{own.place}: has {own.count:,} examples; the limit is 1 to {MAX_EXAMPLES:,}."
         )
     names, places, note = match(listed, _listed_names(reading.names))
-    files = [*pictures.values()]
+    files, fitting, shown = [*pictures.values()], Fitting(evidence), within_their_folder(names)
 
     def read_marked(example: int, marked: Marked) -> np.ndarray:
-        return as_marked(files[places[-1][example]], marked, PICTURE_SIDE)
+        return fitting.read(files[places[-1][example]], shown[example], marked, PICTURE_SIDE)
 
     def read_map(arrays: Arrays, place: Sequence[int], example: int) -> np.ndarray:
         where = f"{arrays.place}, example {names[example]}"
@@ -83,7 +87,8 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
         return weights
 
     examples = Examples(
-        names=names,
+        names=shown,
+        may_be_shown=reading.show_examples,
         maps={
             k: partial(read_map, x, at) for (k, x), at in zip(sets.items(), places, strict=False)
         },
@@ -107,11 +112,15 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
     if isinstance(given, str | os.PathLike | Mapping) or reading.names is not None:
         given = None if given is None else given_groups(given, names)
     elif given is not None:  # in the order of the maps
-        in_order = not (isinstance(maps[0], str | os.PathLike) and Path(maps[0]).is_dir())
+        in_order = not (
+            isinstance(maps[0], str | os.PathLike) and Path(maps[0]).expanduser().is_dir()
+        )
         given = given_groups(given, first.names or names, in_order)[[*places[0]]]
     same = "picture" if files else "maps and evidence"
-    groups, notes = join_groups(given, _find_copies(examples), names, same)
-    return replace(examples, groups=groups, notes=[*examples.notes, *notes])
+    groups, notes = join_groups(given, _find_copies(examples), shown, same)
+    notes, paths = [*examples.notes, *fitting.notes(), *notes], (*maps, masks, reading.images)
+    notes = [without_folders(x, (*paths, reading.names)) for x in notes]
+    return replace(examples, groups=groups, notes=notes)
 
 
 def _find_copies(examples: Examples) -> np.ndarray:
@@ -130,20 +139,39 @@ def _find_copies(examples: Examples) -> np.ndarray:
 
 
 def name_sources(sources: Sequence[Any]) -> list[str]:
-    """Each file's stem, or if two share one, the paths."""
-    paths = [Path(x) if isinstance(x, str | os.PathLike) else Path("map") for x in sources]
-    names = [x.resolve().name if x.is_dir() else x.stem for x in paths]
-    names = names if len({*names}) == len(names) else [*map(str, paths)]
+    """Name each by its file's stem, or if two share one, by as many folders as tell them apart."""
+    paths = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else None for x in sources]
+    names = [(last_name(x) if x.is_dir() else as_text(x.stem)) if x else "map" for x in paths]
+    parts = [x.resolve().parts if x else ("map",) for x in paths]
+    for depth in range(1, max(map(len, parts)) + 1):
+        names = [
+            as_text("/".join(own[-depth:])) if names.count(name) > 1 else name
+            for name, own in zip(names, parts, strict=True)
+        ]
     if len({*names}) < len(names):
         raise InputError(f"{max(names, key=names.count)}: is given twice.")
     return names
 
 
-def _open_maps(sources: Sequence[Any], stack: ExitStack, batched: bool) -> dict[str, Arrays]:
+def _evidence_key(keys: Iterable[str]) -> str | None:
+    by_name = {plain(key): key for key in keys}
+    return next((by_name[x] for x in _EVIDENCE_KEYS if x in by_name), None)
+
+
+def _is_one(source: Any, masks: Any) -> bool:
+    if isinstance(source, str | os.PathLike) and isinstance(masks, str | os.PathLike):
+        return Path(source).expanduser().resolve() == Path(masks).expanduser().resolve()
+    return source is masks
+
+
+def _open_maps(
+    sources: Sequence[Any], masks: Any, stack: ExitStack, batched: bool
+) -> dict[str, Arrays]:
     sets = {}
     for name, source in zip(name_sources(sources), sources, strict=True):
         found = open_arrays(source, "maps", stack, batched, read_grey)
-        found = {key: x for key, x in found.items() if plain(key) not in _EVIDENCE_KEYS}
+        if _is_one(source, masks) and (key := _evidence_key(found)):
+            del found[key]
         if not found or "valid" in map(plain, found):
             raise InputError(
                 f"{source}: must hold maps, and no `valid`; give those their own sizes."
@@ -165,24 +193,23 @@ def open_evidence(
     from .box_files import open_boxes  # `sdc doctor --gpu` does without its libraries
 
     is_path = isinstance(source, str | os.PathLike)
-    if is_path and (boxes := open_boxes(Path(source), pictures, reading.main_kind)):
+    if is_path and (boxes := open_boxes(Path(source).expanduser(), pictures, reading.main_kind)):
         if reading.objects:
             raise InputError(f"{source}: has boxes, and --object picks among a mask's values.")
         return boxes
     read = partial(read_mask, as_numbers=bool(reading.objects))
     found = open_arrays(source, "masks", stack, batched, read)
-    masks = [x for key, x in found.items() if len(found) == 1 or plain(key) in _EVIDENCE_KEYS]
-    if len(masks) != 1:
+    if (key := next(iter(found)) if len(found) == 1 else _evidence_key(found)) is None:
         raise InputError(f"{source}: of its arrays {', '.join(found)}, one must be named evidence.")
-    if not masks[0].count:
-        raise InputError(f"{masks[0].place}: has no examples.")
-    return from_masks(masks[0], reading.objects)
+    if not found[key].count:
+        raise InputError(f"{found[key].place}: has no examples.")
+    return from_masks(found[key], reading.objects)
 
 
 def _pictures(folder: str | Path | None) -> dict[str, Path]:
     if folder is None:
         return {}
-    root = Path(folder)
+    root = Path(folder).expanduser()
     files = [x for x in walk(root, strict=True) if x.suffix.lower() in SUFFIXES]
     if not (root.is_dir() and files):
         raise InputError(f"{root}: should be a folder of pictures.")
@@ -193,24 +220,15 @@ def _listed_names(names: str | Path | Sequence[str] | None) -> Arrays | None:
     if names is None:
         return None
     is_file = isinstance(names, str | os.PathLike)
-    found = read_names(Path(names)) if isinstance(names, str | os.PathLike) else [*map(str, names)]
+    found = (
+        read_names(Path(names).expanduser())
+        if isinstance(names, str | os.PathLike)
+        else [*map(str, names)]
+    )
     place = str(names) if is_file else "names"
     if not found:
         raise InputError(f"{place}: lists no name.")
     return Arrays(place, len(found), np.array, found)
-
-
-def as_marked(file: Path, marked: Marked, side: int | None) -> np.ndarray:
-    """Upright, unless its mask is of the picture as it is stored."""
-    shape, size = read_shape(file), marked.size_hw
-    if shape and shape.turned and size and is_crosswise(shape.size_wh[::-1], size):
-        return read_picture(file, side, (shape.size_wh[1], shape.size_wh[0]))
-    return read_picture(file, side)
-
-
-def is_crosswise(first_hw: Sequence[float], second_hw: Sequence[float]) -> bool:
-    ratios = sorted(height / width for height, width in (first_hw, second_hw))
-    return ratios[0] < 0.95 and ratios[1] > 1.05
 
 
 def _check_orientation(examples: Examples, place: str) -> None:

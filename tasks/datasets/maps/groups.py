@@ -81,8 +81,8 @@ def join_groups(
     examples = np.arange(len(names))
     groups, notes = _connected(len(names), np.tile(examples, len(links)), np.concatenate(links)), []
     if len(repeats := np.flatnonzero(originals != examples)):
-        pair = f"{names[int(repeats[0])]} repeats {names[int(originals[repeats[0]])]}"
-        notes.append(f"{len(repeats):,} example(s) have the {same} of another: {pair}.")
+        pair = f"{names[int(repeats[0])]}, as {names[int(originals[repeats[0]])]}"
+        notes.append(f"{len(repeats):,} example(s) repeat another's {same}. The first is {pair}.")
     if notes or given is not None:
         counts = f"{len(names):,} examples are {groups.max() + 1:,} group(s)"
         notes.append(f"The {counts}, and a group counts as one sample.")
@@ -99,12 +99,13 @@ class Copies:
         self._digests: list[bytes] = []
         self._thumbnails: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def add(self, picture: np.ndarray, evidence: np.ndarray) -> None:
-        """The picture is [height, width, channels], and its evidence is shares at any size."""
+    def add(self, picture: np.ndarray, evidence: np.ndarray) -> bytes:
+        """Take a picture [height, width, channels] and shares at any size, and give its digest."""
         if picture.dtype == np.uint8:
             mask = np.rint(255 * evidence).astype(np.uint8)
             self._thumbnails[len(self._digests)] = _thumbnail(picture), _thumbnail(mask)
-        self._digests.append(_digest(picture))
+        self._digests.append(digest_of(picture))
+        return self._digests[-1]
 
     def groups(self) -> np.ndarray:
         originals = _first_of_each(numbered(self._digests))
@@ -140,19 +141,19 @@ def copied_maps(
     """
     by_map, groups = defaultdict(list), np.arange(count)
     for example in range(count):
-        by_map[_digest(read_map(example))].append(example)
+        by_map[digest_of(read_map(example))].append(example)
     for first, *others in (x for x in by_map.values() if len(x) > 1):
         weights = read_map(first)
         # A blob that was drawn around the evidence repeats its values, by its symmetry.
         enough = np.clip(0.75 * np.count_nonzero(weights), DETAILED, 128)
         if len(np.unique(weights[np.isfinite(weights)])) >= enough:
-            rest = [*map(_digest, read_rest(first))]
-            if all([*map(_digest, read_rest(x))] == rest for x in others):
+            rest = [*map(digest_of, read_rest(first))]
+            if all([*map(digest_of, read_rest(x))] == rest for x in others):
                 groups[others] = first
     return groups
 
 
-def _digest(array: np.ndarray) -> bytes:
+def digest_of(array: np.ndarray) -> bytes:
     return hashlib.sha256(str(array.shape).encode() + array.tobytes()).digest()[:16]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from PIL import Image, ImageOps
 
 from ...core.errors import InputError
 from ..evidence import evidence_from_mask, name_values
-from ..picture import open_picture
+from ..picture import Picture, open_picture
 from .arrays import Arrays
 from .mask_values import (
     NOISE,
@@ -112,19 +111,15 @@ def _naming(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {cause}") from None
 
 
-def read_mask(file: Path, as_numbers: bool = False) -> np.ndarray:
-    with open_picture(file) as image:
-        if image.format in ("JPEG", "MPO"):
-            raise InputError(f"{file}: JPEG blurs a mask's values. Give the masks alone, as PNG.")
-        return mask_values(image, file, as_numbers)
-
-
-def mask_values(image: Image.Image, place: object, as_numbers: bool = False) -> np.ndarray:
+def read_mask(file: Picture, as_numbers: bool = False) -> np.ndarray:
     """Give a grey's levels, a palette's indices, a cut-out's opacity, or each colour's share.
 
     With `as_numbers`, for a user who names the object's value, a colour is the number 0xRRGGBB.
     """
-    upright = ImageOps.exif_transpose(image)
+    with open_picture(file) as image:
+        if image.format in ("JPEG", "MPO"):
+            raise InputError(f"{file}: JPEG blurs a mask's values. Give the masks alone, as PNG.")
+        upright = ImageOps.exif_transpose(image)
     if len(upright.getbands()) == 1 and (as_numbers or upright.mode != "P"):
         return np.asarray(upright)
     pixels = np.asarray(upright.convert("RGBA"))
@@ -138,7 +133,7 @@ def mask_values(image: Image.Image, place: object, as_numbers: bool = False) -> 
     if as_numbers:
         return colours.astype(np.int32) @ [2**16, 2**8, 1]
     brightest = colours.max(-1) * (colours != VOID_COLOUR).any(-1)
-    with _naming(place):
+    with _naming(file):
         return on_black(brightest, None, has_void=False).astype(np.float32)
 
 

@@ -1,7 +1,6 @@
 """Which map goes with which mask and picture: by name, or for a bare array by the names' order."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from ...core.errors import InputError, near_miss
 from ...core.files import read_limited
+from ...core.names import as_text
 from ..picture import SUFFIXES
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ def _comparable(first: Sequence[str], second: Sequence[str]) -> tuple[list[str],
 
 def _spellings(names: Sequence[str]) -> list[list[str]]:
     """Without endings; then also without folders, a tag that all share, or letter case."""
-    plain = (unicodedata.normalize("NFC", x).replace("\\", "/").removeprefix("./") for x in names)
+    plain = (as_text(x).replace("\\", "/").removeprefix("./") for x in names)
     ways = [[_ENDINGS.sub("", x) for x in plain]]
     for change in (_without_folders, _without_tag, lambda keys: [x.casefold() for x in keys]):
         ways += [changed for keys in ways if (changed := change(keys)) != keys]

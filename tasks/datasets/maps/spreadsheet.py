@@ -1,6 +1,5 @@
 """CSV, with a column for each segment, as in attention_0, or with a list in each cell."""
 
-import csv
 import math
 import re
 from array import array
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
-from ..tables import SEPARATORS, open_table
+from ..tables import SEPARATORS, open_table, reading_text
 from .columns import find_arrays, find_scalars, numbered, plain, scalar
 from .rows import AMBIGUOUS, MAP_COLUMNS, MAX_VALUES, TOO_MANY, Maps, Ragged
 
@@ -19,19 +18,16 @@ _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("na", "<na>", "none", "nul
 # As Python, numpy, torch and R print a list.
 _LIST = re.compile(r"(?:(?:array|tensor)\()?\[(.*)\](?:,[^\]]*)?\)?|c?\((.*)\)", re.DOTALL)
 _TYPED = re.compile(r"np\.\w+\((.*?)\)|np\.(True|False)_")
-MAX_CELL = 2**24  # characters
 _TOTALS = {"total", "totals", "sum", "mean", "average", "avg"}
 _THOUSANDS = re.compile(r"\d{1,3}([\s.,']\d{3})+([.,]\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more
 
 
 def read_csv(path: Path, by: Sequence[str]) -> Maps:
-    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with reading_text(path) as file:
         header, header_line, separator, rows = open_table(
             file, path, _is_header, _HEADER, f"{SEPARATORS} "
         )
-        named = max(position for position, name in enumerate(header) if name) + 1
         place = f"{path}, line {header_line}"
         positions = find_arrays(header, place)
         scalars = {k: header.index(x) for k, x in find_scalars(header, by, place).items()}
@@ -39,12 +35,6 @@ def read_csv(path: Path, by: Sequence[str]) -> Maps:
         columns: dict[str, list[object]] = {name: [] for name in scalars}
         lines, numbers, last_cells = array("q"), _Numbers(separator), []
         for line, cells in rows:
-            if any(cells[named:]):
-                cause = (
-                    "has more cells than the header has names. Is a decimal comma unquoted, or do "
-                    "row names lack a title?"
-                )
-                raise InputError(f"{path}, line {line}: {cause}")
             lines.append(line)
             last_cells = cells
             for name, (values, lengths) in arrays.items():

@@ -1,28 +1,38 @@
-"""SQuAD's and HotpotQA's formats, pairs of edited reviews, and the user's own JSON Lines."""
+"""SQuAD's and HotpotQA's formats, pairs of edited reviews, and the user's own rows of any table."""
 
+import ast
 import difflib
-import io
 import json
+import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...core.errors import InputError, near_miss
-from ...core.files import read_limited
 from ..boxes import FEW
 from ..documents import check_tree
-from ..tables import open_table
+from ..maps.columns import plain
+from ..maps.groups import given_groups
+from ..records import Columns, MissingColumn, as_rows, fields_of, reading_parquet
+from ..tables import MAX_CELL, TextTable, open_table, reading_text
 from . import LeftOut, MarkedTexts, Span, Text, Unusable
-from .words import check_offsets, find_quotation, find_words
+from .words import CHECKED, check_offsets, find_quotation, find_words
 
 MAX_BYTES = 2**30
 MAX_CHARACTERS = 1_000_000  # of a text
 MAX_REVIEW_WORDS = 10_000  # comparing two takes quadratic time
+CHECKED_BYTES = 2**24  # of a large file, which are read however few examples are wanted
 TEXT_KEYS = ("text", "context", "prompt")
 KEYS = (*TEXT_KEYS, "evidence", "question", "answer", "label", "id", "group")
+_REVIEWS = ("sentiment", "text", "batch_id")
 
 Record = tuple[str, Any]  # its place, and its fields
 
@@ -31,62 +41,194 @@ class _Damaged(Exception):
     """What is wrong with one record."""
 
 
-def open_texts(file: Path) -> MarkedTexts:
+class _Cells(dict[str, str]):
+    """A row of a CSV file, in which a list is written as text."""
+
+
+def open_texts(file: Path, columns: Columns | None = None, most: int | None = None) -> MarkedTexts:
+    """Give `most` examples at random, or all. A table or JSON Lines is read a row at a time."""
     if not file.is_file():
-        raise InputError(f"{file}: a model of text needs a file, such as JSON Lines.")
-    raw = read_limited(file, MAX_BYTES)
+        raise InputError(f"{file}: a model of text needs a file: JSON Lines, CSV or Parquet.")
+    if (size := file.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{file}: larger than the limit of {MAX_BYTES:,} bytes.")
+    columns, suffix = columns or {}, file.suffix.lower()
+    if suffix == ".parquet":
+        records = partial(_parquet_rows, file)
+    elif suffix in (".tsv", ".csv"):
+        with reading_text(file) as lines:
+            header = [*map(plain, _open_table(lines, file, columns).header)]
+        if {*_REVIEWS} <= {*header} and "evidence" not in (*header, *columns):
+            return _open_reviews(file).cut(most)
+        records = partial(_csv_rows, file, columns)
+    elif _has_json_lines(file):
+        records = partial(_json_lines, file)
+    else:
+        records = [*_json_records(file)].__iter__
+    return _draw(records, str(file), columns, most, size)
+
+
+def in_memory(examples: Any, columns: Columns | None = None, groups: Any = None) -> MarkedTexts:
+    """`groups` has a value for each row."""
+    records = [*_numbered(as_rows(examples))]
+    texts, notes = _read_records(records, "examples", columns or {})
+    if groups is not None:
+        numbers = given_groups(groups, [where for where, _ in records])
+        texts = {n: replace(x, group=f"group {numbers[n]}") for n, x in texts.items()}
+    return MarkedTexts(place="examples", texts=[*texts.values()], notes=notes)
+
+
+def _draw(
+    records: Callable[[], Iterator[Record]],
+    place: str,
+    columns: Columns,
+    most: int | None,
+    size: int,
+) -> MarkedTexts:
+    """Only a random part of a large file is kept, and it grows until it has `most` usable texts."""
+    count = sum(1 for _ in records()) if most else 0
+    ranks = np.random.default_rng(0).permutation(count).argsort()
+    part = max(2 * (most or 0), min(CHECKED, math.ceil(count * CHECKED_BYTES / max(1, size))))
+    while most and part < count:
+        drawn = (x for x, rank in zip(records(), ranks, strict=False) if rank < part)
+        texts, notes = _read_records(drawn, place, columns)
+        if len(texts) >= most:
+            first = sorted(texts, key=ranks[ranks < part].__getitem__)[:most]
+            note = f"These are {most:,} of {count:,} records, drawn at random. {part:,} were read."
+            kept = [texts[x] for x in sorted(first)]
+            return MarkedTexts(place=place, texts=kept, notes=[*notes, note])
+        part *= 4
+    texts, notes = _read_records(records(), place, columns)
+    return MarkedTexts(place=place, texts=[*texts.values()], notes=notes).cut(most)
+
+
+def _numbered(rows: Iterable[Any]) -> Iterator[Record]:
+    return ((f"record {n}", x) for n, x in enumerate(rows, start=1))
+
+
+def _has_json_lines(file: Path) -> bool:
+    with reading_text(file) as text:
+        lines = filter(str.strip, iter(partial(text.readline, MAX_CELL), ""))
+        first, second = next(lines, "").strip(), next(lines, "").strip()
+    is_named = file.suffix.lower() in (".jsonl", ".ndjson")
+    is_object = first.startswith("{") and first.endswith("}")
+    return bool(second) and (is_object or (is_named and first != "{" and first[0] != "["))
+
+
+def _json_lines(file: Path) -> Iterator[Record]:
+    with reading_text(file) as text:
+        for number, line in enumerate(iter(partial(text.readline, MAX_CELL), ""), start=1):
+            if len(line) == MAX_CELL:
+                raise InputError(f"{file}, line {number}: is over {MAX_CELL:,} characters long.")
+            if not line.isspace():
+                yield f"line {number}", line
+
+
+def _json_records(file: Path) -> Iterator[Record]:
     try:
-        content = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file}: save it as UTF-8 ({error}).") from error
-    if file.suffix.lower() in (".tsv", ".csv"):
-        return _open_reviews(content, file)
-    try:
-        tree = json.loads(content)
+        with reading_text(file) as text:
+            tree = json.load(text)
     except (ValueError, RecursionError) as error:
-        if file.suffix.lower() not in (".jsonl", ".ndjson") and "Extra data" not in str(error):
-            raise InputError(f"{file}: is not JSON or JSON Lines ({error}).") from error
-        lines = enumerate(io.StringIO(content, newline=None), start=1)
-        return _from_records(((f"line {n}", x) for n, x in lines if x.strip()), str(file))
+        raise InputError(f"{file}: is not JSON or JSON Lines ({error}).") from error
+    except MemoryError as error:
+        raise InputError(f"{file}: does not fit in memory. Save it as JSON Lines.") from error
     if isinstance(tree, dict) and "data" in tree:
-        return _from_records(_squad(tree, file), str(file))
+        return _squad(tree, file)
     rows = tree if isinstance(tree, list) else [tree]
     if rows and isinstance(rows[0], dict) and "supporting_facts" in rows[0]:
-        return _from_records(_hotpot(rows, file), str(file))
-    return in_memory(rows, str(file))
+        return _hotpot(rows, file)
+    return _numbered(rows)
 
 
-def in_memory(rows: Iterable[Any], place: str = "examples") -> MarkedTexts:
-    return _from_records(((f"record {n}", x) for n, x in enumerate(rows, start=1)), place)
+def _parquet_rows(file: Path) -> Iterator[Record]:
+    with reading_parquet(file) as table:
+        yield from _numbered(row for batch in table.iter_batches(64) for row in batch.to_pylist())
 
 
-def _from_records(records: Iterable[Record], place: str) -> MarkedTexts:
-    """Damaged ones are left out and counted, up to one in twenty."""
-    texts, left_out, damaged, offsets, count = [], LeftOut(), [], [], 0
-    for where, record in records:
-        count += 1
+def _open_table(lines: Iterable[str], file: Path, columns: Columns) -> TextTable:
+    """Its cells keep their spaces, which offsets count."""
+    texts = [plain(x) for key, x in columns.items() if key in TEXT_KEYS] or TEXT_KEYS
+    wanted = f"the column {texts[0]} (name another with --columns text=NAME)"
+    return open_table(
+        lines, file, lambda x: len(x) > 1 and bool({*map(plain, x)} & {*texts}), wanted, strip=False
+    )
+
+
+def _csv_rows(file: Path, columns: Columns) -> Iterator[Record]:
+    with reading_text(file) as lines:
+        table = _open_table(lines, file, columns)
+        for name in filter(None, names := [*map(plain, table.header)]):
+            if names.count(name) > 1:
+                raise InputError(f"{file}: has the column {name} twice.")
+        for line, cells in table.rows:
+            yield f"line {line}", _Cells(zip(table.header, cells, strict=False))
+
+
+def _read_records(
+    records: Iterable[Record], place: str, columns: Columns
+) -> tuple[dict[int, Text], list[str]]:
+    """Give each text by its number, and notes. Damaged ones are left out, up to one in twenty."""
+    texts, left_out, damaged, offsets, count = {}, LeftOut(), [], [], 0
+    for count, (where, record) in enumerate(records, start=1):
         try:
-            texts.append(_read_record(where, record, offsets))
+            texts[count - 1] = _read_record(where, _as_fields(record, columns, where), offsets)
         except Unusable as cause:
             left_out[str(cause)].append(where)
         except _Damaged as cause:
             damaged.append(f"{where}: {cause}.")
+        except MissingColumn as cause:
+            damaged.append(str(cause))
     check_offsets(offsets, place)
     if len(damaged) > max(1, FEW * count) or (damaged and not texts):
         raise InputError(f"{place}, {damaged[0]}")
     notes = [f"Left out {len(damaged):,} damaged example(s). The first is {x}" for x in damaged[:1]]
-    return MarkedTexts(place=place, texts=texts, notes=[*notes, *left_out.notes()])
+    return texts, [*notes, *left_out.notes()]
 
 
-def _read_record(where: str, record: Any, offsets: list[tuple[str, Span]]) -> Text:
-    """It adds its bare offsets to `offsets`."""
+def _as_fields(record: Any, columns: Columns, where: str) -> dict[str, Any]:
     try:
         record = json.loads(record) if isinstance(record, str) else record
     except (ValueError, RecursionError) as error:
         raise _Damaged(f"damaged JSON ({str(error).partition(': line')[0]})") from error
     if not isinstance(record, Mapping):
         raise _Damaged('must be an object, such as {"text": ..., "evidence": ...}')
-    fields = {str(k).strip().lower(): x for k, x in record.items() if x is not None and x == x}
+    fields = {k: _as_lists(x) for k, x in fields_of(record, columns, where).items()}
+    if chosen := [x for x in TEXT_KEYS if x in columns]:
+        fields = {k: x for k, x in fields.items() if k not in TEXT_KEYS or k in chosen}
+    if "answers" not in fields and "evidence" in (*columns, *(plain(str(x)) for x in record)):
+        fields.setdefault("evidence", "")  # an empty cell
+    if not isinstance(record, _Cells):
+        return fields
+    fields = {k: x if k in TEXT_KEYS else x.strip() for k, x in fields.items()}
+    text = next((fields[x] for x in TEXT_KEYS if x in fields), "")
+    fields |= {k: _from_cell(fields[k], text) for k in ("evidence", "answers") if k in fields}
+    if re.fullmatch(r"\d+\.0", fields.get("label", "")):  # by pandas, if some label is missing
+        fields["label"] = fields["label"].removesuffix(".0")
+    return {k: x for k, x in fields.items() if x != "" or k == "evidence"}
+
+
+def _as_lists(value: Any, depth: int = 3) -> Any:
+    """pandas gives arrays where a table has lists."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if depth and isinstance(value, Mapping):
+        return {key: _as_lists(x, depth - 1) for key, x in value.items()}
+    is_nested = depth and isinstance(value, list | tuple)
+    return [_as_lists(x, depth - 1) for x in value] if is_nested else value
+
+
+def _from_cell(cell: str, text: str) -> Any:
+    """A cell that reads as a list is one, as Python or JSON writes it. Any other is a quotation."""
+    if cell[:1] in ("[", "(", "{") and len(cell) < MAX_CHARACTERS:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(found := parse(cell), list | tuple | dict):
+                    if cell in text:
+                        raise Unusable("whose evidence may be a list or a quotation")
+                    return found
+    return cell
+
+
+def _read_record(where: str, fields: dict[str, Any], offsets: list[tuple[str, Span]]) -> Text:
+    """It adds its bare offsets to `offsets`."""
     if isinstance(fields.get("answers"), Mapping):  # SQuAD, as a row of a table
         answers = fields.pop("answers")
         pairs = zip(answers.get("text", ()), answers.get("answer_start", ()), strict=False)
@@ -96,7 +238,8 @@ def _read_record(where: str, record: Any, offsets: list[tuple[str, Span]]) -> Te
     if len(named := [x for x in TEXT_KEYS if x in fields]) != 1 or "evidence" not in fields:
         found = ", ".join([*fields][:12]) or "none"
         raise _Damaged(
-            f"needs `evidence`, and one of `text`, `context` or `prompt`; it has {found}"
+            f"needs `evidence`, and one of `text`, `context` or `prompt`; it has {found}. Name "
+            "yours with --columns, as in text=review,evidence=rationale"
         )
     text, label = _string(fields, named[0]) or "", fields.get("label")
     if isinstance(label, bool | float) and label % 1 == 0:
@@ -229,18 +372,11 @@ def _hotpot(rows: list[Any], file: Path) -> Iterator[Record]:
         yield f"record {number + 1}", fields | {"text": text, "evidence": evidence * is_whole}
 
 
-def _open_reviews(content: str, file: Path) -> MarkedTexts:
-    wanted, pairs = ("sentiment", "text", "batch_id"), defaultdict(list)
-    table = open_table(
-        io.StringIO(content, newline=""),
-        file,
-        lambda cells: {*wanted} <= {x.lower() for x in cells},
-        "Sentiment, Text and batch_id",
-    )
-    places = [[x.lower() for x in table.header].index(name) for name in wanted]
-    for line, cells in table.rows:
-        label, text, pair = (cells[x] for x in places)
-        pairs[pair].append((f"line {line}", label.lower(), text.replace("<br />", "\n")))
+def _open_reviews(file: Path) -> MarkedTexts:
+    pairs = defaultdict(list)
+    for where, cells in _csv_rows(file, {}):
+        label, text, pair = (fields_of(cells, {}, where)[x].strip() for x in _REVIEWS)
+        pairs[pair].append((where, label.lower(), text.replace("<br />", "\n")))
     texts, left_out = [], LeftOut()
     for pair, rows in pairs.items():
         for (where, label, text), (_, foil, other) in zip(rows, rows[::-1], strict=True):

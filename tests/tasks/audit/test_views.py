@@ -12,10 +12,12 @@ from photo_files import COLOURS, PHOTOS, cub, folder, photo
 from sdc.tasks.audit.views import Framing, Views, choose_others
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import marked_pictures
-from sdc.tasks.datasets.marked_pictures import cut, in_memory, open_folders, readable
+from sdc.tasks.datasets.marked_pictures import cut, open_folders, readable
+from sdc.tasks.datasets.picture_rows import in_memory
 from support import Notes, write_files
 
 QUARTER = np.kron([[0, 1], [0, 0]], np.ones((16, 32)))  # where `photo` has its colour
+BREEDS = {"red": "shiba_inu", "blue": "Russian_Blue"}
 
 
 def png(mask):
@@ -24,10 +26,11 @@ def png(mask):
 
 
 def pets():
-    files = {f"images/{c}_cat_{k}.jpg": photo(k, c) for k, c, _ in PHOTOS}
-    files |= {f"annotations/trimaps/{c}_cat_{k}.png": png(2 - QUARTER) for k, c, _ in PHOTOS}
-    files["annotations/trimaps/red_cat_2.png"] = png(np.vstack([2 - QUARTER[1:], [3] * 64]))
-    listed = "".join(f"{c}_cat_{k} 1 1 1\n" for k, c, test in PHOTOS if test)
+    names = {k: f"{BREEDS[c]}_{k}" for k, c, _ in PHOTOS}
+    files = {f"images/{names[k]}.jpg": photo(k, c) for k, c, _ in PHOTOS}
+    files |= {f"annotations/trimaps/{x}.png": png(2 - QUARTER) for x in names.values()}
+    files[f"annotations/trimaps/{names[2]}.png"] = png(np.vstack([2 - QUARTER[1:], [3] * 64]))
+    listed = "".join(f"{names[k]} 1 1 1\n" for k, _, test in PHOTOS if test)
     return files | {"annotations/test.txt": listed.encode(), "annotations/xmls/a.xml": b"<a/>"}
 
 
@@ -84,7 +87,9 @@ def test_each_layout_gives_its_test_pictures_with_their_evidence(tmp_path, layou
     for example, label in enumerate(pictures.labels):
         picture, mask = pictures.read(example)
         assert mask == pytest.approx(QUARTER)
-        assert (picture[mask > 0.5] == COLOURS[label.removesuffix("_cat")]).all()
+        assert (
+            picture[mask > 0.5] == COLOURS[{x: k for k, x in BREEDS.items()}.get(label, label)]
+        ).all()
 
 
 def test_only_a_mosaic_needs_no_masks(tmp_path):

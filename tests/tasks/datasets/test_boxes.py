@@ -114,7 +114,7 @@ def on_its_side(kind="JPEG", seed=0):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
 def test_a_header_gives_the_upright_size(tmp_path, kind):
     (file := tmp_path / "a").write_bytes(on_its_side(kind))
-    assert read_shape(file) == ((20, 40), True)
+    assert read_shape(file) == ((20, 40), True, True)
     assert read_with_size(file, 4)[1] == (20, 40)
 
 

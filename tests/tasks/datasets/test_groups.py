@@ -10,13 +10,14 @@ from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import marked_pictures
 from sdc.tasks.datasets.maps.examples import Reading, open_examples
 from sdc.tasks.datasets.maps.groups import given_groups
+from sdc.tasks.datasets.picture_rows import in_memory
 
 SHAPES = marked_pictures.drawn_shapes()
 NAMES = ["cat/a.jpg", "cat/b.jpg", "dog/c.jpg"]
 
 
 def checked(rows):
-    return marked_pictures.readable(marked_pictures.in_memory(rows), lambda *_: None)
+    return marked_pictures.readable(in_memory(rows), lambda *_: None)
 
 
 def as_jpeg(picture):
@@ -28,7 +29,7 @@ def test_four_pictures_copied_ten_times_are_four_groups():
     pictures = checked([SHAPES.read(n % 4) for n in range(40)])
     assert pictures.groups.tolist() == [0, 1, 2, 3] * 10
     assert pictures.notes == [
-        "36 example(s) have the picture of another: 4 repeats 0.",
+        "36 example(s) repeat another's picture. The first is 4, as 0.",
         "The 40 examples are 4 group(s), and a group counts as one sample.",
     ]
     assert pictures.part([6, 3, 10], "").groups.tolist() == [0, 1, 0]

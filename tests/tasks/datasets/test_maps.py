@@ -230,7 +230,7 @@ def test_the_tenth_column_follows_the_ninth(score):
         ("a.csv", CSV + "Average,0.57,1,1,0.5,0,0,1,1", "line 5: is a total of the rows above"),
         ("a.csv", HEADER, "has a header, but no rows"),
         ("a.csv", "", "is a header with attention_0"),
-        ("a.csv", CSV.encode("utf-16"), "Save it as UTF-8"),
+        ("a.csv", f"Zoë\n{CSV}".encode("latin-1"), "Save it as UTF-8"),
         ("a.jsonl", "\n" + JSONL.replace("0.8", "null"), r"line 3: attention\[1\] is nan"),
         ("a.jsonl", JSONL.replace("0.8", '"x"'), r'line 2: attention\[1\] is "x"'),
         (

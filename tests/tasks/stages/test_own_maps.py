@@ -267,7 +267,8 @@ def test_bad_maps_are_named(case, make, message):
     ("suffix", "content", "message"),
     [
         (".txt", "0 20 12 10 8", "seem to be in pixels"),
-        (".txt", "0 .1 .1 .2 .1 .2 .2 .1 .2", r"cat_00\.txt, line 1: expected a class"),
+        (".txt", "0 .1 .1 .2 .1 .2 .2 .1", r"cat_00\.txt, line 1: expected a class"),
+        (".txt", "0 .5 .5 .4 .4 .4 .4 .6 .6 0 0", "boxes with keypoints"),
         (".xml", "<annotation>", r"cat_00\.xml: damaged XML"),
         (".xml", "<annotation/>", "<size/width> is missing"),
         (".jpg", np.zeros((8, 8), np.uint8), "JPEG blurs"),
