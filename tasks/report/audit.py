@@ -48,7 +48,8 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
         exhibits.append(leading_heads(heads, summary["measure"]))
         panels.insert(0, _mass_against_effect(heads, summary["measure"]))
     if examples.picture:
-        panels.append(_side_by_side(examples, judged))
+        if examples.may_be_shown:
+            panels.append(_side_by_side(examples, judged))
         sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
         exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
     if "depth" in scores:

@@ -98,7 +98,12 @@ def build_section(
     if scored := {k: x["leads"] for k, x in entries.items() if x["leads"]}:
         panels.append(leads_over_rivals(scored))
     overlays = filter(
-        None, (_overlays(examples, judged, x) for x in judged.maps if not examples.words)
+        None,
+        (
+            _overlays(examples, judged, x)
+            for x in judged.maps
+            if examples.may_be_shown and not examples.words
+        ),
     )
     exhibits = [*_exhibits(judged, bool(examples.words)), *parts.exhibits]
     return {
@@ -119,7 +124,7 @@ def build_section(
                 for x in rows
             ]
             for name, own in judged.maps.items()
-            if examples.words
+            if examples.words and examples.may_be_shown
         },
         "overlays": [place_panel(x, folder) for x in overlays],
     }
