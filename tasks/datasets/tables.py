@@ -16,12 +16,14 @@ HEADER_WITHIN = 100  # lines
 MAX_CELL = 2**24  # characters
 _NO_ROW_NAME = re.compile(r"-?\d*[.,]\d+%?|[\[(].*")
 
+Rows = Iterator[tuple[int, list[str]]]
+
 
 class TextTable(NamedTuple):
     header: list[str]
     header_line: int
     separator: str
-    rows: Iterator[tuple[int, list[str]]]  # each with its line, and no shorter than the header
+    rows: Rows  # each with its line, and no shorter than the header
 
 
 @contextmanager
@@ -47,24 +49,30 @@ def open_table(
     wanted: str,
     separators: str = SEPARATORS,
     strip: bool = True,
+    ragged: bool = False,
 ) -> TextTable:
-    """The first line that `is_header` also shows the separator. `wanted` describes that line."""
+    """The first line that `is_header` also shows the separator. `wanted` describes that line.
+
+    Only a `ragged` table may have rows that are longer than its header.
+    """
     lines = iter(lines)
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for separator in separators:
             if is_header(header := _cells(line.removeprefix("#"), separator)):  # numpy's mark
                 first = next(lines, "")
-                if len(cells := _cells(first, separator)) == len(header) + 1:
+                cells = _cells(first, separator)
+                if len(cells) == len(header) + 1:
                     if line.startswith('"') and first.startswith('"'):
                         header = ["", *header]  # R gives its row names no title
-                    elif not cells[-1] and cells[0] and not _NO_ROW_NAME.fullmatch(cells[0]):
+                    elif cells[0] and not (ragged or cells[-1] or _NO_ROW_NAME.fullmatch(cells[0])):
                         raise InputError(
                             f"{place}, line {number + 1}: has one cell more than the header. "
                             "Either it starts with a row name, as R writes, or it ends in a spare "
                             "separator. Give the row names a title, or end the header likewise."
                         )
                 rows = _rows(chain([first], lines), place, header, number, separator, strip)
+                rows = rows if ragged else _within(header, rows, place)
                 return TextTable(header, number, separator, rows)
     raise InputError(
         f"{place}: no line is a header with {wanted}, between commas, semicolons or tabs. "
@@ -84,9 +92,8 @@ def _rows(
     header_line: int,
     separator: str,
     strip: bool,
-) -> Iterator[tuple[int, list[str]]]:
+) -> Rows:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=strip, strict=True)
-    named = max(position for position, name in enumerate(header) if name) + 1
     try:
         for given in reader:
             given += [""] * (len(header) - len(given))
@@ -94,12 +101,18 @@ def _rows(
             is_comment = cells[0].startswith("#") and (separator == " " or not any(cells[1:]))
             # Joined files repeat the header.
             if any(cells) and not is_comment and cells[: len(header)] != header:
-                if any(cells[named:]):
-                    raise InputError(
-                        f"{place}, line {line}: has more cells than the header has names. Is a "
-                        "decimal comma or a text unquoted, or do row names lack a title?"
-                    )
                 yield line, cells if strip else given
     except csv.Error as error:
         line = header_line + reader.line_num
         raise InputError(f"{place}, line {line}: {error}. Is a quote left open?") from error
+
+
+def _within(header: list[str], rows: Rows, place: object) -> Rows:
+    named = max(position for position, name in enumerate(header) if name) + 1
+    for line, cells in rows:
+        if any(map(str.strip, cells[named:])):
+            raise InputError(
+                f"{place}, line {line}: has more cells than the header has names. Is a decimal "
+                "comma or a text unquoted, or do row names lack a title?"
+            )
+        yield line, cells

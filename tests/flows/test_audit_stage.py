@@ -50,7 +50,7 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
         == ["first"] * 2 + ["second"] * 2
     )
     page.get_by_role("link", name="second", exact=True).click()
-    page.get_by_text("inputs/second, on 4 examples").wait_for()
+    page.get_by_text("second, on 4 examples").wait_for()
     with inspecting(root / "inputs", "second") as (_, url):
         reply = httpx.post(f"{url}ask", json={"run": 0, "example": 0}, trust_env=False).json()
     assert sum(reply["view"]["evidence"]) == 1

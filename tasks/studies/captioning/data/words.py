@@ -59,7 +59,9 @@ def _read_rows(table: Path) -> list[_Row]:
         lines = read_limited(table, MAX_BYTES).decode("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError as error:
         raise InputError(f"{table}: is not UTF-8, at byte {error.start}. Save it so.") from error
-    found = open_table(lines, table, _is_header, "the columns category and words, once each")
+    found = open_table(
+        lines, table, _is_header, "the columns category and words, once each", ragged=True
+    )
     header, rows = [*map(_plain, found.header)], []
     category, first = header.index("category"), header.index("words")
     for line, cells in found.rows:
