@@ -20,7 +20,7 @@ from ..datasets.entries import unpack
 from ..datasets.maps.groups import Groups, digest_of, given_groups, join_groups
 from ..datasets.marked_pictures import MarkedPictures
 from ..datasets.marked_texts import MarkedTexts
-from ..datasets.records import Columns, class_names, is_folder, parse_columns, reading_parquet
+from ..datasets.records import Columns, class_names, is_folder, is_parquet, parse_columns
 from ..datasets.sources import SOURCES
 from ..datasets.sources.fetch import fetch
 from .labels import in_models_terms
@@ -172,15 +172,11 @@ def _open_pictures(data: Any, options: Options, display: Display) -> tuple[Marke
         numbers = {as_text(name): number for name, number in data.class_to_idx.items()}
         labels = [numbers[x.partition("/")[0]] for x in found.names]
         return replace(found, labels=labels, classes=data.classes), True
-    is_path = isinstance(data, str | os.PathLike)
-    if not is_path or Path(data).suffix.lower() == ".parquet":
+    if not isinstance(data, str | os.PathLike) or is_parquet(data):
         if masks:
             raise InputError("masks: is for a folder of pictures. Rows bring their own.")
-        if not is_path:
-            return picture_rows.in_memory(data, columns, objects, by_tile), False
-        with reading_parquet(Path(data).expanduser()) as table:
-            rows = table.read()
-        return picture_rows.in_memory(rows, columns, objects, by_tile, os.fspath(data)), False
+        place = str(data) if is_parquet(data) else "examples"
+        return picture_rows.in_memory(data, columns, objects, by_tile, place), False
     if columns:
         raise InputError(f"--columns: is for a table, which {data} is not.")
     if (name := _name_of(data)) == "shapes":

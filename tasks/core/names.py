@@ -12,7 +12,8 @@ _ROOTED = re.compile(r"[/~]|\.\./|[A-Za-z]:/")
 
 def as_text(name: str) -> str:
     """macOS stores an accent apart from its letter, and a name need not be UTF-8 at all."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
 
 
 def last_name(path: str | os.PathLike[str]) -> str:

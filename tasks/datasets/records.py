@@ -1,7 +1,9 @@
 """Examples as the rows of a table: a DataFrame, a Hugging Face data set, Parquet, or mappings."""
 
+import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,9 @@ def as_rows(examples: Any, place: str = "examples") -> Sequence[Any]:
             twice = examples.columns[examples.columns.duplicated()][0]
             raise InputError(f"{place}: has the column {twice} twice.")
         return examples.to_dict("records")
+    if is_parquet(examples):
+        with reading_parquet(Path(examples).expanduser()) as table:
+            return table.read().to_pylist()
     if isinstance(examples, pa.Table):
         return examples.to_pylist()
     if isinstance(examples, Mapping):
@@ -70,10 +75,20 @@ def class_names(examples: Any, columns: Columns) -> Sequence[str]:
     """The names that a data set of Hugging Face's or torchvision's has for its labels' numbers."""
     while hasattr(examples, "indices") and hasattr(examples, "dataset"):  # a Subset
         examples = examples.dataset
-    if isinstance(features := getattr(examples, "features", None), Mapping):
-        by_name = {plain(name): x for name, x in features.items()}
-        return getattr(by_name.get(plain(columns.get("label", "label"))), "names", ())
-    return examples.classes if is_folder(examples) else ()
+    if is_folder(examples):
+        return examples.classes
+    features = getattr(examples, "features", None)
+    if is_parquet(examples):
+        with reading_parquet(Path(examples).expanduser()) as table, suppress(KeyError, ValueError):
+            about = (table.schema_arrow.metadata or {})[b"huggingface"]
+            features = json.loads(about)["info"]["features"]
+    by_name = {plain(k): x for k, x in features.items()} if isinstance(features, Mapping) else {}
+    label = by_name.get(plain(columns.get("label", "label")))
+    return label.get("names", ()) if isinstance(label, dict) else getattr(label, "names", ())
+
+
+def is_parquet(examples: Any) -> bool:
+    return isinstance(examples, str | os.PathLike) and Path(examples).suffix.lower() == ".parquet"
 
 
 def is_folder(examples: Any) -> bool:

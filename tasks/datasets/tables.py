@@ -71,6 +71,7 @@ def open_table(
                             "Either it starts with a row name, as R writes, or it ends in a spare "
                             "separator. Give the row names a title, or end the header likewise."
                         )
+                strip = strip or f"{separator} " in line  # then the spaces are the file's style
                 rows = _rows(chain([first], lines), place, header, number, separator, strip)
                 rows = rows if ragged else _within(header, rows, place)
                 return TextTable(header, number, separator, rows)

@@ -9,6 +9,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 import transformers
@@ -61,6 +63,11 @@ def test_texts_in_any_table(tmp_path, name, save):
         files.open_texts(file)
     with pytest.raises(InputError, match=r"unknown column 'whys'\. Did you mean 'why'"):
         files.open_texts(file, COLUMNS | {"evidence": "whys"})
+
+
+def test_a_space_after_each_comma_is_no_part_of_a_text(tmp_path):
+    (file := tmp_path / "a.csv").write_text("id, text, evidence\n" + '1, It is, "[3, 5]"\n' * 4)
+    assert [(x.text, x.spans) for x in files.open_texts(file).texts] == [("It is", [(3, 5)])] * 4
 
 
 def test_a_part_of_a_large_file_is_the_part_that_all_of_it_would_give(tmp_path, monkeypatch):
@@ -122,6 +129,13 @@ def test_labels_as_digits_or_in_any_case_are_the_models_classes():
 def test_a_number_is_the_models_class_only_where_it_can_be(labels, names, count, given, expected):
     model = Model(name="", module=torch.nn.Identity(), classes=names)
     assert in_models_terms(labels, model, count, **given)[0] == expected
+
+
+def test_a_parquet_file_of_hugging_faces_names_its_classes(tmp_path):
+    about = {"info": {"features": {"label": {"names": ["positive", "negative"]}}}}
+    table = pa.Table.from_pandas(TABLE).replace_schema_metadata({"huggingface": json.dumps(about)})
+    pq.write_table(table, file := tmp_path / "a.parquet")
+    assert answers(opened(tiny("BERT"), file, columns="text=review,evidence=why")) == [1, 0, 0, 1]
 
 
 def test_texts_take_their_groups_by_order_or_by_id():
