@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from .model import Model
 
@@ -44,8 +45,7 @@ def _in_one_case(labels: Sequence[Label]) -> tuple[list[Label], list[str]]:
     spelled = {}
     for label, _ in Counter(labels).most_common():
         is_word = isinstance(label, str) and len(label) > 1
-        spelled[label] = usual.setdefault(
-            str(label).strip().casefold() if is_word else label, label
-        )
+        key = normalize("NFKC", str(label)).strip(" .").casefold() if is_word else label
+        spelled[label] = usual.setdefault(key, label)
     changed = [f"The label {k!r} is taken for {x!r}." for k, x in spelled.items() if k != x]
     return [spelled[x] for x in labels], changed[:3]

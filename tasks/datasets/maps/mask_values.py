@@ -147,7 +147,11 @@ def _without_void(mask: np.ndarray) -> np.ndarray:
 
 def on_black(mask: np.ndarray, white: float | None, has_void: bool = True) -> np.ndarray:
     """Read a mask whose background is 0. A soft one with no flat region is a share of `white`."""
-    form, top = form_of(mask), float(mask.max())
+    top = mask.max().item()
+    is_top = mask == top
+    if top in (1, 255) and np.count_nonzero(is_top) == np.count_nonzero(mask):
+        return is_top  # as most are, and the rest takes far longer
+    form = form_of(mask)
     if top <= 1 + OVERSHOOT:
         return mask.clip(0, 1)
     if form.is_soft or (white and not form.flat):
