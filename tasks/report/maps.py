@@ -72,7 +72,12 @@ def build_section(
         "map", verdicts.of_maps(summary), summary["differences"], cues, folder
     )
     overlays = filter(
-        None, (_overlays(examples, judged, x) for x in judged.maps if not examples.words)
+        None,
+        (
+            _overlays(examples, judged, x)
+            for x in judged.maps
+            if examples.may_be_shown and not examples.words
+        ),
     )
     exhibits = [*_exhibits(judged), *parts.exhibits]
     return {
@@ -91,7 +96,7 @@ def build_section(
                 for x in rows
             ]
             for name, own in judged.maps.items()
-            if examples.words
+            if examples.words and examples.may_be_shown
         },
         "overlays": [place_panel(x, folder) for x in overlays],
     }
