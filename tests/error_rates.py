@@ -144,15 +144,15 @@ def copies_covered(random, count):
     return covers(random.beta(2, 3, 8)[scenes], scenes, 0.4)
 
 
-def lead_found(random, count):
-    table = {}
-    for measure, (chance, ceiling, floor) in (("mass", (0.39, 0.69, 0.15)), ("auroc", (0.5, 1, 0))):
-        rival = chance + 0.4 * (ceiling - chance)
-        table[measure] = rival + random.normal(*GRAD_ROLLOUT[measure], count)
-        table |= {f"{measure}_chance": chance, f"salience_{measure}": rival}
-        table |= {f"{x}_{measure}": chance for x in ("place", "untrained")}
-        table |= {f"ceiling_{measure}": ceiling, f"floor_{measure}": floor}
-    return judge(pd.DataFrame(table)).verdicts["learned"].word == "yes"
+def lead_found(random, count, rival, key):
+    means, deviations, correlation = GRAD_ROLLOUT[rival]
+    covariance = np.outer(deviations, deviations) * [[1, correlation], [correlation, 1]]
+    leads, table = random.multivariate_normal(means, covariance, count).T, {"mass_chance": 0.39}
+    for (measure, (own, floor, ceiling)), lead in zip(ITS_SCORES.items(), leads, strict=True):
+        table |= {measure: own, f"floor_{measure}": floor, f"ceiling_{measure}": ceiling}
+        table |= {f"{x}_{measure}": 0.39 for x in ("place", "salience", "untrained")}
+        table[f"{rival}_{measure}"] = own - lead
+    return judge(pd.DataFrame(table)).verdicts[key].word == "yes"
 
 
 def is_shortcut(random, count, left, word):

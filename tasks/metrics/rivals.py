@@ -109,8 +109,9 @@ class Rivals:
                 add(rival, np.where(np.isnan(order), np.nan, shared), f".{number}")
         add("floor", ascending := np.sort(evidence))
         add("ceiling", ascending[:, ::-1])
-        for measure, own in weights.items() if block.foils is not None else ():
-            scores[f"foil_{measure}"] = np.array([*map(_on_foil, own, evidence, block.foils)])
+        if block.foils is not None:
+            for measure, own in weights.items():
+                scores[f"foil_{measure}"] = np.array([*map(_on_foil, own, evidence, block.foils)])
         return scores
 
 

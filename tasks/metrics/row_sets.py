@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
+from ..core.names import within_their_folder
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import Groups, given_groups, join_groups, numbered
@@ -123,7 +124,7 @@ def _as_examples(maps: Maps, rows: Rows, groups: Groups | None, is_matched: bool
         numbers, more = join_groups(given_groups(groups, names), numbers, names)
         notes = more[-1:]
     return Examples(
-        names=names,
+        names=within_their_folder(names),
         maps={},
         evidence=lambda n: Marked(None, partial(evidence_from_mask, rows.read(rows.evidence, n))),
         groups=numbers,

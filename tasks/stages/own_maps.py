@@ -37,6 +37,7 @@ def score(
     report: str | Path | None = None,
     verdicts: bool = False,
     groups: Groups | None = None,
+    show_examples: bool = True,
 ) -> Summary:
     """How well the attention matches the evidence: `n`, `excluded`, and each metric's mean.
 
@@ -50,9 +51,14 @@ def score(
     `per_example` adds the table `examples`.
     """
     parsed, task = None if axes is None else parse_axes(axes), {}
-    objects = np.ravel(objects).tolist()
     reading = Reading(
-        images=images, names=names, axes=parsed, sign=sign, objects=objects, groups=groups
+        images=images,
+        names=names,
+        axes=parsed,
+        sign=sign,
+        objects=np.ravel(objects).tolist(),
+        groups=groups,
+        show_examples=show_examples,
     )
     if hasattr(attention, "valid"):
         (attention, evidence, valid), task = _asked_queries(attention, evidence, valid)
@@ -118,6 +124,7 @@ def judge_tables(
         raise InputError(f"{count:,} files or groups of rows are over the limit of {most}.")
     _check_report(report)
     examples, judged = judge_rows(tables, by, reading.groups)
+    examples = replace(examples, may_be_shown=reading.show_examples)
     judged.summary["notes"] += [SIGNS[reading.sign]] if reading.sign else []
     judged.summary.update(_accuracy(examples))
     _write_report(report, examples, judged)
