@@ -121,8 +121,9 @@ def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
 
     def foil(example: int) -> np.ndarray:
         starts, numbers = prompts[example].edges[:-1], np.zeros(len(prompts[example].evidence), int)
-        for number, (start, end) in enumerate(texts[example].foil_spans, 1):
-            numbers[(start <= starts) & (starts < end)] = number
+        for number, spans in enumerate(texts[example].foil_spans, 1):
+            for start, end in spans:
+                numbers[(start <= starts) & (starts < end)] = number
         return numbers
 
     once = np.unique(kept.groups, return_index=True)[1]

@@ -31,7 +31,7 @@ class Block(NamedTuple):
     evidence: np.ndarray
     cues: np.ndarray | None = None  # [queries, cues, segments], what stands out in the input
     untrained: np.ndarray | None = None  # [queries, seeds, segments], NaN outside its sample
-    foils: np.ndarray | None = None  # 1, 2, ... on each passage that backs a wrong answer
+    foils: np.ndarray | None = None  # 1, 2, ... on the evidence for each wrong answer
 
     def take(self, rows: np.ndarray) -> "Block":
         return Block(*(x[rows] if isinstance(x, np.ndarray) else x for x in self))  # type: ignore
@@ -111,7 +111,7 @@ class Rivals:
         add("ceiling", ascending[:, ::-1])
         if block.foils is not None:
             for measure, own in weights.items():
-                scores[f"foil_{measure}"] = np.array([*map(_on_foil, own, evidence, block.foils)])
+                scores[f"foil_{measure}"] = np.array([*map(_on_foil, own, block.foils)]) + unscored
         return scores
 
 
@@ -162,7 +162,6 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
     return normalise(weights, np.ones(weights.shape, bool))
 
 
-def _on_foil(weights: np.ndarray, evidence: np.ndarray, foils: np.ndarray) -> float:
-    """The mass on the foil that is weighed most, as if it had the evidence's size."""
-    means = [weights[foils == x].mean() for x in np.unique(foils[foils > 0])]
-    return min(1, max(means) * evidence.sum()) if means and evidence.any() else np.nan
+def _on_foil(weights: np.ndarray, foils: np.ndarray) -> float:
+    """The mass on the evidence for that wrong answer which gets most."""
+    return np.bincount(foils, weights)[1:].max() if foils.any() else np.nan

@@ -23,7 +23,7 @@ class Text:
     lead: str = ""  # how a reply starts, before the answer
     answer: str | None = None
     foil: str | None = None  # a wrong answer to set it against
-    foil_spans: Sequence[Span] = ()  # passages like the evidence, which back a wrong answer
+    foil_spans: Sequence[Sequence[Span]] = ()  # the evidence for each wrong answer
     label: str | int | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
 

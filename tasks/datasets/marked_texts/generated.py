@@ -54,7 +54,7 @@ def ioi(count: int | None) -> MarkedTexts:
                 group=f"template {template}",
                 answer=receiver,
                 foil=subject,
-                foil_spans=_mentions(subject, text),
+                foil_spans=[_mentions(subject, text)],
             )
         )
     note = "Two people are named, and one of them again. The evidence is the other's name."
@@ -99,7 +99,7 @@ def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], i
                 question=f"What has {names[0]} lost?",
                 lead=f"{names[0]} has lost the",
                 answer=things[0],
-                foil_spans=[span for x in like_facts for span in _mentions(x, text)],
+                foil_spans=[_mentions(x, text) for x in like_facts],
                 columns={"length": lengths[place], "depth": DEPTHS[depth]},
             )
         )

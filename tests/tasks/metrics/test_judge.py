@@ -124,14 +124,17 @@ def test_a_lead_must_clear_the_spread_of_the_untrained_seeds():
     assert [words(x)["learned"] for x in found] == ["yes", "unclear"]
 
 
-@pytest.mark.parametrize(("on_wrong_name", "word"), [(1, "no"), (0.1, "yes")])
-@pytest.mark.parametrize("mentions", [1, 2])
-def test_a_head_that_weighs_every_name_alike_has_not_learned(on_wrong_name, word, mentions):
+@pytest.mark.parametrize(
+    ("on_mentions", "word"),
+    [((1, 1), "no"), ((1, 0), "no"), ((0.5, 0.5), "mixed"), ((0.1, 0.1), "yes")],
+)
+def test_a_head_that_weighs_every_name_alike_has_not_learned(on_mentions, word):
+    """The right name has the weight 1, and the wrong one is mentioned twice."""
     random = np.random.default_rng(0)
     roles = random.permuted(np.tile([-1, 1, 2, *[0] * 14], (COUNT, 1)), axis=1)
-    attention = 0.01 + (roles < 0) + on_wrong_name * ((roles > 0) & (roles <= mentions))
+    attention = np.array([0, *on_mentions, 1])[roles] + 0.01
     blind = dict(zip(("cues", "untrained"), random.random((2, COUNT, 1, 17)), strict=True))
-    found = judge(scored(attention, 1.0 * (roles < 0), foils=roles.clip(0), **blind))
+    found = judge(scored(attention, 1.0 * (roles < 0), foils=roles.clip(0, 1), **blind))
     assert (words(found)["points"], words(found)["learned"]) == ("yes", word)
     assert found.strongest_rival("learned") == "foil"
 
