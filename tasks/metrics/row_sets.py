@@ -11,6 +11,7 @@ import pandas as pd
 from ..core.errors import InputError
 from ..core.names import within_their_folder
 from ..datasets.evidence import evidence_from_mask
+from ..datasets.maps.columns import plain
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import Groups, given_groups, join_groups, numbered
 from ..datasets.maps.masks import Marked
@@ -63,7 +64,7 @@ def judge_rows(
         is_alike = all(map(np.array_equal, rows[:2], model[:2]))
         if not (is_alike and np.allclose(rows.evidence, model.evidence, atol=1e-3)):
             raise InputError(f"{name}: its evidence is not that of {first}, row for row.")
-    examples, maps, judged = _as_examples(tables[first], model, groups, len(tables) > 1), {}, {}
+    examples, maps, judged = _as_examples(tables[first], model, by, groups, len(tables) > 1), {}, {}
     for file, rows in read.items():
         columns, scores = _kept_columns(tables[file], rows), score_rows(tables[file])
         seeds = numbered(columns.get("seed", [0] * len(rows.kept)))
@@ -112,9 +113,12 @@ def _kept_columns(maps: Maps, rows: Rows) -> dict[str, list[Any]]:
     return {name: [values[x] for x in rows.kept] for name, values in maps.columns.items()}
 
 
-def _as_examples(maps: Maps, rows: Rows, groups: Groups | None, is_matched: bool) -> Examples:
+def _as_examples(
+    maps: Maps, rows: Rows, by: Sequence[str], groups: Groups | None, is_matched: bool
+) -> Examples:
     columns = _kept_columns(maps, rows)
     whole = [x for x in ("group", "id") if None not in columns.get(x, [None])]
+    whole = [x for x in whole if x == "id" or x not in map(plain, by)]  # it names kinds of rows
     names = [*map(str, columns["id"] if "id" in whole else rows.kept)]
     numbers = numbered(columns[whole[0]] if whole else names)
     notes = [
