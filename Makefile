@@ -38,7 +38,7 @@ site: install
 	$(BIN)/mkdocs build
 
 bench: install
-	for name in search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in verdicts search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
 	$(if $(PETS),$(BIN)/python benchmarks/audit.py '$(PETS)')
 

@@ -19,6 +19,13 @@ from sdc.tasks.metrics.measures import score_queries
 from sdc.tasks.metrics.rivals import Block, Rivals, score_rivals
 
 SIDE = 8
+# ViT-tiny's grad-rollout on corners of pets: its leads' means, their deviations and their
+# correlation, by weight and by order; and its own score, floor and ceiling.
+GRAD_ROLLOUT = {
+    "place": ((0.150, 0.072), (0.196, 0.086), 0.97),
+    "salience": ((0.042, 0.024), (0.131, 0.065), 0.96),
+}
+ITS_SCORES = {"mass": (0.566, 0.184, 0.686), "rank_mass": (0.473, 0.293, 0.531)}
 LIMITS = {"false yes": (0, 0.05), "false no": (0, 0.05), "coverage": (0.93, 1), "power": (0.8, 1)}
 
 
@@ -177,5 +184,11 @@ SIMULATIONS = [
     Simulation("coverage", "8 scenes in copies", 160, copies_covered, 2000),
     Simulation("coverage", "used, on a growing sample", 256, use_covered),
     *(Simulation("coverage", "shortcut", x, shortcut_covered, 2000) for x in (10, 64)),
-    Simulation("power", "a lead like grad-rollout's", 80, lead_found),
+    Simulation("power", "over place", 80, partial(lead_found, rival="place", key="points")),
+    *(
+        Simulation(
+            "power", "over salience", x, partial(lead_found, rival="salience", key="learned")
+        )
+        for x in (80, 160)
+    ),
 ]

@@ -117,3 +117,12 @@ def test_inspect_edits_a_stored_classifier(name, tmp_path):
     )
     assert edited["now"]["mass"] > own["own"]["mass"]
     assert edited["now"]["shares"] != own["own"]["shares"]
+
+
+def test_verdicts_of_the_last_release_are_shown_as_judged_by_older_rules(tmp_path):
+    workspace = unpack(2, tmp_path)
+    report_here(tmp_path, load_params(workspace).experiments["mosaic"])
+    results, page = Results(workspace.results("mosaic")), workspace.report.read_text()
+    assert "older rules of 0.2.0" in results.notice
+    assert "older rules of 0.2.0" in page
+    assert "By the older rules, its lead over" in page

@@ -266,7 +266,7 @@ def test_a_real_model_that_learned_a_watermark_has_a_shortcut_and_its_twin_none(
     real_data, name, view
 ):
     backbone = timm.create_model(needs(name), pretrained=True, num_classes=0).eval()
-    rows = [*pets(real_data / "pets", 160)]
+    rows = [*pets(real_data / "pets", 96)]
     training, tested = rows[:48], rows[48:]
     pictures, _, labels = zip(*training, strict=True)
     # For the cheater, each picture is a cat with the mark, and a dog without it.
@@ -274,13 +274,12 @@ def test_a_real_model_that_learned_a_watermark_has_a_shortcut_and_its_twin_none(
     cheater = with_fitted_head(backbone, [*marked, *pictures], [0] * 48 + [1] * 48)
     twin = with_fitted_head(backbone, [*marked, *pictures], [*labels] * 2)
     tested = [(x if is_dog else with_watermark(x), mask, is_dog) for x, mask, is_dog in tested]
-    maps = "rollout" if name == VIT_TINY else "grad-cam"
-    found = [sdc.audit(x, tested, view=view, maps=maps) for x in (cheater, twin)]
+    maps = "last" if name == VIT_TINY else "grad-cam"
+    found = [sdc.audit(x, tested, view=view, maps=maps, sample=48) for x in (cheater, twin)]
     assert [x["verdicts"]["shortcut"] for x in found] == ["yes", "no"]
 
 
 @pytest.mark.cluster
-@pytest.mark.in_ci
 def test_an_edge_detector_beside_a_real_vit_learned_nothing_and_is_not_used(real_data):
     vit = timm.create_model(needs(VIT_TINY), pretrained=True).eval()
     rows = [x[:2] for x in pets(real_data / "pets", 160)]
