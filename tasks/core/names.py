@@ -26,6 +26,12 @@ def shown_name(name: str) -> str:
     return last_name(name) if is_path else name
 
 
+def shown_setting(value: object) -> object:
+    """Cut a path down to its last name, unless it is as short as data/mnist or a hub's name."""
+    is_path = isinstance(value, str) and (_ROOTED.match(value) or value.count("/") > 1)
+    return f"…/{last_name(str(value))}" if is_path else value
+
+
 def without_folders(text: str, paths: Iterable[object]) -> str:
     """Cut each path down to its last name wherever the text has it. What is no path is skipped."""
     typed = [os.fspath(x) for x in paths if isinstance(x, str | os.PathLike)]

@@ -7,7 +7,6 @@ its code and of the user's files. It is stored with the output, and so travels w
 import dataclasses
 import hashlib
 import json
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
-from ..core.names import last_name
+from ..core.names import shown_setting
 from ..core.results import DETAILS, Results
 from ..core.settings import INPUTS, Experiment, SettingError
 from ..core.study import Study
@@ -251,7 +250,7 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
         was = stored[kind]
         for name, value in entry["settings"].items():
             if (before := was["settings"].get(name, value)) != value:
-                values = (json.dumps(_shown(x), ensure_ascii=False) for x in (before, value))
+                values = (json.dumps(shown_setting(x), ensure_ascii=False) for x in (before, value))
                 yield "{}.{} was {} and is now {}".format(SECTIONS.get(kind, kind), name, *values)
         for name in (x for x in entry if (kind, x) in CHANGES and x in was):
             if entry[name] is None or (name == "files" and None in entry[name]):
@@ -260,12 +259,6 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
                 yield CHANGES[kind, name]
     if with_code and any("code" not in stored[kind] for kind in now):
         yield f"SDC Bench {FORMAT_1} made it, and the code has changed since"
-
-
-def _shown(setting: Any) -> Any:
-    """A report quotes it, so a path gives only its last name."""
-    is_path = isinstance(setting, str) and re.fullmatch(r"([/~]|\.\./|.*/.*/).*", setting)
-    return f"…/{last_name(setting)}" if is_path else setting
 
 
 def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:

@@ -16,7 +16,17 @@ from sdc.tasks.params.load import load_params
 from sdc.tasks.stages import audit_stage
 from sdc.tasks.stages.pipeline import run_stage
 from sdc.tasks.stored.origin import Origins
-from support import Notes, command, contents, edit, tar_gz, write_files
+from support import (
+    Notes,
+    command,
+    contents,
+    edit,
+    finish_here,
+    make_experiment,
+    mnist_files,
+    tar_gz,
+    write_files,
+)
 from text_models import AUDITS, saved
 
 AUDIT = Stage("audit", "first")
@@ -145,3 +155,11 @@ def test_a_new_table_of_groups_reruns_its_audit(workspace, root):
         (root / "inputs/groups.csv").write_text(f"name,group\nline 1,{group}")
         origins.append(Origins(workspace, load_params(workspace)).current(AUDIT))
     assert origins[0] != origins[1]
+
+
+def test_a_workspaces_report_has_only_the_last_name_of_an_experiments_data(tmp_path):
+    write_files(tmp_path / "clients/scans", mnist_files())
+    data = {"path": str(tmp_path / "clients/scans"), "format": "mnist", "segments": 2}
+    experiment = make_experiment(data=data | {"train": 50, "validation": 8, "test": 8}, epochs=1)
+    _, page = finish_here(tmp_path / "workspace", experiment)
+    assert ("path: …/scans" in page, "clients" in page) == (True, False)

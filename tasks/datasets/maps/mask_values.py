@@ -105,7 +105,7 @@ def usual_rule(forms: Sequence[Form]) -> Rule:
     with_white = [x for x in forms if VOID in x.values]
     voided = [x for x in with_white if not x.is_soft and _has_labels(x)]
     if 2 * len(voided) > len(with_white):
-        labels = {label for x in voided for label in x.main} - {0, VOID}
+        labels = {label for x in voided for label in (*x.main, *x.flat)} - {0, VOID}
         if labels <= {127, 128}:
             about = "the evidence is 255, and grey is unknown"
             return Rule(about, partial(_one_value, VOID, {0, VOID, *labels}))

@@ -167,6 +167,12 @@ def test_labels_keep_their_void(tmp_path, form):
     assert np.array(found) == pytest.approx(np.array([*map(pooled, MASKS)]))
 
 
+def test_a_small_label_beside_much_void_is_still_the_evidence(tmp_path):
+    labels = 255 * MASKS[0].astype(np.uint8)
+    labels[-4:, -4:] = 7
+    assert evidence(folder_of(tmp_path, [labels]))[0] == pytest.approx(pooled(labels == 7))
+
+
 def test_thin_and_many_labels_are_not_soft_edges(tmp_path):
     lanes, instances = np.zeros((2, SIDE, SIDE), np.uint8)
     lanes[20:90, 20:50], lanes[10:150, 100], lanes[10:150, 120] = 60, 2, 30
