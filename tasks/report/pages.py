@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ..core.names import shown_setting
 from .glossary import TERMS, explained
 from .numbers import ESTIMATE
 
@@ -31,6 +32,6 @@ def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"data_url": data_url, "split_estimate": split_estimate}
-    templates.filters["explained"] = explained
+    templates.filters |= {"explained": explained, "shown_setting": shown_setting}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template(template).render(terms=TERMS, **values)
