@@ -23,6 +23,8 @@ from sdc.tasks.core.study import Study
 from sdc.tasks.inspect.bench import Workbench
 from sdc.tasks.params.load import load_params
 from sdc.tasks.params.presets import load_presets
+from sdc.tasks.report.atlas import Audited, build_atlas
+from sdc.tasks.report.export import Folder
 from sdc.tasks.stored.load import open_runs
 from sdc.tasks.studies import BUILT_IN
 from support import report_here, score_here
@@ -119,10 +121,15 @@ def test_inspect_edits_a_stored_classifier(name, tmp_path):
     assert edited["now"]["shares"] != own["own"]["shares"]
 
 
-def test_verdicts_of_the_last_release_are_shown_as_judged_by_older_rules(tmp_path):
+def test_verdicts_of_0_2_0_are_shown_as_judged_by_older_rules(tmp_path):
     workspace = unpack(2, tmp_path)
+    shutil.unpack_archive(STORED / "verdicts-0.2.0.zip", workspace.root)
     report_here(tmp_path, load_params(workspace).experiments["mosaic"])
     results, page = Results(workspace.results("mosaic")), workspace.report.read_text()
-    assert "older rules of 0.2.0" in results.notice
-    assert "older rules of 0.2.0" in page
+    assert all("older rules of 0.2.0" in x for x in (results.notice, page))
     assert "By the older rules, its lead over" in page
+    with pytest.warns(UserWarning, match="out of date"):
+        assert "older rules of 0.2.0" in sdc.results("mosaic", workspace=tmp_path)._repr_html_()
+    summary = json.loads((tmp_path / "audit/summary.json").read_text())
+    atlas = build_atlas([Audited("old", summary, ["the code has changed"])], Folder(""))
+    assert "older rules of 0.2.0" in atlas["notices"][-1]

@@ -1,21 +1,19 @@
 """Edit the model and its inputs on a sample, which grows while a verdict is unclear."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..metrics.intervals import Estimate, Measurement
+from ..metrics.intervals import Measurement
 from ..metrics.interventions import COSTS
-from ..metrics.judge import Trial, estimate_share, judge, judge_shortcut
+from ..metrics.judge import Trial, judge
 from ..metrics.map_sets import CURVES, cues_of
-from ..metrics.margins import class_margins, has_one_answer, share_left
+from ..metrics.margins import class_margins, has_one_answer
 from ..metrics.rivals import Rivals
-from ..metrics.verdicts import Verdict
 from .settings import OWN
-from .slices import RANDOM, SALIENCE, SHARES, CostSlice, GradientSlice, Head, ShortcutSlice
+from .slices import RANDOM, SALIENCE, SHARES, CostSlice, GradientSlice, Head
 from .sweep import Sweep
 
 BY_GRADIENT, BY_MASS = 10, 6  # the heads that are edited, unless all are
@@ -28,9 +26,7 @@ _UNREACHABLE = (
     "What these queries read in this layer cannot reach the answer, whatever the weights, so it "
     "cannot be tested this way."
 )
-_NO_MARGIN = "The input does not make the answer likelier on average, so it has no margin to lose."
-_ONE_ANSWER = "The model gives one answer to nearly everything, so it cannot be tested."
-_NO_EVIDENCE = "It takes examples that have segments both with and without evidence."
+NO_MARGIN = "The input does not make the answer likelier on average, so it has no margin to lose."
 
 Test = tuple[str, str]  # a map, and `used` or `faithful`
 
@@ -67,19 +63,19 @@ class Costs:
         chosen = self._choose_heads(slopes, heads)
         pending = [x for x in self._tests if x not in self._untested]
         for sample in self._samples:
-            extras = {"heads": [], "curves": False}
-            if sample is first:
-                extras = {"heads": [self._sweep.subject.heads[x] for x in chosen], "curves": curves}
-            cut = partial(self._cut, pending, rivals, means=means, **extras)
+            edited = [self._sweep.subject.heads[x] for x in chosen if sample is first]
+            cut = partial(self._cut, pending, rivals, means, edited, curves and sample is first)
             found = self._sweep.gather(sample[self.edited :], cut, "edits").by_example
             self._found = {k: self._found.get(k, {}) | found[k] for k in {*self._found, *found}}
             self.edited = len(sample)
             if not (margin := self._margin(sample)) > 0:
-                self._untested |= dict.fromkeys(pending, _NO_MARGIN)
+                self._untested |= dict.fromkeys(pending, NO_MARGIN)
                 break
             if sample is first:
                 self._keep_effects(slopes / margin, chosen, margin)
-            if not (pending := [x for x in pending if self._is_unclear(*x, margin)]):
+            for test in pending:
+                self._keep_costs(*test, margin)
+            if not (pending := [x for x in pending if self._is_unclear(*x)]):
                 break
         for name in (*self.tables, RANDOM) if curves else ():
             self._keep_curves(name)
@@ -120,10 +116,10 @@ class Costs:
         self,
         pending: Sequence[Test],
         rivals: Rivals,
-        part: Sequence[int],
         means: Sequence[np.ndarray],
         heads: Sequence[Head],
         curves: bool,
+        part: Sequence[int],
     ) -> partial[CostSlice]:
         sweep, spool = self._sweep, self._sweep.spool
         orders = {
@@ -148,8 +144,7 @@ class Costs:
         logits = np.array([self._found["logits"][x] for x in sample])
         return float(class_margins(logits, self._answers(sample)).mean())
 
-    def _is_unclear(self, name: str, key: str, margin: float) -> bool:
-        """It also keeps the test's costs."""
+    def _keep_costs(self, name: str, key: str, margin: float) -> None:
         sources = {x: f"{name}/{x}" for x in COSTS}
         if key == "faithful":
             orders = {"removal": name, "removal_random": RANDOM, "removal_salience": SALIENCE}
@@ -160,7 +155,9 @@ class Costs:
         if key == "faithful":
             costs = costs.loc[self._sweep.spool.has(name)[costs.index]]
         self.tables[name] = (costs / margin).combine_first(self.tables[name])
-        table = self._with_groups(costs / margin)
+
+    def _is_unclear(self, name: str, key: str) -> bool:
+        table = self._with_groups(self.tables[name])
         return judge(table, self.trial(name)).verdicts[key].word == "unclear"
 
     def _with_groups(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -183,43 +180,3 @@ class Costs:
             if own and name != RANDOM:
                 areas = pd.DataFrame({kind: {k: np.trapezoid(x, SHARES) for k, x in own.items()}})
                 self.tables[name] = areas.combine_first(self.tables[name])
-
-
-class Shortcut(NamedTuple):
-    verdict: Verdict
-    evidence_alone: Estimate | None = None  # the share of the margin that is left with it
-    examples: int = 0
-
-
-def measure_shortcut(sweep: Sweep, samples: Sequence[np.ndarray]) -> Shortcut:
-    """It runs on whole pictures, since another view may cut the shortcut away."""
-    subject, done = sweep.subject, 0
-    found, so_far = Shortcut(Verdict(None, reason=NO_HEAD)), {}
-    for sample in samples if subject.model.has_head else ():
-        batches = subject.whole.batches if subject.whole else None
-        new = sweep.gather(sample[done:], lambda _: ShortcutSlice, "shortcut", batches).by_example
-        so_far, done = {k: so_far.get(k, {}) | new[k] for k in {*so_far, *new}}, len(sample)
-        found = _judge_shortcut(so_far, subject.examples.groups, len(samples))
-        if found.verdict.word != "unclear":
-            break
-    return found
-
-
-def _judge_shortcut(
-    found: Mapping[str, Mapping[int, np.ndarray]], groups: np.ndarray, looks: int
-) -> Shortcut:
-    if not found:
-        return Shortcut(Verdict(None, reason=_NO_EVIDENCE))
-    [(kind, by_example)] = found.items()
-    groups, values = groups[[*by_example]], np.stack([*by_example.values()], 1).astype(float)
-    if kind == "logits":
-        if has_one_answer(answers := values[0].argmax(1)):
-            return Shortcut(Verdict(None, reason=_ONE_ANSWER))
-        # Each edit has its own means: a blank input has no margin, whatever its logits are.
-        values = np.array([class_margins(x, answers) for x in values])
-    if not values[0].mean() > 0:
-        return Shortcut(Verdict(None, reason=_NO_MARGIN))
-    without, alone = (share_left(x, values[0]) for x in values[1:])
-    return Shortcut(
-        judge_shortcut(without, groups, looks), estimate_share(alone, groups, looks), len(groups)
-    )

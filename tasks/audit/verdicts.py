@@ -12,8 +12,9 @@ from ..metrics.intervals import Measurement
 from ..metrics.map_sets import Judged, Map, Progress, judge_scores, score_maps
 from ..metrics.verdicts import Findings
 from .accuracy import describe_accuracy
-from .costs import NO_HEAD, Costs, measure_shortcut
+from .costs import NO_HEAD, Costs
 from .settings import Options
+from .shortcut import measure_shortcut
 from .slices import Runner
 from .subject import Subject
 from .sweep import UNTRAINED_SEEDS, Sweep

@@ -79,7 +79,7 @@ def _gallery(
     outcomes = {k: x for k, x in MEANINGS.items() if k in {*kinds.get("outcome", ())}}
     return {
         "title": title,
-        "note": note.strip(),
+        "note": f"{note.strip()} These examples are part of the page, and go wherever it is sent.",
         "first": results.chosen,
         "choices": {
             "variant": {x: results.label(x) for x in rows["variant"].unique()},

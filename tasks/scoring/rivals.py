@@ -48,9 +48,7 @@ OF_PICTURES = Salience(
 class ClassAnswers(NamedTuple):
     """The model's answers, where each is one class."""
 
-    logits: Callable[
-        [Tensor | None], Tensor
-    ]  # [batch, queries, classes], under an override or none
+    logits: Callable[[Tensor | None], Tensor]  # an override -> [batch, queries, classes]
     classes: Tensor  # [batch, queries]
 
     def score(self, override: Tensor | None) -> Tensor:

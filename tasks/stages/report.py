@@ -19,6 +19,7 @@ from ..report.look import STYLE
 from ..report.pages import render
 from ..report.section import build_overview, build_section
 from ..stored.origin import ORIGIN, Origins
+from ..stored.private_files import delete_files, our_files
 
 SECTION = "section.html"
 
@@ -66,8 +67,8 @@ def _draw_once(results: Results, origins: Origins) -> Path:
         digest.update(hash_file(path))
     cache = origins.workspace.drawings / results.name
     drawn = cache / digest.hexdigest()[:24]
-    if not drawn.exists():
-        shutil.rmtree(cache, ignore_errors=True)
+    if not (drawn / SECTION).exists():
+        delete_files(our_files(cache, "drawings"), cache)
         exports = Folder(f"{results.name}/", out_of_date=bool(results.changes))
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name

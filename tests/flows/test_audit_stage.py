@@ -23,7 +23,9 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     workspace.params.write_text(AUDITS)
     saved("GPT-2", root / "inputs/first")
     saved("T5", root / "inputs/second")
-    assert "slices: 7 done, 0 in the store" in command(root, "sdc", "run")
+    said = command(root, "sdc", "run")
+    count = len([*(workspace.store / "audits").rglob("*.safetensors")])
+    assert f"slices: {count} done, 0 in the store" in said
     monkeypatch.chdir(root)
     found = sdc.audit("inputs/first", "ioi", limit=40)
     assert_same_numbers(root / "results/first", found)
@@ -41,7 +43,8 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     command(root, "sdc", "run", *added, "--set", "compute.cpus=1")
     assert not lost[0].exists()
     assert_dvc_is_content(root)
-    assert "slices: 2 done, 5 in the store" in command(root, "sdc", "stage", "audit", "first")
+    said = command(root, "sdc", "stage", "audit", "first")
+    assert f"slices: 2 done, {count - 2} in the store" in said
     assert_same_numbers(root / "results/first", found)
 
     page.goto(workspace.report.as_uri())

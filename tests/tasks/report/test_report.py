@@ -186,7 +186,9 @@ def test_a_section_is_drawn_again_only_if_its_results_change(page_path, tmp_path
     kept.write_text("as drawn before")
     about = workspace.results("diverged") / "details/noise=0.1/details/experiment.json"
     about.write_text(about.read_text().replace("Gaussians", "other points"))
+    (mine := workspace.drawings / "diverged/notes.txt").write_text("mine")
     report_here(workspace.root, NAMED["points"], NAMED["diverged"])
+    assert (len([*mine.parent.glob("*/section.html")]), mine.read_text()) == (1, "mine")
     assert all(text in workspace.report.read_text() for text in ("as drawn before", "other points"))
     assert not (workspace.report.parent / "images").exists()
 

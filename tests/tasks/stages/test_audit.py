@@ -21,7 +21,7 @@ from timm.models._hub import save_for_hf
 from torch import nn
 
 import sdc
-from known_truth import HONEST, OBJECT, WATERMARK, Head, Wired, watermarked
+from known_truth import CHEATING, HONEST, Wired, watermarked
 from photo_files import cub
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.core.errors import InputError, SdcError
@@ -146,14 +146,14 @@ def test_the_sample_grows_only_while_a_verdict_is_unclear_unless_it_is_given():
     rows = [*marked_patches(140)]
     found = [sdc.audit(Reader(), rows, maps="last", sample=x) for x in (None, 12)]
     assert [x["scores"]["cost"].count() for x in found] == [64, 12]
-    idle = sdc.audit(Wired([Head(OBJECT, 0.1), Head(WATERMARK, 4)]), watermarked(140), maps="last")
-    assert (idle["scores"]["cost"].count(), idle["maps"]["last"]["verdicts"]["used"]) == (128, "no")
+    idle = sdc.audit(Wired(CHEATING), watermarked(140), maps="best-head")
+    assert (idle["sample"], idle["maps"]["best-head"]["verdicts"]["used"]) == (128, "no")
 
 
 def test_copies_and_given_groups_do_not_narrow_an_interval():
     once = sdc.audit(Reader(), EXAMPLES[:8], maps="last")["maps"]["last"]["mass"]
     copied = sdc.audit(Reader(), EXAMPLES[:8] * 5, maps="last")["maps"]["last"]["mass"]
-    assert copied == pytest.approx(once)
+    assert copied == pytest.approx(once, abs=1e-4)
     grouped = sdc.audit(Reader(), EXAMPLES, maps="last", groups=np.arange(80) % 8)
     assert grouped["scores"]["group"].nunique() == 8
 

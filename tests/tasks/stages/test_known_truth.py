@@ -127,6 +127,10 @@ def test_the_questions_rows_in_a_span_models_last_layer_cannot_be_tested():
     found = sdc.audit(module, rows, tokenizer=tokenizer, maps="last")
     assert found["maps"]["last"]["verdicts"]["used"] is None
     assert "cannot reach the answer" in found["maps"]["last"]["reasons"]["used"]
+    assert (found["verdicts"]["shortcut"], "position" in found["reasons"]["shortcut"]) == (
+        None,
+        True,
+    )
     measured = found["heads"].dropna(subset="effect_exact")
     assert {*measured["layer"]} == {0}
 

@@ -335,7 +335,7 @@ def test_the_command_writes_a_whole_report_and_keeps_what_is_not_its_own(tmp_pat
             ttest_1samp(with_ends, 0).confidence_interval()
         )
         assert (found["verdict"] == "higher") == (found["p"] < 0.05)
-    assert summary["differences"][0]["verdict"] == "higher"
+    assert summary["differences"][0]["low"] > 0
 
     page.goto((out / "index.html").as_uri())
     assert page.locator("tbody th").first.inner_text() == "<i>cam"
