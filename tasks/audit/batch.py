@@ -28,7 +28,8 @@ class Answer:
 
     @property
     def is_class(self) -> bool:
-        return not self.in_log and self.classes.size(1) == 1
+        """Whether other examples show what its logit is without it. Mosaics share their tiles."""
+        return not (self.in_log or self.is_fixed) and self.classes.size(1) == 1
 
     def settled(self, logits: Tensor) -> Self:
         return replace(self, classes=logits.argmax(-1).where(self.classes == OWN_TOP, self.classes))
@@ -53,10 +54,13 @@ class Answer:
         return replace(self, classes=classes.where(self.classes != UNUSED, UNUSED), foils=foils)
 
     def centred_score(self, logits: Tensor) -> Tensor:
-        """The score, which an edit that moves all logits alike leaves as it is."""
-        is_finite = logits.isfinite()
-        mean = logits.where(is_finite, 0).sum(-1, True) / is_finite.sum(-1, True)
-        return self.score(logits - mean)
+        """A score that does not saturate, and that a shift of all the logits leaves as it is."""
+        if not self.in_log:
+            is_finite = logits.isfinite()
+            mean = logits.where(is_finite, 0).sum(-1, True) / is_finite.sum(-1, True)
+            return self.score(logits - mean)
+        rest = logits.scatter(2, self.classes.relu()[..., None], -torch.inf).logsumexp(2, True)
+        return replace(self, in_log=False).score(logits - rest)  # each token's log-odds
 
     def probability(self, logits: Tensor) -> Tensor:
         return self._sum(logits.log_softmax(-1)).exp()

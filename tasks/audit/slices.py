@@ -162,9 +162,9 @@ class CostSlice:
             yield from _by_example("logits", batch, editor.output[:, 0])
         elif answer.foils is not None and (answer.foils != UNUSED).all():
             yield from _by_example("margin", batch, before)
-        else:
-            no_context = answer.centred_score(without(batch.evidence >= 0))
-            yield from _by_example("margin", batch, before - no_context)
+        else:  # with no context; or in a mosaic, whose other tiles count against it, with no tile
+            hidden = batch.evidence > 0 if answer.is_fixed else batch.evidence >= 0
+            yield from _by_example("margin", batch, before - answer.centred_score(without(hidden)))
         falls = {x: replacing(x, batch.evidence > 0) for x in {*self.own.values(), *self.heads}}
         for name, head in self.own.items():
             yield from _by_example(f"{name}/cost", batch, falls[head])

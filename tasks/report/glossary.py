@@ -70,7 +70,7 @@ _TERMS = (
         "margin",
         "(?<=answer's )margin",
         "The logit of the model's own answer, less that logit's mean over all the "
-        "examples. For generated text it is the log-probability, less that with no "
+        "examples. For generated text it is the log-odds, less that with no "
         "context, or the lead over a wrong answer where the data names one.",
     ),
     Term(

@@ -24,6 +24,7 @@ from known_truth import (
     reviews,
     watermarked,
 )
+from sdc.tasks.audit.batch import UNUSED, Answer
 from sdc.tasks.datasets.marked_texts import generated
 from text_models import network
 
@@ -81,6 +82,20 @@ def test_each_of_two_sufficient_heads_is_used():
     best = audit([Head(OBJECT, 20)] * 2)["maps"]["best-head"]
     assert best["verdicts"]["used"] == "yes"
     assert best["sizes"]["used"]["mean"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_each_of_two_sufficient_reasons_for_a_generated_token_costs_half():
+    answer = Answer(torch.tensor([[3, UNUSED]]), torch.tensor([UNUSED]), in_log=True)
+    none, one, both = (
+        answer.centred_score(20.0 * x * torch.eye(9)[None, [3, 5]]) for x in range(3)
+    )
+    assert (none.item(), both.item()) == pytest.approx((-np.log(8), 40 - np.log(8)))
+    assert ((both - one) / (both - none)).item() == pytest.approx(0.5)
+
+
+def test_a_tile_is_used_though_the_other_tiles_of_its_mosaic_outvote_it():
+    found = sdc.audit(Wired(HONEST, 3), watermarked(96, classes=3), maps="last", view="mosaic")
+    assert found["maps"]["last"]["verdicts"]["used"] == "yes"
 
 
 def test_an_answer_of_very_low_probability_is_used():
