@@ -193,8 +193,8 @@ class CaseScorer:
             return table.assign(group=self.groups["test"][table["id"]])
         parts = table.groupby("split", sort=False)
         table = pd.concat(x.assign(group=self.groups[str(k)][x["id"]]) for k, x in parts)
-        # Every run's queries are held at once.
-        return table.astype(dict.fromkeys(table.select_dtypes(float), np.float32))
+        # Every run's queries are held at once. The copy joins the columns into one block again.
+        return table.astype(dict.fromkeys(table.select_dtypes(float), np.float32)).copy()
 
     def _measure(self, record: Record) -> RunScores | None:
         pictured = record.key in self.pictured.values()

@@ -65,7 +65,9 @@ def test_the_terminal_shows_stages_then_the_table_and_no_chatter(first_run):
     summary = json.loads((root / "results/tiny/summary.json").read_text())
     accuracy = summary["variants"]["ER-2"]["test"]["accuracy"]["mean"]
     verdicts, scores = (x.split() for x in output.splitlines() if x.startswith("ER-2  "))
-    assert verdicts[1:] == [*summary["variants"]["ER-2"]["verdicts"].values()]
+    entry = summary["variants"]["ER-2"]
+    assert verdicts[1::2] == [f"{x}," for x in entry["verdicts"].values()]
+    assert verdicts[2::2] == [f"{x['mean']:z.0%}" for x in entry["sizes"].values()]
     assert scores[2] == f"{100 * accuracy:.1f}"
     assert output.index("Does it point at the evidence?") < output.index("Test set, in %")
     assert output.endswith(f"Report: {root}/report/index.html\n")

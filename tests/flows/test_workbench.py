@@ -242,4 +242,4 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert {x.output_type for x in outputs} == {"execute_result"}
     shown = [x.data["text/html"] for x in outputs if "<img" in x.data.get("text/html", "")]
     assert ["SpMax-0" in x for x in shown] == [True, False]
-    assert all("<td>yes</td>" in x for x in shown)
+    assert all("<td>yes, " in x for x in shown)

@@ -53,7 +53,7 @@ def test_a_verdict_in_words_gives_its_grounds_or_why_there_is_none():
     points, _, used, _ = verdicts.answers(Findings.from_json(results("a", 0.8).summary["B"]))
     assert points.grounds == (
         "It has 80.0% of its weight there. The strongest rival, the usual place, has 30.0%. The "
-        "size is 71.4% ± 0.1, which is strong."
+        "size is 71.4% ± 0.2, which is strong."
     )
     assert (used.verdict, used.grounds[:16]) == ("not tested", "It takes a model")
 

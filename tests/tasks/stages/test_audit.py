@@ -368,7 +368,7 @@ def test_a_model_and_a_set_by_name(hub, monkeypatch, tmp_path):
 def test_a_real_vit_on_real_pets(real_data, tmp_path):
     if not try_to_load_from_cache(VIT_TINY, "model.safetensors"):
         pytest.skip(f"type `hf download {VIT_TINY} config.json model.safetensors`")
-    words = ["--data", real_data / "pets", "--view", "mosaic", "--examples", "32"]
+    words = ["--data", real_data / "pets", "--view", "mosaic", "--examples", "64", "--sample", "8"]
     done = subprocess.run(
         ["sdc", "audit", VIT_TINY, *words, "--maps", "last,grad-rollout"],
         cwd=tmp_path,
@@ -379,7 +379,7 @@ def test_a_real_vit_on_real_pets(real_data, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "own top class was used" in " ".join(done.stdout.split())
     found = json.loads((tmp_path / "audit/summary.json").read_text())
-    assert (found["n"], found["accuracy"], len(found["revision"])) == (32, None, 40)
+    assert (found["n"], found["accuracy"], len(found["revision"])) == (64, None, 40)
     last, rolled = found["maps"].values()
     assert rolled["ft"]["mean"] >= last["ft"]["mean"] + 0.15
     assert rolled["verdicts"]["points"] == "yes"

@@ -107,7 +107,7 @@ def test_sdc_score_agrees(trained):
 def test_the_report(trained, page):
     report_here(trained.root, *load_params(trained).experiments.values())
     page.goto(trained.report.as_uri())
-    expect(page.locator(".finding p")).to_have_text("MHSA:")  # TAB saw the evidence
+    expect(page.locator(".finding p").first).to_have_text("MHSA:")  # TAB saw the evidence
     tab = page.get_by_role("region", name="verdicts").locator("tbody tr").first
     assert tab.locator("td").all_inner_texts()[0] == "yes"
     zeroing = page.get_by_role("region", name="Zeroing the maps").locator("tbody tr").first
