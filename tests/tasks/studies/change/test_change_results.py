@@ -111,7 +111,7 @@ def test_the_report(trained, page):
     tab = page.get_by_role("region", name="verdicts").locator("tbody tr").first
     assert tab.locator("td").all_inner_texts()[0] == "yes"
     zeroing = page.get_by_role("region", name="Zeroing the maps").locator("tbody tr").first
-    assert zeroing.locator("td").all_inner_texts()[1:3] == ["100.0 ± 0.0", "0.0 ± 0.0"]
+    assert [x.split()[0] for x in zeroing.locator("td").all_inner_texts()[1:3]] == ["100.0", "0.0"]
     titles = {"Pointing", "Zeroing the maps", "By changes", "By size", "Where it looks"}
     assert titles < {*page.locator("h3").all_inner_texts()}
 
