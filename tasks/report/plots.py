@@ -97,7 +97,7 @@ def paired_differences(results: Results) -> Panel:
         columns[TITLES.get(metric, metric)] = [(x, bool(x["verdict"])) for x in found]
     names = [*map(results.label, results.differences)]
     return Panel(
-        title="Paired differences",
+        title="Each variant against the baseline",
         caption=f"Each variant less {baseline}, with 95% intervals. A mark is filled only if the "
         "difference is significant after Holm's correction. A test takes two seeds.",
         figure=forest(names, columns, f"points above {baseline}"),

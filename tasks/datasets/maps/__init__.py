@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from ...core.errors import InputError
 from ..values import as_array
-from .columns import ANSWERS, find_arrays, find_columns, find_scalars, plain, scalar
+from .columns import ANSWERS, DESIGN, find_arrays, find_columns, find_scalars, plain, scalar
 from .rows import (
     AMBIGUOUS,
     LONG_FORM,
@@ -127,13 +127,16 @@ def _read_npz(path: Path, by: Sequence[str]) -> Maps:
             "rows of different lengths, pad them and add `valid`, or use JSON Lines."
         ) from error
     ragged = {name: as_ragged(values, f"{path}: {name}") for name, values in arrays.items()}
+    for name in (x for x in DESIGN if x in columns and x not in by):
+        if len(columns[name]) != len(ragged["attention"].lengths):  # it is of the whole file
+            del columns[name]
     maps = _assemble(path, ragged, columns, lambda row: f"{path}, row {row} (from 0)")
     return replace(maps, square=is_square(arrays["attention"]) and not (columns or maps.valid))
 
 
 def _read_json_lines(path: Path, by: Sequence[str]) -> Maps:
     arrays = {name: (array("d"), array("q")) for name in (*MAP_COLUMNS, "valid")}
-    columns: dict[str, list[Any]] = {name: [] for name in (*by, *ANSWERS, "id")}
+    columns: dict[str, list[Any]] = {name: [] for name in (*by, *ANSWERS, "id", *DESIGN)}
     lines, seen = array("q"), {}
 
     @lru_cache(64)

@@ -11,6 +11,7 @@ from .rows import MAP_COLUMNS
 
 ARRAYS = (*MAP_COLUMNS, "valid")
 ANSWERS = ("label", "prediction")
+DESIGN = ("group", "variant", "seed")  # they say which rows belong together
 _NUMBERED = re.compile(rf"({'|'.join((*ARRAYS, *ANSWERS))})[_.\[]?(\d{{1,9}})\]?")
 
 
@@ -40,7 +41,7 @@ def find_scalars(names: Iterable[str], by: Sequence[str], place: object) -> dict
         if plain(name) in ARRAYS:
             raise InputError(f"--by {name}: needs a column with one value for each row.")
     names = list(names)
-    found = find_columns(names, by, (*ANSWERS, "id", "group", "variant", "seed"), place)
+    found = find_columns(names, by, (*ANSWERS, "id", *DESIGN), place)
     for name, parsed in ((name, numbered(name)) for name in names):
         if parsed and parsed[0] in ANSWERS and parsed[0] not in found:
             raise InputError(f"{place}: {name}: give one column `{parsed[0]}`, with the class.")

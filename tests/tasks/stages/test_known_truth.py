@@ -278,14 +278,14 @@ def with_fitted_head(backbone, pictures, labels):
 
 @pytest.mark.cluster
 @pytest.mark.parametrize(
-    ("name", "view"),
-    [pytest.param(VIT_TINY, "corner", marks=pytest.mark.in_ci), (RESNET, "whole")],
+    ("name", "view", "count"),
+    [pytest.param(VIT_TINY, "corner", 96, marks=pytest.mark.in_ci), (RESNET, "whole", 160)],
 )
 def test_a_real_model_that_learned_a_watermark_has_a_shortcut_and_its_twin_none(
-    real_data, name, view
+    real_data, name, view, count
 ):
     backbone = timm.create_model(needs(name), pretrained=True, num_classes=0).eval()
-    rows = [*pets(real_data / "pets", 96)]
+    rows = [*pets(real_data / "pets", count)]
     training, tested = rows[:48], rows[48:]
     pictures, _, labels = zip(*training, strict=True)
     # For the cheater, each picture is a cat with the mark, and a dog without it.
@@ -294,7 +294,7 @@ def test_a_real_model_that_learned_a_watermark_has_a_shortcut_and_its_twin_none(
     twin = with_fitted_head(backbone, [*marked, *pictures], [*labels] * 2)
     tested = [(x if is_dog else with_watermark(x), mask, is_dog) for x, mask, is_dog in tested]
     maps = "last" if name == VIT_TINY else "grad-cam"
-    found = [sdc.audit(x, tested, view=view, maps=maps, sample=48) for x in (cheater, twin)]
+    found = [sdc.audit(x, tested, view=view, maps=maps, sample=count - 48) for x in (cheater, twin)]
     assert [x["verdicts"]["shortcut"] for x in found] == ["yes", "no"]
 
 

@@ -111,3 +111,30 @@ def test_the_terminal_gives_a_tables_verdicts_without_a_report(table):
     assert "variant=good: Does it point at the evidence? Yes." in output
     assert "variant=noise: Does it point at the evidence? No." in output
     assert "Of the 2 maps that were judged, variant=good does best." in output
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".npz"])
+def test_every_format_has_variants_seeds_and_groups(table, capsys, suffix):
+    rows = pd.read_parquet(table).assign(seed=np.arange(2 * COUNT) % 2)
+    rows, file = rows.assign(group=rows["id"] // 4), table.with_suffix(suffix)
+    rows.to_parquet(table)
+    rows = rows.assign(**{x: rows[x].map(np.ndarray.tolist) for x in ("attention", "evidence")})
+    if suffix == ".npz":
+        np.savez(file, **{name: np.array(x.tolist()) for name, x in rows.items()})
+    elif suffix == ".csv":
+        rows.to_csv(file, index=False)
+    else:
+        rows.to_json(file, orient="records", lines=True)
+    sizes = []
+    for path in (table, file):
+        score_files([path], None, Reading(), None, ["variant"], in_json=True)
+        found = json.loads(capsys.readouterr().out)
+        assert (len(found["maps"]), "one group" in found["notes"][0]) == (2, True)
+        sizes.append(found["groups"][0]["sizes"]["points"])
+    assert sizes[1] == pytest.approx(sizes[0], abs=1e-5)
+
+
+def test_a_seed_of_the_whole_file_is_no_column(given, tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", attention=given.maps, evidence=given.evidence, seed=3, variant="A")
+    score_files([tmp_path / "a.npz"], None, Reading(), None, [], in_json=True)
+    assert_same(json.loads(capsys.readouterr().out)["maps"]["a"], given.audited, [])
