@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -61,6 +61,18 @@ class Answer:
             return self.score(logits - mean)
         rest = logits.scatter(2, self.classes.relu()[..., None], -torch.inf).logsumexp(2, True)
         return replace(self, in_log=False).score(logits - rest)  # each token's log-odds
+
+    def margins(self, outputs: Sequence[Tensor], no_context: Tensor) -> Tensor:
+        """[examples, outputs]. With no foil, an answer that is no longer given keeps no margin.
+
+        Any context makes a fitting word likelier than none does, without saying which word it is.
+        """
+        gains = torch.stack([self.centred_score(x) for x in outputs], 1)
+        gains = gains - self.centred_score(no_context)[:, None]
+        counts = torch.stack([self.is_on_top(x) for x in outputs], 1)
+        if self.foils is not None:
+            counts |= (self.foils != UNUSED)[:, None]
+        return gains.where(counts, gains.clamp(max=0))
 
     def probability(self, logits: Tensor) -> Tensor:
         return self._sum(logits.log_softmax(-1)).exp()

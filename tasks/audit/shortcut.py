@@ -15,7 +15,7 @@ from .sweep import Sweep
 
 _ONE_ANSWER = "The model gives one answer to nearly everything, so it cannot be tested."
 _A_POSITION = "Its answer is a position, which the gap that the evidence leaves would still mark."
-_NO_EVIDENCE = "It takes examples that have segments both with and without evidence."
+_NO_EVIDENCE = "It takes examples that the model answers, with segments that are no evidence too."
 
 
 class Shortcut(NamedTuple):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import torch
@@ -219,9 +220,10 @@ class ShortcutSlice:
         if batch.answer.is_class:
             name, found = "logits", torch.cat(outputs, 1)
         else:
-            score = batch.answer.followed(outputs[0]).centred_score
-            no_context = score(batch.without(batch.evidence >= 0).ready(worker.model)())
-            name, found = "margins", torch.stack([score(x) - no_context for x in outputs], 1)
+            answer = batch.answer.followed(outputs[0])
+            no_context = batch.without(batch.evidence >= 0).ready(worker.model)()
+            name, found = "margins", answer.margins(outputs, no_context)
+            testable &= {*compress(batch.examples, answer.is_right(outputs[0]).tolist())}
         each = zip(batch.examples, _by_example(name, batch, found), strict=True)
         yield from (x for example, x in each if example in testable)
 

@@ -93,6 +93,12 @@ def test_each_of_two_sufficient_reasons_for_a_generated_token_costs_half():
     assert ((both - one) / (both - none)).item() == pytest.approx(0.5)
 
 
+def test_a_word_that_is_likelier_but_no_longer_said_keeps_no_margin():
+    answer = Answer(torch.tensor([[0]]), torch.tensor([UNUSED]), in_log=True)
+    said, primed, no_context = (torch.tensor([[[x, 0.0]]]) for x in (2, -1, -8))
+    assert answer.margins([said, primed], no_context).tolist() == [[10, 0]]
+
+
 def test_a_tile_is_used_though_the_other_tiles_of_its_mosaic_outvote_it():
     found = sdc.audit(Wired(HONEST, 3), watermarked(96, classes=3), maps="last", view="mosaic")
     assert found["maps"]["last"]["verdicts"]["used"] == "yes"
