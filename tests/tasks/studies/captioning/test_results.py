@@ -120,7 +120,7 @@ def test_the_report_shows_each_word(trained, results, page):
     assert f"{results.mean(results.chosen, 'mass'):.1%} of its weight" in page.inner_text(
         ".finding"
     )
-    page.get_by_label("Variant").last.select_option("Sharp-closed")
+    page.get_by_role("combobox", name="Variant").last.select_option("Sharp-closed")
     strip = page.locator(".strip:visible").first
     captions = results.detail("captions").set_index(["variant", "seed", "id"]).caption
     words = captions["Sharp-closed", 0, 0].split()
