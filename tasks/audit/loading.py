@@ -19,7 +19,7 @@ from .checks import blaming
 from .model import UNNEEDED, Model, Transform, ready
 
 if TYPE_CHECKING:
-    from .hub import Repository
+    from ..core.hub import Repository
 
 _SETTINGS = (  # how the names of a model's files start
     *("config.", "preprocessor_config.", "processor_config.", "chat_template.", "tokenizer"),
@@ -66,8 +66,8 @@ def _from_module(module: Any, transform: Transform | None, processor: Any) -> Mo
         return _describe_timm(module)
     if not hasattr(module, "save_pretrained") or not hasattr(module, "config"):
         return Model(name=type(module).__name__, module=module)
+    from ..core.hub import open_repository
     from . import transformers_models
-    from .hub import open_repository
 
     model = transformers_models.describe(module)
     if not (transform or processor) and (name := module.config.name_or_path):
@@ -78,7 +78,7 @@ def _from_module(module: Any, transform: Transform | None, processor: Any) -> Mo
 
 def _from_repository(name: str, revision: str | None, processor: Any) -> Model:
     require("huggingface_hub")
-    from .hub import CONFIG, open_repository
+    from ..core.hub import CONFIG, open_repository
 
     repository = open_repository(name, revision)
     config = repository.read(CONFIG)
@@ -97,7 +97,7 @@ def _load_timm(repository: "Repository") -> Model:
     import timm
     from safetensors.torch import load_file
 
-    from .hub import OPEN_CLIP, WEIGHTS
+    from ..core.hub import OPEN_CLIP, WEIGHTS
 
     file = next(filter(repository.has, (WEIGHTS, OPEN_CLIP)), WEIGHTS)
     revision = repository.fetch_weights(may_be_split=False, whole=file)

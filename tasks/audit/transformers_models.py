@@ -13,8 +13,8 @@ from torch import Tensor
 from transformers.models.auto import modeling_auto as auto
 
 from ..core.errors import InputError
+from ..core.hub import PROCESSOR, Repository
 from .checks import blaming
-from .hub import PROCESSOR, Repository
 from .model import UNNEEDED, Kind, Model
 from .settings import DATE
 

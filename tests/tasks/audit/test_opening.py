@@ -216,6 +216,6 @@ def test_the_callers_processor_is_left_as_it_was():
 
 @pytest.mark.parametrize(("name", "revision"), [("./gone", None), ("lab/gone", "0" * 16)])
 def test_a_moved_folder_is_not_looked_for_on_the_hub(monkeypatch, name, revision):
-    monkeypatch.setattr("sdc.tasks.audit.hub.hf_hub_download", lambda *_, **__: pytest.fail("hub"))
+    monkeypatch.setattr("sdc.tasks.core.hub.hf_hub_download", lambda *_, **__: pytest.fail("hub"))
     with pytest.raises(InputError, match="Has it been moved"):
         load_model(name, CPU, revision=revision)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError
 
-from ..core.errors import InputError, SdcError, describe, is_of_a_locked_home
-from ..core.files import hash_file, read_limited
+from .errors import InputError, SdcError, describe, is_of_a_locked_home
+from .files import hash_file, read_limited
 
 CONFIG, PROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 INDEX, OPEN_CLIP = f"{WEIGHTS}.index.json", "open_clip_model.safetensors"
