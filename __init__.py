@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .models.pooling.poolings import Pooling as Pooling
     from .models.shared.contract import AttentionModel as AttentionModel
     from .models.shared.contract import Output as Output
+    from .tasks.audit.methods import register_map as register_map
     from .tasks.core.plugins import register_loss as register_loss
     from .tasks.core.plugins import register_mechanism as register_mechanism
     from .tasks.core.plugins import register_model as register_model

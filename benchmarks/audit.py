@@ -18,12 +18,13 @@ import sdc
 from sdc.tasks.audit.batch import Batch
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
-from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.opening import open_subject
+from sdc.tasks.audit.opening import open_queries
+from sdc.tasks.audit.queries import Subject
 from sdc.tasks.audit.settings import Options
-from sdc.tasks.audit.slices import GradientSlice, Worker
-from sdc.tasks.audit.subject import Subject
-from sdc.tasks.core.display import Silent
+from sdc.tasks.audit.slices import GradientSlice
+from sdc.tasks.audit.task import Request
+from sdc.tasks.audit.trace import trace_attention
+from sdc.tasks.audit.worker import Worker
 
 TINY = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 BASE, CNN = "google/vit-base-patch16-224", "timm/resnet18.a1_in1k"
@@ -31,52 +32,52 @@ BASE, CNN = "google/vit-base-patch16-224", "timm/resnet18.a1_in1k"
 
 def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[Subject, list[Any]]:
     model = load_model(name, DEVICE)
-    subject = open_subject(model, data, Options(examples=count, **options), Silent())
-    order = np.argsort(subject.lengths, kind="stable").tolist()
-    return subject, [x.to(DEVICE) for x in subject.batches(order)]
+    queries = open_queries(model, data, Request(Options(examples=count, **options)))
+    order = np.argsort(queries.lengths, kind="stable").tolist()
+    return queries, [x.to(DEVICE) for x in queries.batches(order)]
 
 
 @torch.no_grad()
-def mean_values(subject: Subject, batches: list[Batch]) -> list[torch.Tensor]:
+def mean_values(queries: Subject, batches: list[Batch]) -> list[torch.Tensor]:
     """Of the evidence, by layer."""
-    by_batch = [read_attention(x.ready(subject.model), x).values for x in batches]
+    by_batch = [trace_attention(x.bind(queries.model), x).values for x in batches]
     sums = [torch.stack(x).sum(0)[0] for x in zip(*by_batch, strict=True)]
     return [x[:, :-1] / x[:, -1:] for x in sums]
 
 
-def first_order(subject: Subject, batches: list[Batch]) -> np.ndarray:
-    means = [x.cpu().numpy() for x in mean_values(subject, batches)]
-    sums = Worker(subject.model).do(GradientSlice(batches=batches, means=means))["effects"]
+def first_order(queries: Subject, batches: list[Batch]) -> np.ndarray:
+    means = [x.cpu().numpy() for x in mean_values(queries, batches)]
+    sums = Worker(queries.model).do(GradientSlice(batches=batches, means=means))["effects"]
     return sums / sum(len(x.examples) for x in batches)
 
 
-def patched(subject: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
-    effects, means = [], mean_values(subject, batches)
+def patched(queries: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
+    effects, means = [], mean_values(queries, batches)
     for batch in batches:
-        editor = Editor(subject.model.module, batch.ready(subject.model), batch)
+        editor = Editor(queries.model.module, batch.bind(queries.model), batch)
         if whole_passes:
             editor.blocks.clear()
-        score = batch.answer.followed(editor.output).centred_score
-        edited = (editor.replacing(batch.evidence > 0, means[x[0]], *x) for x in subject.heads)
+        score = batch.target.followed(editor.output).centred_score
+        edited = (editor.replacing(batch.evidence > 0, means[x[0]], *x) for x in queries.heads)
         effects.append(torch.stack([score(editor.output) - score(x) for x in edited], 1))
     return torch.cat(effects).mean(0).cpu().numpy()
 
 
 @torch.no_grad()
-def rows(subject: Subject, batches: list[Batch]) -> dict[str, float]:
-    runs = [(x.ready(subject.model), x) for x in batches]
-    return spread([seconds(partial(read_attention, *x)) / seconds(x[0]) for x in runs])
+def rows(queries: Subject, batches: list[Batch]) -> dict[str, float]:
+    runs = [(x.bind(queries.model), x) for x in batches]
+    return spread([seconds(partial(trace_attention, *x)) / seconds(x[0]) for x in runs])
 
 
 def effects(folder: Path) -> dict[str, float]:
-    subject, _ = prepare(BASE, folder, 4)
-    batches = [x.to(DEVICE) for x in subject.batches([0])]
-    ours = np.median([seconds(lambda: first_order(subject, batches)) for _ in range(3)])
-    return {"times_faster": round(seconds(lambda: patched(subject, batches, True)) / ours, 1)}
+    queries, _ = prepare(BASE, folder, 4)
+    batches = [x.to(DEVICE) for x in queries.batches([0])]
+    ours = np.median([seconds(lambda: first_order(queries, batches)) for _ in range(3)])
+    return {"times_faster": round(seconds(lambda: patched(queries, batches, True)) / ours, 1)}
 
 
-def agreement(subject: Subject, batches: list[Batch]) -> dict[str, float]:
-    first, exact = first_order(subject, batches), patched(subject, batches)
+def agreement(queries: Subject, batches: list[Batch]) -> dict[str, float]:
+    first, exact = first_order(queries, batches), patched(queries, batches)
     leading = [{*np.argsort(-abs(x))[:10]} for x in (first, exact)]
     return {
         "heads": len(first),
@@ -90,8 +91,8 @@ def whole_audit(folder: Path, count: int | None) -> dict[str, Any]:
     """In a process of its own, for its peak memory."""
     torch.set_num_threads(1)
     taken = seconds(lambda: sdc.audit(TINY, folder, limit=count))
-    peak, (subject, batches) = memory_mb("VmHWM"), prepare(TINY, folder, count)
-    plain = seconds(lambda: [subject.model(x.pixels) for x in batches])
+    peak, (queries, batches) = memory_mb("VmHWM"), prepare(TINY, folder, count)
+    plain = seconds(lambda: [queries.model(x.pixels) for x in batches])
     examples = sum(len(x.examples) for x in batches)
     return {"examples": examples, "forward_passes": round(taken / plain, 1), "peak_mb": round(peak)}
 
@@ -101,14 +102,14 @@ def against_others(folder: Path) -> dict[str, Any]:
     from against_quantus import with_quantus
     from pytorch_grad_cam import GradCAM
 
-    subject, batches = prepare(CNN, folder, 32)
-    masks = np.array([subject.examples.evidence(x).on((224, 224)) > 0.5 for x in range(32)])
+    queries, batches = prepare(CNN, folder, 32)
+    masks = np.array([queries.examples.evidence(x).on((224, 224)) > 0.5 for x in range(32)])
     module = load_model(CNN, DEVICE).module.requires_grad_()
 
     def ours() -> None:
         for batch in batches:
-            answer = read_attention(batch.ready(subject.model), batch).answer
-            sdc.score(batch.attribute("grad-cam", subject.model, answer), batch.evidence)
+            answer = trace_attention(batch.bind(queries.model), batch).answer
+            sdc.score(batch.attribute("grad-cam", queries.model, answer), batch.evidence)
 
     def theirs() -> None:
         with GradCAM(module, [module.layer4]) as method:

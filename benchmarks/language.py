@@ -15,9 +15,9 @@ from common import DEVICE, fresh_processes, memory_mb, publish, seconds, spread
 from scipy.stats import spearmanr
 
 from sdc.tasks.audit.loading import load_model
-from sdc.tasks.audit.maps import read_attention
 from sdc.tasks.audit.prompter import Prompter
 from sdc.tasks.audit.sequences import Reader, Sequences
+from sdc.tasks.audit.trace import trace_attention
 from sdc.tasks.datasets.marked_texts import generated
 from sdc.tasks.metrics.heads import HeadScores
 
@@ -28,9 +28,9 @@ LENGTHS = (512, 2048, 8192)
 @torch.no_grad()
 def rows(name: str, data: str, count: int, **options: Any) -> dict[str, float]:
 
-    subject, batches = prepare(name, data, count, **options)
-    runs = [(x.ready(subject.model), x) for x in batches] * (12 // len(batches))
-    return spread([seconds(partial(read_attention, *x)) / seconds(x[0]) for x in runs])
+    queries, batches = prepare(name, data, count, **options)
+    runs = [(x.bind(queries.model), x) for x in batches] * (12 // len(batches))
+    return spread([seconds(partial(trace_attention, *x)) / seconds(x[0]) for x in runs])
 
 
 def memory(length: int, probed: bool) -> dict[str, float]:
@@ -46,13 +46,13 @@ def memory(length: int, probed: bool) -> dict[str, float]:
     if probed:
         taken = seconds(lambda: first_order(SimpleNamespace(model=model), [batch]))
     else:
-        taken = seconds(batch.ready(model))
+        taken = seconds(batch.bind(model))
     return {"mb": round(memory_mb("VmHWM") - before), "seconds": round(taken, 1)}
 
 
 def with_lens(lens: Any, batch: Sequences) -> tuple[np.ndarray, np.ndarray]:
     """Each head's mass from the cache, and its effect from a pass with its output patched."""
-    ids, answer = batch.tokens["input_ids"], batch.answer
+    ids, answer = batch.tokens["input_ids"], batch.target
     evidence = batch.layers[0].to_tokens(batch.evidence)
     logits, cache = lens.run_with_cache(
         ids, names_filter=lambda x: x.endswith(("pattern", "hook_v"))
@@ -82,25 +82,25 @@ def against_lens() -> dict[str, Any]:
     """On four prompts of one length, so that neither side pads."""
     from transformer_lens.model_bridge import TransformerBridge
 
-    subject, _ = prepare(GPT2, "ioi", 64)
-    alike = np.flatnonzero(subject.lengths == np.bincount(subject.lengths).argmax())[:4]
-    [batch] = (x.to(DEVICE) for x in subject.batches(alike.tolist()))
+    queries, _ = prepare(GPT2, "ioi", 64)
+    alike = np.flatnonzero(queries.lengths == np.bincount(queries.lengths).argmax())[:4]
+    [batch] = (x.to(DEVICE) for x in queries.batches(alike.tolist()))
     own = load_model(GPT2, DEVICE)
     own.module.set_attn_implementation("eager")
     lens = TransformerBridge.boot_transformers("gpt2", hf_model=own.module, tokenizer=own.processor)
     found = {}
 
     def ours() -> None:
-        reading = read_attention(batch.ready(subject.model), batch)
-        scores = HeadScores(subject.heads)
+        reading = trace_attention(batch.bind(queries.model), batch)
+        scores = HeadScores(queries.heads)
         for heads, evidence in zip(reading.heads.cpu(), batch.evidence.cpu(), strict=True):
             scores.add(heads.numpy(), evidence.numpy(), choosing=False)
-        found["ours"] = scores.table()["mass"].to_numpy(), first_order(subject, [batch])
+        found["ours"] = scores.table()["mass"].to_numpy(), first_order(queries, [batch])
 
     slow = seconds(lambda: found.update(theirs=with_lens(lens, batch)))
     times = spread([slow / seconds(ours) for _ in range(5)])
     (mass, first), (their_mass, their_effects) = found["ours"], found["theirs"]
-    exact = patched(subject, [batch.shortened()])
+    exact = patched(queries, [batch.shortened()])
     return {
         "times faster": times,
         "largest gap in mass": float(abs(mass - their_mass).max()),

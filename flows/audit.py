@@ -32,7 +32,7 @@ def run_audit(model: str, data: str, out: Path, **options: Any) -> None:
     if len(heads := found["heads"]):
         terminal.say("\nThe heads with most mass when choosing, and their scores on the rest:")
         terminal.show_table(*pointing_heads(heads).table)
-    if heads["effect_exact"].notna().any():
+    if len(heads) and heads["effect_exact"].notna().any():
         terminal.say(f"\nExact effects in % of the answer's margin, with {INTERVALS}:")
         terminal.show_table(*leading_heads(heads).table)
     terminal.say(f"\nReport: {out / PAGE}")

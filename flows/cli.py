@@ -301,6 +301,24 @@ def audit(
         typer.Option(metavar="OURS=YOURS,...", help="A table's own names, as in text=review."),
     ] = None,
     no_examples: NoExamples = False,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
+    ] = None,
+    layer: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")
+    ] = None,
+    classes: Annotated[
+        str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
+    ] = "",
+    multi_label: Annotated[
+        bool, typer.Option("--multi-label", help="Each class has a sigmoid of its own.")
+    ] = False,
+    generate: Annotated[
+        bool, typer.Option("--generate", help="Explain the model's own reply to each text.")
+    ] = False,
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Of the answers, for a translator.")
+    ] = None,
 ) -> None:
     """Judge where a pretrained model looks."""
     from .audit import run_audit
@@ -308,6 +326,8 @@ def audit(
     options = {"view": view, "maps": maps, "limit": examples, "sample": sample, "curves": curves}
     options |= {"question": question, "lengths": lengths or (), "revision": revision}
     options |= {"columns": columns, "show_examples": not no_examples}
+    options |= {"task": task, "layer": layer, "classes": classes, "multi_label": multi_label}
+    options |= {"generate": generate, "language": language}
     run_audit(model, data, out, masks=masks, objects=objects or (), groups=groups, **options)
 
 

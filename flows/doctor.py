@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from ..tasks.core.device import count_gpus, gpu_fault
+from ..tasks.core.device import count_gpus, lack_of_gpu
 from ..tasks.core.errors import SdcError, describe
 from ..tasks.core.process import prepare_process
 from ..tasks.core.version import __version__
@@ -31,7 +31,7 @@ def run_doctor(try_gpu: bool) -> None:
     if not try_gpu:
         return
     if not count_gpus():
-        raise SdcError(f"--gpu: {gpu_fault() or 'this machine has no GPU that PyTorch can use.'}")
+        raise SdcError(f"--gpu: {lack_of_gpu()}")
     if faults := try_device(torch.device("cuda"), terminal):
         raise SdcError(f"the GPU failed {len(faults)} check(s): {', '.join(faults)}.")
     terminal.say("The GPU agrees with the CPU.")
@@ -97,7 +97,7 @@ def _survey() -> Iterator[list[str]]:
     for name, use in PROGRAMS.items():
         yield [name, shutil.which(name) or f"not on PATH; it is for {use}"]
     gpus = ", ".join(map(torch.cuda.get_device_name, range(count_gpus())))
-    yield ["device", gpus or f"the CPU, since {gpu_fault() or 'PyTorch finds no GPU'}"]
+    yield ["device", gpus or f"the CPU, since {lack_of_gpu()}"]
     folders = {"here": Path.cwd(), "home": Path.home(), "temporary": Path(tempfile.gettempdir())}
     for name, folder in folders.items():
         free = f"{shutil.disk_usage(folder).free / 1e9:,.1f} GB free" if folder.exists() else "none"

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..tasks.core.files import read_json
-from ..tasks.core.results import SUMMARY, Results
+from ..tasks.core.results import Results, read_audit
 from ..tasks.core.workspace import Stage, Workspace
 from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.stages.fingerprint import write_fingerprints
@@ -124,7 +123,7 @@ def _run(origins: Origins, plan: Plan, due: list[Stage], options: Options) -> No
 def _show_audits(workspace: Workspace, names: Sequence[str], terminal: Terminal) -> None:
     from ..tasks.report.atlas import BRIEF, Audited, brief_table
 
-    audits = [Audited(x, read_json(workspace.results(x) / SUMMARY)) for x in names]
+    audits = [Audited(x, read_audit(workspace.results(x))) for x in names]
     terminal.say(f"\n{BRIEF}")
     terminal.show_table(*brief_table(audits))
 

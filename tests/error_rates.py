@@ -11,7 +11,7 @@ from torch import nn
 
 import sdc
 from known_truth import HONEST, Wired, blobs, watermarked
-from sdc.tasks.audit.sweep import LOOKS
+from sdc.tasks.audit.collector import LOOKS
 from sdc.tasks.metrics.intervals import Measurement
 from sdc.tasks.metrics.judge import Trial, judge, judge_shortcut
 from sdc.tasks.metrics.margins import class_margins, share_left

@@ -8,8 +8,9 @@ from torch import nn
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.layers import list_heads
 from sdc.tasks.audit.loading import load_model
-from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.slices import GradientSlice, Worker
+from sdc.tasks.audit.slices import GradientSlice
+from sdc.tasks.audit.trace import trace_attention
+from sdc.tasks.audit.worker import Worker
 
 CPU = torch.device("cpu")
 SIZE = (32, 48)
@@ -85,12 +86,12 @@ def tiny(family, seed=0):
 
 def first_order_and_exact(model, batch, step):
     """Every head's effect of moving the evidence's values that share of the way to a mean."""
-    batch, run = batch.shortened(), batch.shortened().ready(model)
-    means = [x[1, :, :-1] / x[1, :, -1:] for x in read_attention(run, batch).values]
-    piece = GradientSlice(batches=[batch], means=[x.numpy() for x in means])
-    first = step * torch.tensor(Worker(model).do(piece)["effects"])
+    batch, run = batch.shortened(), batch.shortened().bind(model)
+    means = [x[1, :, :-1] / x[1, :, -1:] for x in trace_attention(run, batch).value_sums]
+    piece = GradientSlice(batches=[batch], means=dict(enumerate(x.numpy() for x in means)))
+    first = step * torch.tensor(Worker(model).do(piece)[0].effects)
     editor, moved = Editor(model.module, run, batch), step * (batch.evidence > 0).double()
-    score = batch.answer.followed(editor.output).centred_score
+    score = batch.target.followed(editor.output).centred_score
     edited = (editor.replacing(moved, means[x[0]], *x) for x in list_heads(batch.layers))
     return first, torch.stack([(score(editor.output) - score(x)).sum() for x in edited]).double()
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ..metrics.intervals import Measurement
-from .subject import Subject
+from .queries import QuerySet
 
 NOTABLE = 0.05  # a change in accuracy that a view makes
 _BY_VIEW = {
@@ -16,34 +16,35 @@ _BY_VIEW = {
 }
 
 
-def describe_accuracy(subject: Subject, answers: pd.DataFrame) -> dict[str, Any]:
+def describe_accuracy(queries: QuerySet, answers: pd.DataFrame) -> dict[str, Any]:
     """`answers` has each example's `right`, `on_top` and `explained`, if the model answers."""
-    if not subject.answered.all():
+    if not queries.answered.all():
         return {"accuracy": None, "top_accuracy": None, "notices": []}
     return {
         "accuracy": float(answers["right"].mean()),
-        "top_accuracy": float(answers["on_top"].mean()) if _is_a_choice(subject) else None,
-        "notices": [*_notices(subject, answers)],
+        "top_accuracy": float(answers["on_top"].mean()) if _is_a_choice(queries) else None,
+        **({"f1": float(answers["f1"].mean())} if "f1" in answers else {}),
+        "notices": [*_notices(queries, answers)],
     }
 
 
-def _is_a_choice(subject: Subject) -> bool:
-    return subject.about["measure"] == "logit difference"
+def _is_a_choice(queries: QuerySet) -> bool:
+    return queries.about["measure"] == "logit difference"
 
 
-def _notices(subject: Subject, answers: pd.DataFrame) -> Iterator[str]:
-    table = answers.assign(seed=0, group=subject.examples.groups)
-    found, whole = Measurement.of(table, "right").estimate(), subject.whole
+def _notices(queries: QuerySet, answers: pd.DataFrame) -> Iterator[str]:
+    table = answers.assign(seed=0, group=queries.examples.groups)
+    found, whole = Measurement.of(table, "right").estimate(), queries.whole
     if whole and whole.accuracy is not None and abs(whole.accuracy - found["mean"]) >= NOTABLE:
-        view = subject.about["view"]
+        view = queries.about["view"]
         yield (
             f"The {view} view changes the accuracy from {whole.accuracy:.1%} on whole pictures to "
             f"{found['mean']:.1%}. {_BY_VIEW[view]}"
         )
         found = dict.fromkeys(found, whole.accuracy)
-    if _is_a_choice(subject):
+    if _is_a_choice(queries):
         choices, cause = 2, "The model prefers the wrong answer, so it may not do this task at all."
-    elif subject.model.kind in ("pictures", "encoder"):
+    elif queries.classifies and not queries.model.is_multi_label:
         choices = max(2, answers["explained"].nunique())
         cause = (
             "The likely cause is that the labels are numbered or named otherwise than the model's "

@@ -3,18 +3,19 @@
 Each check takes a batch of two examples, and the second of them alone.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
+from ...models.shared.probe import Unreadable
 from ..core.errors import InputError, SdcError, describe
 from .batch import Batch
 from .edits import Editor
-from .maps import read_attention
 from .model import Model
-from .settings import ATTENTION, ATTRIBUTIONS, NEED_HEAD
+from .trace import trace_attention
 
 TOLERANCE = 1e-3  # of the largest value
 
@@ -30,45 +31,53 @@ def blaming(name: str, fault: str) -> Iterator[None]:
         raise InputError(f"{name}: {fault} ({cause}).") from error
 
 
+def require(*modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        install = "Install with: pip install 'sdc-bench[audit]'"
+        raise InputError(f"this audit needs {', '.join(missing)}. {install}")
+
+
 @torch.no_grad()
 def check_passes(model: Model, pair: Batch, second: Batch, inputs: str) -> None:
     with blaming(model.name, f"fails on {inputs}"):
-        run = pair.shortened().ready(model)
-        first, again, alone = run(), run(), second.ready(model)()
-    _agree(model, first, again, "two passes over the same input differ, or are not finite")
-    _agree(model, first[1:], alone, "an example's output depends on the others in its batch")
+        run = pair.shortened().bind(model)
+        first, again, alone = run(), run(), second.bind(model)()
+    refusal = f"{model.name}: cannot be audited, since"
+    if not agree(first, again):
+        raise InputError(f"{refusal} two passes over the same input differ, or are not finite.")
+    if not agree(first[1:], alone):
+        raise InputError(f"{refusal} an example's output depends on the others in its batch.")
 
 
 @torch.no_grad()
 def check_probe(model: Model, pair: Batch, second: Batch) -> None:
+    """Raise `Unreadable` unless the attention can be read and edited as the layers say."""
     pair, second = pair.shortened(), second.shortened()
-    run = pair.ready(model)
-    plain = run()
-    both = read_attention(run, pair)
-    alone = read_attention(second.ready(model), second)
-    _agree(model, plain, both.output, "its output changes while its attention is read")
-    _agree(model, both.heads[1:], alone.heads, "its attention is not batched example by example")
-    nothing, last = torch.zeros_like(pair.evidence), len(pair.layers) - 1
-    unedited = Editor(model.module, run, pair).blocking(nothing, last, None)
-    _agree(model, plain, unedited, "its blocks do more than return their outputs")
+    run = pair.bind(model)
+    plain, both = run(), trace_attention(run, pair)
+    if not agree(plain, both.output):
+        raise Unreadable("its output changes while its attention is read")
+    if not agree(both.heads[1:], trace_attention(second.bind(model), second).heads):
+        raise Unreadable("its attention is not batched example by example")
+    nothing, last = torch.zeros_like(pair.evidence), pair.layers[-1].number
+    if not agree(plain, Editor(model.module, run, pair).blocking(nothing, last, None)):
+        raise Unreadable("its blocks do more than return their outputs")
 
 
-def choose_maps(
-    model: Model, asked: Sequence[str] | None, usual: Sequence[str], lacking: Mapping[str, str]
-) -> list[str]:
-    """`lacking` are the maps that this model cannot have, each with the cause."""
-    if not model.has_head:
-        lacking = dict.fromkeys(NEED_HEAD, "that needs a head of classes") | {**lacking}
-    for name in (x for x in asked or () if x in lacking):
-        others = ", ".join(x for x in (*ATTENTION, *ATTRIBUTIONS) if x not in lacking)
-        cause = f"has no map {name}, since {lacking[name]}. Choose from: {others}"
-        raise InputError(f"{model.name}: {cause}.")
-    return [*dict.fromkeys(asked or (x for x in usual if x not in lacking))]
+@torch.enable_grad()
+def has_gradients(model: Model, batch: Batch) -> bool:
+    """Say whether the batch's inputs give its own output, with a gradient."""
+    try:
+        inputs = batch.inputs(model).detach().requires_grad_()
+        output = batch.run_on(model, inputs)
+        torch.autograd.grad(output.nan_to_num(neginf=0).sum(), inputs)
+    except Exception:  # the model's own code may raise anything
+        return False
+    return agree(output.detach(), batch.bind(model)())
 
 
-def _agree(model: Model, first: Tensor, second: Tensor, fault: str) -> None:
+def agree(first: Tensor, second: Tensor) -> bool:
     """The first may have padding at the end of each axis."""
     first = first[tuple(map(slice, second.shape))]
     first, second = (x.masked_fill(x.isneginf(), 0) for x in (first, second))
-    if not (first - second).abs().max() <= TOLERANCE * first.abs().max():
-        raise InputError(f"{model.name}: cannot be audited, since {fault}.")
+    return bool((first - second).abs().max() <= TOLERANCE * first.abs().max())

@@ -1,20 +1,20 @@
 """Edit the model and its inputs on a sample, which grows while a verdict is unclear."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ..metrics.intervals import Measurement
-from ..metrics.interventions import COSTS
+from ..metrics.interventions import COSTS, REMOVALS
 from ..metrics.judge import Trial, judge
-from ..metrics.map_sets import CURVES, cues_of
+from ..metrics.map_sets import cues_of
 from ..metrics.margins import class_margins, has_one_answer
 from ..metrics.rivals import Rivals
-from .settings import OWN
-from .slices import RANDOM, SALIENCE, SHARES, CostSlice, GradientSlice, Head
-from .sweep import Sweep
+from .collector import Collector
+from .layers import Head
+from .slices import RANDOM, SALIENCE, SHARES, CostSlice, Falls, GradientSlice
 
 BY_GRADIENT, BY_MASS = 10, 6  # the heads that are edited, unless all are
 CHEAP = 10**8  # heads times parameters, up to which all are
@@ -32,27 +32,31 @@ Test = tuple[str, str]  # a map, and `used` or `faithful`
 
 
 class Costs:
-    """All that the edits found. Each cost is a share of its sample's mean margin."""
+    """This holds all that the edits found. Each cost is a share of its sample's mean margin."""
 
-    def __init__(self, sweep: Sweep, samples: Sequence[np.ndarray]) -> None:
-        self._sweep, self._samples = sweep, samples
-        self.tables = {name: pd.DataFrame(index=pd.Index([], int)) for name in sweep.made}
-        self.effects = pd.DataFrame(np.nan, range(len(sweep.subject.heads)), [*EFFECTS])
+    def __init__(self, collector: Collector, samples: Sequence[np.ndarray]) -> None:
+        self._collector, self._queries, self._samples = collector, collector.queries, samples
+        self.tables = {name: pd.DataFrame(index=pd.Index([], int)) for name in collector.made}
+        self.effects = pd.DataFrame(np.nan, range(len(self._queries.heads)), [*EFFECTS])
         self.curves: dict[str, dict[str, list[float]]] = {}
-        self.edited = 0  # examples
+        self._own = {name: x for name in collector.made if (x := collector.head_of(name))}
         self._untested: dict[Test, str] = {
-            (name, "used"): _NOT_ATTENTION for name in sweep.made if name not in OWN
+            (name, "used"): _NOT_ATTENTION for name in collector.made if name not in self._own
         }
-        self._tests = [(name, key) for name in sweep.made for key in ("used", "faithful")]
-        self._found: dict[str, dict[int, np.ndarray]] = {}
-        if not sweep.subject.model.has_head:
+        self._tests = [(name, key) for name in collector.made for key in ("used", "faithful")]
+        self._falls: dict[int, Falls] = {}
+        if not self._queries.gives_answers:
             self._untested = dict.fromkeys(self._tests, NO_HEAD)
+
+    @property
+    def edited(self) -> int:
+        return len(self._falls)
 
     def trial(self, name: str) -> Trial:
         return Trial(
             edits={"used": "values", "faithful": "removal"},
             untested={key: x for (own, key), x in self._untested.items() if own == name},
-            remedies=self._sweep.subject.remedies,
+            remedies=self._queries.remedies,
             looks=len(self._samples),
         )
 
@@ -63,11 +67,10 @@ class Costs:
         chosen = self._choose_heads(slopes, heads)
         pending = [x for x in self._tests if x not in self._untested]
         for sample in self._samples:
-            edited = [self._sweep.subject.heads[x] for x in chosen if sample is first]
+            edited = [self._queries.heads[x] for x in chosen if sample is first]
             cut = partial(self._cut, pending, rivals, means, edited, curves and sample is first)
-            found = self._sweep.gather(sample[self.edited :], cut, "edits").by_example
-            self._found = {k: self._found.get(k, {}) | found[k] for k in {*self._found, *found}}
-            self.edited = len(sample)
+            for found in self._collector.gather(sample[self.edited :], cut, "edits"):
+                self._falls |= found
             if not (margin := self._margin(sample)) > 0:
                 self._untested |= dict.fromkeys(pending, NO_MARGIN)
                 break
@@ -80,33 +83,33 @@ class Costs:
         for name in (*self.tables, RANDOM) if curves else ():
             self._keep_curves(name)
 
-    def _mean_values(self) -> list[np.ndarray]:
-        """By layer, [2, heads, channels]: what replaces the evidence's values, and the others'."""
-        sweep, layers = self._sweep, len({layer for layer, _ in self._sweep.subject.heads})
-        sums = [sweep.sums[f"values {layer}"] for layer in range(layers)]
-        means = [x[..., :-1] / x[..., -1:].clip(min=1) for x in sums]
+    def _mean_values(self) -> dict[int, np.ndarray]:
+        """Give [2, heads, channels] by layer: what replaces the evidence's values, and others'."""
+        sums = self._collector.value_sums
+        means = {layer: x[..., :-1] / x[..., -1:].clip(min=1) for layer, x in sums.items()}
         if has_one_answer(self._answers(self._samples[0])):  # the evidence's mean would give it too
-            return [x[[1, 1]] for x in means]
+            return {layer: x[[1, 1]] for layer, x in means.items()}
         return means
 
     def _answers(self, sample: np.ndarray) -> np.ndarray:
-        return np.array([self._sweep.answers["followed"][x] for x in sample])
+        return np.array([self._collector.predictions[x].followed for x in sample])
 
-    def _first_order(self, means: Sequence[np.ndarray]) -> np.ndarray:
-        """Each head's mean effect, or NaN where only other rows than ours reach the answer."""
-        sweep, sample = self._sweep, self._samples[0]
-        cut = partial(GradientSlice, means=[x[0] for x in means])
-        sums = sweep.gather(sample, lambda _: cut, "gradients").sums
-        is_cut_off = (sums["reach"][:, 0] == 0) & (sums["reach"][:, 1] > 0)
-        for name in (x for x in sweep.made if x in OWN and is_cut_off[sweep.head_of(x)[0]]):
+    def _first_order(self, means: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Give each head's mean effect, or NaN where only other rows than ours reach the answer."""
+        sample = self._samples[0]
+        cut = partial(GradientSlice, means={layer: x[0] for layer, x in means.items()})
+        found = [*self._collector.gather(sample, lambda _: cut, "gradients")]
+        through_rows = np.any([x.through_rows for x in found], 0)
+        cut_off = np.array([*means])[np.any([x.through_any for x in found], 0) & ~through_rows]
+        for name in (k for k, (layer, _) in self._own.items() if layer in cut_off):
             self._untested[name, "used"] = _UNREACHABLE
-        layers = [layer for layer, _ in sweep.subject.heads]
-        return np.where(is_cut_off[layers], np.nan, sums["effects"] / len(sample))
+        is_cut_off = np.isin([layer for layer, _ in self._queries.heads], cut_off)
+        return np.where(is_cut_off, np.nan, np.sum([x.effects for x in found], 0) / len(sample))
 
     def _choose_heads(self, slopes: np.ndarray, heads: pd.DataFrame) -> list[int]:
         """A gradient misses a head behind a saturated unit, so mass chooses some too."""
         sizes = pd.Series(abs(slopes)).dropna()
-        parameters = sum(x.numel() for x in self._sweep.subject.model.module.parameters())
+        parameters = sum(x.numel() for x in self._queries.model.module.parameters())
         if len(sizes) <= BY_GRADIENT + BY_MASS or len(sizes) * parameters <= CHEAP:
             return sizes.index.tolist()
         by_mass = heads["choosing_mass"].iloc[sizes.index].nlargest(BY_MASS)
@@ -116,12 +119,12 @@ class Costs:
         self,
         pending: Sequence[Test],
         rivals: Rivals,
-        means: Sequence[np.ndarray],
+        means: Mapping[int, np.ndarray],
         heads: Sequence[Head],
         curves: bool,
         part: Sequence[int],
     ) -> partial[CostSlice]:
-        sweep, spool = self._sweep, self._sweep.spool
+        spool = self._collector.spool
         orders = {
             name: {x: spool.read(name, x) for x in part if spool.has(name)[x]}
             for name, key in pending
@@ -129,31 +132,34 @@ class Costs:
         }
         if orders:
             orders |= {RANDOM: {}, SALIENCE: {x: self._salience(rivals, x) for x in part}}
-        own = {name: sweep.head_of(name) for name, key in pending if key == "used"}
-        return partial(CostSlice, means=means, own=own, heads=heads, orders=orders, curves=curves)
+        tested = [self._own[name] for name, key in pending if key == "used"]
+        return partial(
+            CostSlice, means=means, tested=tested, heads=heads, orders=orders, curves=curves
+        )
 
     def _salience(self, rivals: Rivals, example: int) -> np.ndarray:
-        subject = self._sweep.subject
-        cues = cues_of(subject.examples, example)(grid := subject.grid(example))
+        cues = cues_of(self._queries.examples, example)(grid := self._queries.grid(example))
         assert cues is not None
         return rivals.salience(cues[None], grid, rivals.folds[[example]])[0]
 
     def _margin(self, sample: np.ndarray) -> float:
-        if "logits" not in self._found:
-            return float(np.mean([self._found["margin"][x] for x in sample]))
-        logits = np.array([self._found["logits"][x] for x in sample])
-        return float(class_margins(logits, self._answers(sample)).mean())
+        falls = [self._falls[x] for x in sample]
+        if margins := [x.margin for x in falls if x.margin is not None]:
+            return float(np.mean(margins))
+        logits, model = np.array([x.logits for x in falls]), self._queries.model
+        return float(class_margins(logits, self._answers(sample), model.is_multi_label).mean())
 
     def _keep_costs(self, name: str, key: str, margin: float) -> None:
-        sources = {x: f"{name}/{x}" for x in COSTS}
-        if key == "faithful":
-            orders = {"removal": name, "removal_random": RANDOM, "removal_salience": SALIENCE}
-            sources = {column: f"{order}/removal" for column, order in orders.items()}
-        costs = pd.DataFrame(
-            {k: pd.Series(self._found[x], dtype=float) for k, x in sources.items()}
-        )
-        if key == "faithful":
-            costs = costs.loc[self._sweep.spool.has(name)[costs.index]]
+        if key == "used":
+            head = self._own[name]
+            rows = {k: (x.on_evidence[head], x.on_others[head]) for k, x in self._falls.items()}
+        else:
+            has_map, orders = self._collector.spool.has(name), (name, RANDOM, SALIENCE)
+            rows = {
+                k: [x.removals[y] for y in orders] for k, x in self._falls.items() if has_map[k]
+            }
+        columns = COSTS if key == "used" else REMOVALS
+        costs = pd.DataFrame([*rows.values()], pd.Index([*rows], int), [*columns], float)
         self.tables[name] = (costs / margin).combine_first(self.tables[name])
 
     def _is_unclear(self, name: str, key: str) -> bool:
@@ -161,22 +167,26 @@ class Costs:
         return judge(table, self.trial(name)).verdicts[key].word == "unclear"
 
     def _with_groups(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(seed=0, group=self._sweep.subject.examples.groups[table.index])
+        return table.assign(seed=0, group=self._queries.examples.groups[table.index])
 
     def _keep_effects(self, first_order: np.ndarray, chosen: Sequence[int], margin: float) -> None:
         self.effects["effect"] = first_order
-        for column, head in enumerate(chosen):
-            falls = {example: x[column] / margin for example, x in self._found["effects"].items()}
+        for row in chosen:
+            head = self._queries.heads[row]
+            falls = {example: x.on_evidence[head] / margin for example, x in self._falls.items()}
             table = self._with_groups(pd.DataFrame({"effect": falls}))
             found = Measurement.of(table, "effect").estimate()
-            self.effects.loc[head, [*EFFECTS[1:]]] = np.array([*found.values()], float)
+            self.effects.loc[row, [*EFFECTS[1:]]] = np.array([*found.values()], float)
 
     def _keep_curves(self, name: str) -> None:
-        for kind in CURVES:
-            found = self._found[f"{name}/{kind}"].items()
-            own = {k: x for k, x in found if name == RANDOM or self._sweep.spool.has(name)[k]}
-            if own:
-                self.curves.setdefault(name, {})[kind] = np.mean([*own.values()], 0).tolist()
-            if own and name != RANDOM:
-                areas = pd.DataFrame({kind: {k: np.trapezoid(x, SHARES) for k, x in own.items()}})
-                self.tables[name] = areas.combine_first(self.tables[name])
+        has_map = self._collector.spool.has(name) | (name == RANDOM)
+        own = {k: x for k, x in self._falls.items() if name in x.deletions and has_map[k]}
+        curves = {
+            "deletion": [x.deletions[name] for x in own.values()],
+            "insertion": [x.insertions[name] for x in own.values()],
+        }
+        if own:
+            self.curves[name] = {kind: np.mean(x, 0).tolist() for kind, x in curves.items()}
+        if own and name != RANDOM:
+            areas = pd.DataFrame({k: np.trapezoid(x, SHARES) for k, x in curves.items()}, [*own])
+            self.tables[name] = areas.combine_first(self.tables[name])

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...models.shared.probe import Call, Probe
 from .batch import Batch, Run
-from .layers import Layer
-from .probe import Call, Probe
+from .layers import Layer, watching
 
 FLOOR = 1e-30  # so that weight is spread evenly where none is left
 
@@ -66,19 +66,22 @@ def _on_keys(layer: Layer, call: Call, by_segment: Tensor) -> Tensor:
 
 
 class Editor:
-    """One batch, run again for each edit. The blocks before the edited layer are not."""
+    """Run one batch again for each edit, without the blocks that come before the edited layer."""
 
     @torch.no_grad()
     def __init__(self, network: nn.Module, run: Run, batch: Batch) -> None:
-        self._run, self._layers = run, batch.layers
+        self._run, self._layers = run, {x.number: x for x in batch.layers}
+        if not batch.layers:
+            self.output = run()
+            return
         probe, starts, runs = Probe(lambda *_: None), {}, defaultdict(list)
 
         def enter(module: nn.Module, _: object) -> None:
-            starts[module] = probe.layers
+            starts[module] = probe.calls
 
         def leave(module: nn.Module, _: object, output: object) -> None:
-            calls = range(starts[module], probe.layers)
-            is_skippable = bool(calls and self._layers) and calls.stop <= self._layers[-1].number
+            calls = range(starts[module], probe.calls)
+            is_skippable = bool(calls) and calls.stop <= batch.layers[-1].call
             runs[module].append(_Block(calls, copy.deepcopy(output)) if is_skippable else None)
 
         with ExitStack() as hooks, probe:
@@ -89,11 +92,11 @@ class Editor:
         self.blocks = {module: x[0] for module, x in runs.items() if len(x) == 1 and x[0]}
 
     def blocking(self, blocked: Tensor, layer: int, head: int | None) -> Tensor:
-        """The output with one head blocked, or with all of a layer's."""
+        """Give the output with those segments blocked, in one head or in all of a layer's."""
         return self._edited(lambda own, call: shift(own, call, blocked) @ call.values, layer, head)
 
     def replacing(self, replaced: Tensor, mean: Tensor, layer: int, head: int | None) -> Tensor:
-        """The output with those segments' values replaced, in one head or in all of a layer's."""
+        """Give the output with those segments' values replaced, in one head or a whole layer."""
         return self._edited(lambda own, call: replacement(own, call, replaced, mean), layer, head)
 
     @torch.no_grad()
@@ -102,17 +105,15 @@ class Editor:
     ) -> Tensor:
         own = self._layers[layer]
         heads = slice(None) if head is None else slice(head, head + 1)
-        before = {module: x for module, x in self.blocks.items() if x.calls.stop <= own.number}
+        before = {module: x for module, x in self.blocks.items() if x.calls.stop <= own.call}
         skipped = {number for block in before.values() for number in block.calls}
 
-        def edit(number: int, call: Call) -> Tensor | None:
-            if number != own.number - len(skipped):
-                return None
+        def edit(_: Layer, call: Call) -> Tensor:
             output = call.output.clone()
             output[:, heads, own.rows] += change(own, call)[:, heads]
             return output
 
-        with ExitStack() as stand_ins, Probe(edit):
+        with ExitStack() as stand_ins, watching([own], edit, len(skipped)):
             for module, block in before.items():
                 stand_ins.callback(setattr, module, "forward", module.forward)
                 module.forward = lambda *_, given=block.output, **__: copy.deepcopy(given)

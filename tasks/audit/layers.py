@@ -1,19 +1,26 @@
 """A layer of attention as the audit reads it: which queries, and which token is which segment."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
-from .probe import Call
+from ...models.shared.probe import Call, Probe, Unreadable
+
+Head = tuple[int, int | None]  # the number of a layer, and one of its heads or else all of them
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layer:
-    """Its tokens are its keys, counted on through the windows."""
+    """A layer's tokens are its keys, counted on through its windows."""
 
-    number: int  # among the probe's calls
+    number: int  # as the model counts its layers, some of which may have no attention
+    call: int  # among the probe's calls
     heads: int
     segments: Tensor  # [examples or 1, tokens], each one's segment, or -1
     count: int  # of the segments
@@ -53,11 +60,75 @@ class Layer:
         places = (self.segments + 1).expand(len(by_segment), -1)
         return functional.pad(by_segment, (1, 0)).gather(1, places)
 
+    def take(self, examples: Sequence[int], count: int) -> "Layer":
+        """Keep those examples of the batch, which have at most `count` segments."""
+        segments, query = (x[[*examples]] if len(x) > 1 else x for x in (self.segments, self.query))
+        return replace(self, segments=segments, query=query, count=count)
+
     def is_like(self, other: "Layer") -> bool:
         if self.cells is None or other.cells is None:
             return True
         return self.segments.shape == other.segments.shape and self.cells.equal(other.cells)
 
 
-def list_heads(layers: tuple[Layer, ...]) -> list[tuple[int, int]]:
-    return [(n, head) for n, layer in enumerate(layers) for head in range(layer.heads)]
+def list_heads(layers: Sequence[Layer]) -> list[tuple[int, int]]:
+    return [(layer.number, head) for layer in layers for head in range(layer.heads)]
+
+
+def watching(
+    layers: Sequence[Layer], visit: Callable[[Layer, Call], Tensor | None], skipped: int = 0
+) -> Probe:
+    """Make a probe that visits those layers alone, in a pass that skips its first few calls."""
+    by_call = {layer.call - skipped: layer for layer in layers}
+
+    def visit_layer(number: int, call: Call) -> Tensor | None:
+        if not (layer := by_call.get(number)):
+            return None
+        expected = layer.query.size(2), layer.segments.size(1) // layer.windows
+        if (call.output.size(2), call.values.size(2)) != expected:
+            raise Unreadable(f"layer {layer.number} attends in another way on some inputs")
+        edited = visit(layer, call := call.with_heads(layer.heads))
+        return call.output if edited is None else edited
+
+    return Probe(visit_layer)
+
+
+class FoundLayer(NamedTuple):
+    number: int
+    call: int
+    heads: int
+
+
+@torch.enable_grad()
+def find_layers(
+    network: nn.Module, run: Callable[[], object], encoder: nn.Module | None = None
+) -> list[tuple[FoundLayer, Call]]:
+    """List the calls of attention in a pass over one example, with the block that each is in.
+
+    Given an `encoder`, only those are listed in which a later part attends to what it encoded.
+    """
+    found, blocks, decoder_calls = [], [], []
+
+    def visit(number: int, call: Call) -> None:
+        # The decoder's first output is marked, and cross-attention's values never come from that.
+        is_cross = call.output.requires_grad and not call.values.requires_grad
+        if encoder is None or is_cross:
+            heads = call.output.shape[:2].numel()
+            found.append((FoundLayer(blocks[0] if blocks else len(found), number, heads), call))
+        if number in decoder_calls:
+            call.output.requires_grad_()
+
+    def leave(*_: object) -> None:
+        blocks.pop()
+
+    with ExitStack() as hooks, Probe(visit) as probe:
+        for listed in (x for x in network.modules() if isinstance(x, nn.ModuleList)):
+            for index, block in enumerate(listed):
+                enter = block.register_forward_pre_hook(lambda *_, x=index: blocks.append(x))
+                hooks.enter_context(enter)
+                hooks.enter_context(block.register_forward_hook(leave))
+        if encoder is not None:
+            ends = encoder.register_forward_hook(lambda *_: decoder_calls.append(probe.calls))
+            hooks.enter_context(ends)
+        run()
+    return found

@@ -4,15 +4,17 @@ Both are found from gradients, so that class tokens, registers, shifted windows 
 pooling need no code of their own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .layers import Layer
-from .probe import Call, Probe, Unreadable
+from ...models.shared.probe import Call, Probe, Unreadable
+from .features import Features
+from .layers import FoundLayer, Layer, watching
+from .model import noise_like
 
 Grid = tuple[int, int]
 
@@ -25,7 +27,10 @@ class Layout:
     grid: Grid  # of the segments: the last layer's cells
     extent_hw: Grid  # the pixels that it covers, from the top left
     layers: tuple[Layer, ...] = ()
-    features: str = ""  # without layers, the module whose output has that grid
+    features: Features | None = None  # where Grad-CAM is taken, if not on the last attention
+
+
+ONE_CELL = Layout((1, 1), (1, 1))  # until the real one is known
 
 
 @torch.enable_grad()
@@ -42,7 +47,26 @@ def find_layout(model: Callable[[Tensor], Tensor], pixels: Tensor) -> Layout:
         raise Unreadable("the cells of its layers do not nest")
     grid = grids[-1].size(0), grids[-1].size(1)
     layers = [_layer(n, x, grids[n], grid) for n, x in enumerate(calls)]
-    return Layout(grid, extents[0], _with_queries(layers, find_read(lambda: model(noise))))
+    read = find_read(lambda: model(noise), layers[-1])
+    return Layout(grid, extents[0], _with_queries(layers, read))
+
+
+@torch.enable_grad()
+def find_cross_layout(
+    model: Callable[[Tensor], Tensor], pixels: Tensor, layers: Sequence[FoundLayer], query: Tensor
+) -> Layout:
+    """Lay out those layers, in which a decoder attends to the picture with the rows of `query`."""
+    if not layers:
+        raise Unreadable("it has no cross-attention that we can read")
+    noise = noise_like(pixels).requires_grad_()
+    call = calls_kept_apart(lambda: model(noise))[layers[0].call].with_heads(layers[0].heads)
+    cells, extent = find_cells(call, noise, layers[0].number)
+    first = _layer(0, call, cells, grid := (cells.size(0), cells.size(1)))
+    return Layout(
+        grid,
+        extent,
+        tuple(replace(first, **x._asdict(), query=query.view(1, 1, -1)) for x in layers),
+    )
 
 
 def calls_kept_apart(run: Callable[[], Tensor]) -> list[Call]:
@@ -67,6 +91,7 @@ def _layer(number: int, call: Call, cells: Tensor, grid: Grid) -> Layer:
     segments[0, cells] = down[:, None] * grid[1] + across
     return Layer(
         number=number,
+        call=number,
         heads=heads,
         segments=segments,
         count=grid[0] * grid[1],
@@ -75,23 +100,26 @@ def _layer(number: int, call: Call, cells: Tensor, grid: Grid) -> Layer:
     )
 
 
-def _find_owners(values: Tensor, pixels: Tensor) -> Tensor:
+def _find_owners(values: Tensor, pixels: Tensor, copy: int) -> Tensor:
     """Each pixel's token, or NaN. Weighing token t by t + 1 scales its pixels' gradient so."""
     tokens = (values * noise_like(values)).sum((1, 3)).flatten()
     numbers = torch.arange(1, len(tokens) + 1).to(tokens)
     if not tokens.requires_grad:
         return torch.full_like(pixels[0, 0], torch.nan)
     plain, numbered = (
-        torch.autograd.grad(tokens, pixels, x, retain_graph=True, materialize_grads=True)[0][0]
+        torch.autograd.grad(tokens, pixels, x, retain_graph=True, materialize_grads=True)[0][copy]
         for x in (torch.ones_like(numbers), numbers)
     )
     plain, numbered = plain.double(), numbered.double()
     return ((plain * numbered).sum(0) / plain.square().sum(0)).round() - 1
 
 
-def find_cells(call: Call, pixels: Tensor, number: int) -> tuple[Tensor, Grid]:
-    """The token of each cell, and the pixels that they cover. The call was kept apart."""
-    owners = _find_owners(call.values, pixels)
+def find_cells(call: Call, pixels: Tensor, number: int, copy: int = 0) -> tuple[Tensor, Grid]:
+    """Find the token of each cell, and the pixels that they cover, in a call that was kept apart.
+
+    `pixels` has the picture once, or else each copy of it that the model is given.
+    """
+    owners = _find_owners(call.values, pixels, copy)
     fault = Unreadable(f"the tokens of layer {number} are not each one patch of the picture")
     seen = owners.isfinite()
     if not seen.any():
@@ -116,12 +144,14 @@ def find_cells(call: Call, pixels: Tensor, number: int) -> tuple[Tensor, Grid]:
 
 
 @torch.enable_grad()
-def find_read(run: Callable[[], Tensor]) -> Tensor:
-    """Whether the output depends on each query of the last layer; of none, if it is not pooled."""
-    calls = []
-    with Probe(lambda _, call: calls.append(call.output.requires_grad_())):
+def find_read(run: Callable[[], Tensor], layer: Layer) -> Tensor:
+    """Say which of a layer's queries the output depends on. One that is not pooled reads none."""
+    outputs = []
+    with watching([layer], lambda _, call: outputs.append(call.output.requires_grad_())):
         output = run()
-    last = calls[-1]
+    [last] = outputs
+    if not output.requires_grad:
+        return last.new_zeros(last.size(0) * last.size(2), dtype=torch.bool)
     [gradient] = torch.autograd.grad(output, last, noise_like(output), materialize_grads=True)
     return gradient.abs().sum((1, 3)).flatten().gt(0) & (output.ndim == 2)
 
@@ -148,7 +178,3 @@ def _with_queries(layers: list[Layer], read: Tensor) -> tuple[Layer, ...]:
 
 def _shares(weights: Tensor) -> Tensor:
     return functional.normalize(weights, p=1, dim=0)
-
-
-def noise_like(tensor: Tensor) -> Tensor:
-    return torch.randn(tensor.shape, generator=torch.Generator().manual_seed(0)).to(tensor.device)

@@ -1,13 +1,11 @@
-"""A name, a folder or a module -> a `Model`. Only safetensors are loaded, and no remote code."""
+"""Load a name, a folder or a module as a `Model`. No pickle is loaded, and no remote code."""
 
 import copy
 import hashlib
 import os
 from dataclasses import replace
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
@@ -15,16 +13,18 @@ from torch import nn
 from ..core.errors import InputError
 from ..core.files import hash_file
 from ..datasets.walk import walk
-from .checks import blaming
-from .model import UNNEEDED, Model, Transform, ready
-
-if TYPE_CHECKING:
-    from ..core.hub import Repository
+from .checks import blaming, require
+from .model import UNNEEDED, Model, Transform, frozen
+from .task import CLASSES, Architecture, Choose, Input, Task
+from .tasks import choose_task
+from .timm_models import describe_timm, load_timm
 
 _SETTINGS = (  # how the names of a model's files start
     *("config.", "preprocessor_config.", "processor_config.", "chat_template.", "tokenizer"),
     *("vocab.", "merges.", "added_tokens.", "special_tokens_map.", "spiece.", "sentencepiece."),
+    *("adapter_config.", "generation_config."),
 )
+_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
 def load_model(
@@ -33,17 +33,24 @@ def load_model(
     transform: Transform | None = None,
     processor: Any = None,
     revision: str | None = None,
+    task: str | None = None,
+    takes: Input | None = None,
 ) -> Model:
-    processor = processor if processor is UNNEEDED else copy.deepcopy(processor)
+    """`task` is the user's choice, and `takes` is the kind of the data, if either is known."""
+    processor = UNNEEDED if transform or processor is UNNEEDED else copy.deepcopy(processor)
+
+    def choose(architecture: Architecture) -> type[Task]:
+        return choose_task(architecture, task, takes)
+
     if isinstance(source, nn.Module):
-        model = _from_module(copy.deepcopy(source), transform, processor)
+        model = _from_module(source, processor, choose)
     elif isinstance(source, str | os.PathLike):
-        model = _from_repository(os.fspath(source), revision, processor)
+        model = _from_repository(os.fspath(source), revision, processor, choose)
     else:
         raise InputError(f"model: must be a name, a folder or an nn.Module, not {type(source)}.")
-    return replace(
-        model, module=ready(model.module, device), transform=transform or model.transform
-    )
+    if transform:
+        model = replace(model, transform=transform, preprocessing=_describe_transform(transform))
+    return replace(model, module=frozen(model.module, device))
 
 
 def settings_digest(model: Model) -> str:
@@ -55,81 +62,63 @@ def settings_digest(model: Model) -> str:
     return digest.hexdigest()[:16]
 
 
-def require(*modules: str) -> None:
-    if missing := [module for module in modules if not find_spec(module)]:
-        install = "Install with: pip install 'sdc-bench[audit]'"
-        raise InputError(f"this audit needs {', '.join(missing)}. {install}")
+def _from_module(given: nn.Module, processor: Any, choose: Choose) -> Model:
+    given = _unwrapped(given)
+    with blaming(type(given).__name__, "cannot be copied"):
+        module = _uncompiled(copy.deepcopy(given))
+    if hasattr(module, "save_pretrained") and hasattr(
+        getattr(module, "config", None), "model_type"
+    ):
+        from .transformers_models import from_module
 
-
-def _from_module(module: Any, transform: Transform | None, processor: Any) -> Model:
+        return from_module(given, module, processor, choose)
     if hasattr(module, "pretrained_cfg"):
-        return _describe_timm(module)
-    if not hasattr(module, "save_pretrained") or not hasattr(module, "config"):
-        return Model(name=type(module).__name__, module=module)
-    from ..core.hub import open_repository
-    from . import transformers_models
-
-    model = transformers_models.describe(module)
-    if not (transform or processor) and (name := module.config.name_or_path):
-        processor = transformers_models.load_processor(open_repository(name), model.kind)
-        model = replace(model, name=name)
-    return transformers_models.with_processor(model, processor)
+        return describe_timm(module, choose)
+    name = getattr(module, "original_name", type(module).__name__)  # TorchScript keeps it there
+    task = choose(Architecture(name=name, inputs=frozenset({"pictures"}), head=CLASSES))
+    return Model(name=name, module=module, task=task.name)
 
 
-def _from_repository(name: str, revision: str | None, processor: Any) -> Model:
+def _from_repository(name: str, revision: str | None, processor: Any, choose: Choose) -> Model:
     require("huggingface_hub")
-    from ..core.hub import CONFIG, open_repository
+    from ..core.hub import ADAPTER, CONFIG, open_repository
 
     repository = open_repository(name, revision)
-    config = repository.read(CONFIG)
-    if "architecture" in config:
-        return replace(_load_timm(repository), name=name)
-    if "model_type" in config:
+    config = repository.read(CONFIG) if repository.has(CONFIG) else {}
+    if "architecture" in config and "model_type" not in config:
+        return load_timm(repository, choose)
+    if "model_type" in config or repository.has(ADAPTER):
         require("transformers")
-        from .transformers_models import load
+        from .transformers_models import from_repository
 
-        return load(repository, config, processor)
+        return from_repository(repository, processor, choose)
     raise InputError(f"{name}: its {CONFIG} is neither timm's nor that of transformers.")
 
 
-def _load_timm(repository: "Repository") -> Model:
-    require("timm")
-    import timm
-    from safetensors.torch import load_file
-
-    from ..core.hub import OPEN_CLIP, WEIGHTS
-
-    file = next(filter(repository.has, (WEIGHTS, OPEN_CLIP)), WEIGHTS)
-    revision = repository.fetch_weights(may_be_split=False, whole=file)
-    build = partial(timm.create_model, f"local-dir:{repository.folder}")
-    with blaming(repository.name, "cannot be loaded"):
-        overlay = None
-        if file == OPEN_CLIP:  # timm would prefer a pickle to it
-            overlay = {"source": "", "state_dict": load_file(repository.folder / file)}
-        module = build(pretrained=True, pretrained_cfg_overlay=overlay)
-        return replace(_describe_timm(module), revision=revision, build=build)
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """Give the module inside one that `torch.compile` or data parallelism made."""
+    inner = module.module if isinstance(module, _PARALLEL) else module._modules.get("_orig_mod")
+    return module if inner is None else _unwrapped(inner)
 
 
-def _describe_timm(module: Any) -> Model:
-    from timm.data.config import resolve_model_data_config
-    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
-    from timm.data.transforms_factory import create_transform
+def _uncompiled(module: nn.Module) -> nn.Module:
+    """Compiled code hides the attention, and a copy of it would still call the original module."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return module
+    if hasattr(vars(module).get("forward"), "_torchdynamo_orig_callable"):
+        del module.forward
+    for name, child in module.named_children():
+        setattr(module, name, _uncompiled(_unwrapped(child)))
+    return module
 
-    config, classes = module.pretrained_cfg, []
-    if names := config.get("label_names"):
-        descriptions = config.get("label_descriptions") or {}
-        classes = [f"{descriptions[x]}, {x}" if x in descriptions else str(x) for x in names]
-    elif subset := infer_imagenet_subset(module):
-        known = ImageNetInfo(subset)
-        classes = [f"{known.label_name_to_description(x)}, {x}" for x in known.label_names()]
-    name, count = config.get("architecture", type(module).__name__), module.num_classes
-    # Where a classifier has its head, CLIP's tower has its projection.
-    projects = "clip" in name and not classes and count >= 512
-    transform: Any = create_transform(**resolve_model_data_config(module))
-    return Model(
-        name=name,
-        module=module,
-        transform=transform,
-        has_head=count > 0 and not projects,
-        classes=classes if len(classes) == count else (),
+
+def _describe_transform(transform: Transform) -> str:
+    """Only torchvision's steps are spelt out, since another's `repr` may hold anything."""
+    steps = getattr(transform, "transforms", [transform])
+    names = (
+        " ".join(repr(x).split())
+        if type(x).__module__.startswith("torchvision.")
+        else getattr(x, "__name__", type(x).__name__)
+        for x in steps
     )
+    return f"the given transform: {', '.join(names)}"

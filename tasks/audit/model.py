@@ -1,12 +1,12 @@
-"""The model under audit: what kind it is, how its inputs are made, and the names of its classes."""
+"""The model under audit: its task, how its inputs are made, and the names of its classes."""
 
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 from PIL.Image import Image
@@ -15,10 +15,8 @@ from torch import Tensor, nn
 from ..core.errors import InputError
 
 Transform = Callable[[Image], Tensor]
-Kind = Literal["pictures", "encoder", "span", "causal", "encoder-decoder", "vision-language"]
 
 UNNEEDED = object()  # in place of a processor, where the inputs come ready
-_OUTPUTS = ("logits", "image_embeds", "pooler_output", "last_hidden_state")  # the first is taken
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,49 +25,48 @@ class Model:
 
     name: str
     module: nn.Module
-    kind: Kind = "pictures"
+    task: str = ""
     revision: str | None = None
     processor: Any = None  # its tokeniser, or with pictures too, its processor
     transform: Transform | None = None  # its own resize, crop and normalisation
-    has_head: bool = True  # whether its output is of classes, and was trained
+    preprocessing: str = ""  # what those do, in words
     classes: Sequence[str] = ()  # each one's names, with commas between them
+    is_multi_label: bool = False
     build: Callable[[], nn.Module] | None = None  # the same from its config, with random weights
-
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """Of a model of pictures."""
-        output: Any = self.module(pixels)
-        if isinstance(output, Mapping):
-            output = next((output[x] for x in _OUTPUTS if output.get(x) is not None), None)
-        output = output[0] if isinstance(output, tuple | list) else output
-        if not isinstance(output, Tensor) or output.ndim == 0 or len(output) != len(pixels):
-            raise InputError(f"{self.name}: must return logits or features for each picture.")
-        return as_classes(output)
+    notes: Sequence[str] = ()  # on how it was loaded
 
     @property
     def config(self) -> Any:
-        return self.module.config
+        """Give the config of a model of transformers. Any other model has none."""
+        return getattr(self.module, "config", None) if self.build else None
 
     @property
     def device(self) -> torch.device:
         return next(self.module.parameters(), torch.empty(0)).device
 
     def untrained(self, seed: int = 0) -> Self:
-        with _seeded(seed):
+        with seeded(seed):
             module = self.build() if self.build else _reset(copy.deepcopy(self.module).cpu())
-        return replace(self, module=ready(module, self.device))
+        return replace(self, module=frozen(module, self.device))
 
     def find_classes(
         self, labels: Iterable[str | int], count: int, place: str
     ) -> dict[str | int, int]:
-        """The class of each label that is its number, or a name that only one class has."""
+        """Find the class of each label that is its number, or a name that only one class has."""
         by_name = defaultdict(set)
         for index, names in enumerate(self.classes):
             for name in (names, *names.split(",")):
                 by_name[_plain(name)].add(index)
         found = {x: {x} if isinstance(x, int) else by_name[_plain(x)] for x in {*labels}}
-        for label in (x for x in found if isinstance(x, int) and not 0 <= x < count):
-            raise InputError(f"{place}: has the label {label}, and the model {count} classes.")
+        if wrong := [x for x in found if isinstance(x, int) and not 0 <= x < count]:
+            raise InputError(f"{place}: has the label {wrong[0]}, and the model {count} classes.")
         return {label: min(own) for label, own in found.items() if len(own) == 1}
+
+    def with_classes(self, names: Sequence[str] | None, count: int) -> Self:
+        """Take the user's names for its classes, if there are any."""
+        if names and len(names) != count:
+            raise InputError(f"classes: names {len(names)}, and {self.name} has {count}.")
+        return replace(self, classes=names or self.classes)
 
 
 def as_classes(output: Tensor) -> Tensor:
@@ -79,20 +76,26 @@ def as_classes(output: Tensor) -> Tensor:
     return output
 
 
-def ready(module: nn.Module, device: torch.device) -> nn.Module:
-    return module.to(device, torch.float32).eval().requires_grad_(False)
+def frozen(module: nn.Module, device: torch.device) -> nn.Module:
+    for parameter in module.to(device, torch.float32).eval().parameters():
+        parameter.requires_grad_(False)
+    return module
+
+
+def noise_like(tensor: Tensor) -> Tensor:
+    return torch.randn(tensor.shape, generator=torch.Generator().manual_seed(0)).to(tensor)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def _plain(name: str) -> str:
     """CUB numbers its classes, as in 014.Indigo_Bunting."""
     return re.sub(r"^\d+\.(?=\D)|[\W_]+", "", name).casefold()
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 def _reset(network: nn.Module) -> nn.Module:

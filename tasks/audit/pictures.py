@@ -1,156 +1,279 @@
-"""A model of pictures and its examples, as the subject of an audit."""
+"""What the tasks on pictures share: reading them, their views, and a batch of pixels."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from PIL.Image import Image
 from torch import Tensor
+from torch.nn import functional
 
+from ...models.shared.probe import Unreadable
 from ..core.errors import InputError
+from ..datasets import marked_pictures
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
+from ..datasets.maps.groups import digest_of
 from ..datasets.maps.masks import Marked, spread_over
-from ..datasets.marked_pictures import MarkedPictures
-from ..metrics.map_sets import Progress
-from .attributions import attribute, find_features, without
-from .batch import OWN_TOP, Answer, Batch, Run
-from .checks import check_passes, check_probe, choose_maps
+from .batch import Batch, Pools, Run
+from .checks import check_probe, has_gradients
+from .data import open_pictures
+from .features import Features, find_features
+from .labels import in_models_terms
 from .layers import list_heads
-from .layout import Layout, find_layout
-from .loading import require
-from .model import Model
-from .probe import Unreadable
-from .settings import ATTENTION, ATTRIBUTIONS, VIEWS, Options
-from .subject import Subject, Whole
-from .views import Framing, Views, choose_others
+from .layout import ONE_CELL, Layout, find_layout
+from .methods import Need
+from .model import Model, as_classes
+from .queries import QuerySet, WholePictures
+from .settings import PICTURE_SETS, VIEWS
+from .target import Target
+from .task import Architecture, Task
+from .views import Framing, Views
 
 PIXELS_AT_ONCE = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
 SEARCHED = 200  # examples, of which some must show evidence
+CELLS = 14  # along the longer side, where the model has no grid of its own
 CENTRED = {
     "place": "The evidence lies in much the same place in these pictures, so place can hardly be "
     "beaten. Use --view corner or --view mosaic, which can tell."
 }
+_OUTPUTS = ("logits", "image_embeds", "pooler_output", "last_hidden_state")  # the first is taken
+_PROCESSOR_SETTINGS = ("size", "crop_size", "crop_pct", "image_mean", "image_std")
+
+
+def outputs_of(model: Model, pixels: Tensor) -> Tensor:
+    """Give the logits or the features of a model that takes pixels alone."""
+    output: Any = model.module(pixels)
+    if isinstance(output, Mapping):
+        output = next((output[x] for x in _OUTPUTS if output.get(x) is not None), None)
+    output = output[0] if isinstance(output, tuple | list) else output
+    if not isinstance(output, Tensor) or output.ndim == 0 or len(output) != len(pixels):
+        raise InputError(f"{model.name}: must return logits or features for each picture.")
+    return as_classes(output)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pictures(Batch):
+class PictureBatch(Batch):
     pixels: Tensor
     layout: Layout
 
     @classmethod
-    def of(cls, pixels: Tensor, layout: Layout, classes: Tensor | None = None) -> Self:
-        """With no evidence yet."""
+    def of(cls, pixels: Tensor, layout: Layout = ONE_CELL, target: Target | None = None) -> Self:
+        """Make one that has no evidence yet."""
         count = layout.grid[0] * layout.grid[1]
         return cls(
             examples=[*range(len(pixels))],
             evidence=pixels.new_zeros(len(pixels), count),
             sizes=[count] * len(pixels),
             layers=layout.layers,
-            answer=None if classes is None else Answer(classes[:, None]),
+            target=target,
             pixels=pixels,
             layout=layout,
         )
 
-    def ready(self, model: Model) -> Run:
-        def run() -> Tensor:
-            return model(self.pixels.detach().requires_grad_(torch.is_grad_enabled()))[:, None]
+    def bind(self, model: Model) -> Run:
+        return partial(self.run_on, model, self.pixels)
 
-        return run
+    def run_on(self, model: Model, inputs: Tensor) -> Tensor:
+        return outputs_of(model, inputs)[:, None]
 
     def without(self, removed: Tensor) -> Self:
-        return replace(self, pixels=without(self.pixels, removed, self.layout))
+        return replace(self, pixels=blank_cells(self.pixels, removed, self.layout))
 
-    def attribute(self, name: str, model: Model, answer: Answer) -> Tensor:
-        return attribute(name, model, self.layout, self.pixels, answer.classes[:, 0]).flatten(1)
+    def inputs(self, model: Model) -> Tensor:
+        return self.pixels
+
+    def baseline(self, model: Model) -> Tensor:
+        return self.pixels.mean((2, 3), keepdim=True).expand_as(self.pixels)
+
+    def pools(self, inputs: Tensor) -> Pools:
+        (channels, *size), (height, width) = inputs.shape[1:], self.layout.extent_hw
+
+        def of_pixels(weights: Tensor) -> Tensor:
+            covered = weights.reshape(len(weights), -1, *size).sum(1)[:, :height, :width]
+            return functional.adaptive_avg_pool2d(covered, self.layout.grid).flatten(1)
+
+        pools: dict[tuple[int, ...], Callable[[Tensor], Tensor]] = dict.fromkeys(
+            [(channels, *size), (1, *size), (*size,)], of_pixels
+        )
+        pools |= {(x.segments.size(1),): x.to_segments for x in self.layers[-1:]}
+        return pools | dict.fromkeys([self.layout.grid, (1, *self.layout.grid)], torch.nn.Flatten())
+
+    @property
+    def features(self) -> Features | None:
+        return self.layout.features
 
 
-def picture_subject(
-    model: Model, pictures: MarkedPictures, options: Options, progress: Progress
-) -> Subject:
-    whole = whole_views(model, pictures)
-    pair = torch.stack([whole[0].pixels, whole[1].pixels]).to(model.device)
-    model, layout, unreadable = examine(model, pair)
-    lacking = dict.fromkeys(ATTENTION, unreadable) if unreadable else {}
-    names = choose_maps(model, options.maps, ["grad-cam"] if unreadable else ATTENTION, lacking)
-    if {*ATTRIBUTIONS} & {*names}:
-        require("captum")
-    wanted = labelled = _labelled_classes(model, pictures, pair)
+def blank_cells(pixels: Tensor, removed: Tensor, layout: Layout) -> Tensor:
+    """Give those segments, [examples, segments], the mean colour of what is left.
 
-    def batches(views: Views, examples: Sequence[int]) -> Iterator[Pictures]:
-        for part, pixels, evidence in in_batches(views, layout, examples, model.device):
-            # A mosaic's evidence is that of its own tile's class, whichever class the model says.
-            answer = Answer(torch.tensor(wanted[part])[:, None], is_fixed=views.kind == "mosaic")
-            batch = replace(Pictures.of(pixels, layout), examples=part, evidence=evidence)
-            yield replace(batch, answer=answer) if model.has_head else batch
+    The whole picture's mean would still tell something of what was removed.
+    """
+    (height, width), (down, across) = pixels.shape[2:], layout.extent_hw
+    cells = removed.view(-1, 1, *layout.grid).float()
+    covered = functional.interpolate(cells, (down, across), mode="nearest-exact")
+    covered = functional.pad(covered, (0, width - across, 0, height - down))
+    left = 1 - covered * (covered < 1).flatten(1).any(1)[:, None, None, None]
+    colour = (pixels * left).sum((2, 3), keepdim=True) / left.sum((2, 3), keepdim=True)
+    return torch.where(covered > 0, colour, pixels)
 
-    views, answered, top = replace(whole, kind=options.view), labelled != OWN_TOP, None
-    if model.has_head and (
-        options.view == "mosaic" or (options.view != "whole" and answered.all())
-    ):
-        top = _top_classes(model, batches(whole, range(len(wanted))), wanted, progress)
-    if options.view == "mosaic":  # the class to explain is that of the picture alone
-        kinds = [] if pictures.labels is None else [numbered(pictures.labels)]
-        if top is not None:
-            kinds.append(top)
-            wanted = np.where(answered, labelled, top)
-        views = replace(views, others=choose_others(kinds, pictures.place))
-    accuracy = float(np.mean(top == labelled)) if top is not None and answered.all() else None
-    notes = [f"The model gets attribution maps alone, since {unreadable}."] if unreadable else []
-    spelt = dict(enumerate(x.partition(",")[0] for x in model.classes))
-    return Subject(
-        model=model,
-        heads=list_heads(layout.layers),
-        maps=names,
-        examples=as_examples(views, layout, notes),
-        batches=partial(batches, views),
-        grid=lambda _: layout.grid,
-        lengths=np.zeros(len(wanted)),
-        answered=answered,
-        spell=lambda _, classes: spelt.get(classes[0], str(classes[0])),
-        about={"data": pictures.place, "view": options.view, "measure": "logit"},
-        whole=None if options.view == "whole" else Whole(partial(batches, whole), accuracy),
-        remedies=CENTRED if options.view == "whole" else {},
+
+def examine(
+    model: Model,
+    pair: PictureBatch,
+    find: Callable[[Callable[[Tensor], Tensor], Tensor], Layout] = find_layout,
+    layer: str | None = None,
+) -> tuple[Layout, dict[Need, str]]:
+    """Find the model's segments from a batch of two pictures, and say what it lacks.
+
+    The segments are the cells of its last attention, or else those of its last grid of features.
+    """
+    second, size, lacking = pair.take([1]), (pair.pixels.size(2), pair.pixels.size(3)), {}
+
+    def run(pixels: Tensor) -> Tensor:
+        return second.run_on(model, pixels)[:, 0]
+
+    cells = (min(x, max(1, round(CELLS * x / max(size)))) for x in size)
+    layout = Layout((next(cells), next(cells)), size)
+    try:
+        laid_out = with_layout(pair, find(run, second.pixels))
+        check_probe(model, laid_out, laid_out.take([1]))
+        layout = laid_out.layout
+    except Unreadable as cause:
+        lacking[Need.ATTENTION] = str(cause)
+    if not has_gradients(model, second):
+        lacking |= dict.fromkeys((Need.GRADIENTS, Need.GRID), "it gives no gradient by its pixels")
+    elif pair.target and (layer or not layout.layers):
+        try:
+            features = find_features(model.module, run, second.pixels, layer)
+            layout = layout if layout.layers else Layout(features.grid, size)
+            if features.grid != layout.grid:
+                grids = "{}×{} cells, and its attention {}×{}".format(*features.grid, *layout.grid)
+                raise InputError(f"--layer: {layer} has {grids}.")
+            layout = replace(layout, features=features)
+        except Unreadable as cause:
+            lacking[Need.GRID] = str(cause)
+    return layout, lacking
+
+
+def with_layout(batch: PictureBatch, layout: Layout) -> PictureBatch:
+    blank = PictureBatch.of(batch.pixels, layout)
+    return replace(
+        batch, **{x: getattr(blank, x) for x in ("evidence", "sizes", "layers", "layout")}
     )
 
 
-def whole_views(model: Model, pictures: MarkedPictures) -> Views:
-    whole = Views("whole", pictures, Framing(model.transform, pictures.read(0)[0]))
-    if not torch.equal(whole[0].pixels, whole[0].pixels):
-        raise InputError("transform: gives another result each time. Leave out its random steps.")
-    return whole
+class PictureTask(Task):
+    kind, takes, sets = "pictures", "pictures", PICTURE_SETS
+    options = ("view", "masks", "objects")
 
+    @classmethod
+    def processor_class(cls, architecture: Architecture) -> str:
+        return "AutoImageProcessor"
 
-def examine(model: Model, pixels: Tensor) -> tuple[Model, Layout, str | None]:
-    """From two inputs: the model as it proves to be, its layout, and why it has no layers."""
-    blank, shape = Layout((1, 1), (1, 1)), str([*pixels.shape])
-    check_passes(model, Pictures.of(pixels, blank), Pictures.of(pixels[1:], blank), shape)
-    model = replace(model, has_head=model.has_head and model(pixels[1:]).ndim == 2)
-    try:
-        layout = find_layout(model, pixels[:1])
-    except Unreadable as cause:
-        if not model.has_head:
-            fault = f"has no map to judge: {cause}, and it has no head of classes"
-            raise InputError(f"{model.name}: {fault}.") from cause
-        return model, find_features(model, pixels[:1]), str(cause)
-    check_probe(model, Pictures.of(pixels, layout), Pictures.of(pixels[1:], layout))
-    return model, layout, None
+    @classmethod
+    def with_processor(cls, model: Model, processor: Any) -> Model:
+        if processor is None:
+            return model
+        own = getattr(processor, "image_processor", processor)
+        is_grey = getattr(model.config, "num_channels", 3) == 1
+        settings = own.to_dict()
+        listed = ", ".join(f"{x} {settings[x]}" for x in _PROCESSOR_SETTINGS if settings.get(x))
+        return replace(
+            model,
+            transform=partial(_pixels, model.name, own, is_grey),
+            preprocessing=f"{type(own).__name__}{', in grey' * is_grey}, with {listed}",
+        )
 
+    def open(self, data: Any) -> QuerySet:
+        pictures, in_folders = open_pictures(data, self.request)
+        every_label = [*(pictures.labels or ())]
+        pictures = marked_pictures.cut(pictures, self.request.options.examples)
+        pictures = marked_pictures.readable(pictures, self.request.display.progress)
+        whole = Views("whole", pictures, Framing(self.model.transform, pictures.read(0)[0]))
+        if not torch.equal(pixels := whole[0].pixels, whole[0].pixels):
+            raise InputError(
+                "transform: gives another result each time. Leave out its random steps."
+            )
+        count = self.prepare(torch.stack([pixels, whole[1].pixels]).to(self.model.device))
+        if pictures.labels:
+            labels, notes = in_models_terms(
+                every_label, self.model, count, pictures.classes, in_folders
+            )
+            renamed = dict(zip(every_label, labels, strict=True))
+            labels = [renamed[x] for x in pictures.labels]
+            pictures = replace(pictures, labels=labels, notes=[*pictures.notes, *notes])
+        queries = self.ask(replace(whole, pictures=pictures))
+        digests = {**pictures.digests, "preprocessing": digest_of(pixels.numpy()).hex()[:16]}
+        return replace(queries, about={**queries.about, "digests": digests})
 
-def in_batches(
-    views: Views, layout: Layout, examples: Sequence[int], device: torch.device
-) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-    """The examples, their pixels, and their evidence."""
-    (height, width), grid = layout.extent_hw, layout.grid
-    size = int(np.clip(PIXELS_AT_ONCE[device.type] // (height * width), 1, 64))
-    for start in range(0, len(examples), size):
-        shown = [views[x] for x in examples[start : start + size]]
-        shares = np.array([evidence_from_mask(x.evidence[:height, :width], grid) for x in shown])
-        pixels = torch.stack([x.pixels for x in shown])
-        yield [*examples[start : start + size]], pixels, torch.tensor(shares, dtype=torch.float32)
+    @abstractmethod
+    def prepare(self, pair: Tensor) -> int | None:
+        """Check the model on two inputs, and give the number of its classes, if it has any."""
+
+    @abstractmethod
+    def ask(self, whole: Views) -> QuerySet: ...
+
+    def in_batches(
+        self, views: Views, layout: Layout, examples: Sequence[int]
+    ) -> Iterator[PictureBatch]:
+        """Give batches that have their pixels and their evidence, and no target yet."""
+        (height, width), grid = layout.extent_hw, layout.grid
+        size = int(np.clip(PIXELS_AT_ONCE[self.model.device.type] // (height * width), 1, 64))
+        for start in range(0, len(examples), size):
+            shown = [views[x] for x in examples[start : start + size]]
+            shares = np.array(
+                [evidence_from_mask(x.evidence[:height, :width], grid) for x in shown]
+            )
+            yield replace(
+                PictureBatch.of(torch.stack([x.pixels for x in shown]), layout),
+                examples=[*examples[start : start + size]],
+                evidence=torch.tensor(shares, dtype=torch.float32),
+            )
+
+    def as_queries(
+        self,
+        views: Views,
+        layout: Layout,
+        lacking: Mapping[Need, str],
+        batches: Callable[[Views, Sequence[int]], Iterator[Batch]],
+        measure: str,
+        notes: Sequence[str] = (),
+        **fields: Any,
+    ) -> QuerySet:
+        """`fields` are those of the `QuerySet` that are the task's own."""
+        count, is_whole = len(views.pictures.names), views.kind == "whole"
+        whole = WholePictures(partial(batches, replace(views, kind="whole", others=None)))
+        about = {"data": views.pictures.place, "view": views.kind, "measure": measure}
+        if cause := lacking.get(Need.ATTENTION):
+            notes = [*notes, f"The model gets attribution maps alone, since {cause}."]
+        if layout.features:
+            about["grad_cam_layer"] = layout.features.layer
+            notes = [*notes, f"Grad-CAM is taken at the output of {layout.features.layer}."]
+        elif not layout.layers and (cause := lacking.get(Need.GRID)):
+            notes = [*notes, f"It has no Grad-CAM, since {cause}."]
+        usual = {
+            "heads": list_heads(layout.layers),
+            "lengths": np.zeros(count),
+            "answered": np.zeros(count, bool),
+            "decode": lambda _, tokens: self.model.processor.decode(tokens).strip(),
+        }
+        return QuerySet(
+            model=self.model,
+            lacking=lacking,
+            examples=as_examples(views, layout, notes),
+            batches=partial(batches, views),
+            grid=lambda _: layout.grid,
+            about=about,
+            whole=None if is_whole else whole,
+            remedies=CENTRED if is_whole else {},
+            **usual | fields,
+        )
 
 
 def numbered(labels: Sequence[str | int]) -> np.ndarray:
@@ -180,24 +303,17 @@ def as_examples(views: Views, layout: Layout, notes: Sequence[str]) -> Examples:
         evidence=evidence,
         groups=pictures.groups,
         picture=picture,
+        colours=lambda example: views.framing.colours(view(example).pixels[:, :height, :width]),
         columns={} if pictures.labels is None else {"label": [*map(str, pictures.labels)]},
         notes=[*pictures.notes, VIEWS[views.kind], cells, *notes],
     )
 
 
-def _labelled_classes(model: Model, pictures: MarkedPictures, pixels: Tensor) -> np.ndarray:
-    """Each label's class, or `OWN_TOP` if the model does not know it."""
-    if pictures.labels is None or not model.has_head:
-        return np.full(len(pictures.names), OWN_TOP)
-    known = model.find_classes(pictures.labels, model(pixels[:1]).size(1), pictures.place)
-    return np.array([known.get(label, OWN_TOP) for label in pictures.labels])
-
-
-def _top_classes(
-    model: Model, batches: Iterator[Pictures], every: np.ndarray, progress: Progress
-) -> np.ndarray:
-    top = []
-    for batch in batches:
-        top += model(batch.pixels.to(model.device)).argmax(1).tolist()
-        progress("each picture alone", len(top), len(every))
-    return np.array(top)
+def _pixels(name: str, processor: Any, is_grey: bool, picture: Image) -> Tensor:
+    picture, options = (
+        (picture.convert("L"), {"do_convert_rgb": False}) if is_grey else (picture, {})
+    )
+    pixels = processor(picture, return_tensors="pt", **options)["pixel_values"]
+    if pixels.ndim < 4 or pixels.shape[:-3].numel() != 1:
+        raise InputError(f"{name}: its processor cuts a picture into parts, which we cannot place.")
+    return pixels.reshape(pixels.shape[-3:])[: 1 if is_grey else None]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ..datasets.marked_texts import Text, Unusable
 from ..datasets.marked_texts.words import find_words
-from .batch import OWN_TOP, UNUSED
+from .target import OWN_TOP, UNUSED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +18,39 @@ class Prompt:
     segments: np.ndarray  # [tokens], each one's segment, or -1
     evidence: np.ndarray  # [segments]
     edges: np.ndarray = field(default_factory=lambda: np.arange(0))  # [segments + 1] in the text
+    offsets: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))  # as in `Encoded`
     asking: np.ndarray | None = None  # [tokens], those of the question
     started: tuple[int, ...] = ()  # a decoder's tokens before the answer
     wanted: tuple[int, ...] = (OWN_TOP,)
     foil: int = UNUSED
-    pictures: Mapping[str, Tensor] = field(default_factory=dict)
+    others: Mapping[str, Tensor] = field(default_factory=dict)  # such as a picture's inputs
     is_cut: bool = False
+
+
+class Encoded(NamedTuple):
+    tokens: dict[str, np.ndarray]
+    offsets: np.ndarray  # [tokens, 2], from the text's first character; outside it for others
+    asking: np.ndarray | None = None
+
+
+def tokenize(
+    tokenizer: Any, first: str, second: str | None = None, own: int = 0, special: bool = True
+) -> Encoded:
+    """`own` is the one of the two texts whose words are the segments."""
+    found = tokenizer(
+        first, second, add_special_tokens=special, return_offsets_mapping=True, verbose=False
+    )
+    sequences = np.array([-1 if x is None else x for x in found.sequence_ids()])
+    offsets = np.array(found["offset_mapping"], np.int32).reshape(-1, 2)
+    names = ("input_ids", "token_type_ids")
+    tokens = {name: np.array(found[name], np.int32) for name in names if name in found}
+    asking = sequences == 1 - own if second else None
+    return Encoded(tokens, np.where((sequences == own)[:, None], offsets, -1), asking)
+
+
+def as_prompt(text: Text, encoded: Encoded, **fields: Any) -> Prompt:
+    segments = into_segments(text, encoded.offsets)
+    return Prompt(**encoded._asdict(), **segments, **fields)
 
 
 def into_segments(text: Text, offsets: np.ndarray) -> dict[str, np.ndarray]:
@@ -54,13 +82,11 @@ def into_segments(text: Text, offsets: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def cut_to_window(
-    prompt: Prompt, room: int, to_the_end: bool, seed: int
-) -> tuple[np.ndarray, Prompt]:
-    """Also gives the tokens that stay. A prompt that is continued keeps its end."""
+def cut_to_window(prompt: Prompt, room: int, to_the_end: bool, seed: int) -> Prompt:
+    """Keep a window that holds the evidence. A prompt that is continued keeps its end."""
     kept, inside = np.ones(len(prompt.segments), bool), np.flatnonzero(prompt.segments >= 0)
     if (excess := len(kept) - room) <= 0 or not prompt.evidence.any():
-        return kept, prompt
+        return prompt
     count, marked = len(prompt.evidence), np.flatnonzero(prompt.evidence)
     opens = np.append(
         inside[np.searchsorted(prompt.segments[inside], range(count))], inside[-1] + 1
@@ -75,12 +101,13 @@ def cut_to_window(
     first = int(np.random.default_rng(seed).choice(firsts))
     end = ends[first]
     kept[opens[0] : opens[first]] = kept[opens[end] : opens[-1]] = False
-    return kept, replace(
+    return replace(
         prompt,
         tokens={name: x[kept] for name, x in prompt.tokens.items()},
         segments=(prompt.segments[kept] - first).clip(min=-1),
         evidence=prompt.evidence[first:end],
         edges=prompt.edges[first : end + 1],
+        offsets=prompt.offsets[kept],
         asking=None if prompt.asking is None else prompt.asking[kept],
         is_cut=True,
     )

@@ -7,13 +7,6 @@ from typing import Annotated
 from ..core.errors import unknown
 from ..core.settings import LEAST_EXAMPLES, Limits, Natural, SettingError, Several, Switch, Text
 
-Names = tuple[str, ...]
-
-OWN: Names = ("last", "best-head")  # weights that the model applies
-ROLLED: Names = ("rollout", "grad-rollout")
-ATTENTION: Names = ("last", "rollout", "value-norm", "grad-rollout", "best-head")
-ATTRIBUTIONS: Names = ("grad-cam", "integrated-gradients", "occlusion")
-NEED_HEAD: Names = ("grad-rollout", *ATTRIBUTIONS)
 VIEWS = {
     "whole": "Each picture is shown whole, through the model's own resize and crop.",
     "corner": "Each picture is cut to 60% of each side, at a random corner.",
@@ -21,6 +14,17 @@ VIEWS = {
 }
 PICTURE_SETS = ("shapes", "pets", "cub")
 TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews")
+# A task lists those of these options that it takes.
+ONLY_FOR = {
+    **dict.fromkeys(("view", "masks", "objects"), "a model of pictures"),
+    **dict.fromkeys(("classes", "multi_label"), "a classifier"),
+    "layer": "a classifier of pictures",
+    "question": "a vision-language model",
+    "lengths": "needle",
+    "generate": "a model that writes text",
+    "language": "a model that translates",
+}
+PATHS = ("data", "masks", "groups", "model")  # the settings that may be paths
 MOST_EXAMPLES = 1_000_000
 DATE = date(2025, 1, 1)  # today, for a chat template that asks
 SHORTEST, LONGEST = 128, 32768  # tokens
@@ -42,18 +46,22 @@ class Options:
     groups: Text | None = None  # a table of name and group
     columns: Text | None = None  # the user's names for ours, as in text=review,evidence=rationale
     show_examples: Switch = True  # whether the page may hold their pictures, texts and names
+    task: Text | None = None  # by default, the one that fits the model
+    layer: Text | None = None  # the module at which Grad-CAM is taken
+    classes: Several[Text] | None = None  # their names, for a model that has none
+    multi_label: Switch = False  # for a model whose config does not say so
+    generate: Switch = False  # whether to explain the model's own reply, though an answer is given
+    language: Text | None = None  # of the answers, as the model's tokeniser names it
 
     def __post_init__(self) -> None:
-        for name in (x for x in self.maps or () if x not in (*ATTENTION, *ATTRIBUTIONS)):
-            raise SettingError(("maps",), unknown("map", name, (*ATTENTION, *ATTRIBUTIONS)))
         if self.view not in VIEWS:
             raise SettingError(("view",), unknown("view", self.view, VIEWS))
         for key, count in (("examples", self.examples), ("sample", self.sample)):
             if count is not None and not LEAST_EXAMPLES <= count <= MOST_EXAMPLES:
                 cause = f"must be from {LEAST_EXAMPLES} to {MOST_EXAMPLES:,}, not {count}."
                 raise SettingError((key,), cause)
-        for length in (x for x in self.lengths or () if not SHORTEST <= x <= LONGEST):
-            cause = f"must be from {SHORTEST} to {LONGEST:,} tokens, not {length}."
+        if wrong := [x for x in self.lengths or () if not SHORTEST <= x <= LONGEST]:
+            cause = f"must be from {SHORTEST} to {LONGEST:,} tokens, not {wrong[0]}."
             raise SettingError(("lengths",), cause)
 
 

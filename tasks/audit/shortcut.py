@@ -9,12 +9,12 @@ from ..metrics.intervals import Estimate
 from ..metrics.judge import estimate_share, judge_shortcut
 from ..metrics.margins import class_margins, has_one_answer, share_left
 from ..metrics.verdicts import Verdict
+from .collector import Collector
 from .costs import NO_HEAD, NO_MARGIN
-from .slices import ShortcutSlice
-from .sweep import Sweep
+from .queries import QuerySet
+from .slices import Ablation, ShortcutSlice
 
 _ONE_ANSWER = "The model gives one answer to nearly everything, so it cannot be tested."
-_A_POSITION = "Its answer is a position, which the gap that the evidence leaves would still mark."
 _NO_EVIDENCE = "It takes examples that the model answers, with segments that are no evidence too."
 
 
@@ -24,34 +24,32 @@ class Shortcut(NamedTuple):
     examples: int = 0
 
 
-def measure_shortcut(sweep: Sweep, samples: Sequence[np.ndarray]) -> Shortcut:
+def measure_shortcut(collector: Collector, samples: Sequence[np.ndarray]) -> Shortcut:
     """It runs on whole pictures, since another view may cut the shortcut away."""
-    subject, done = sweep.subject, 0
-    if subject.model.kind == "span":
-        return Shortcut(Verdict(None, reason=_A_POSITION))
-    found, so_far = Shortcut(Verdict(None, reason=NO_HEAD)), {}
-    for sample in samples if subject.model.has_head else ():
-        batches = subject.whole.batches if subject.whole else None
-        new = sweep.gather(sample[done:], lambda _: ShortcutSlice, "shortcut", batches).by_example
-        so_far, done = {k: so_far.get(k, {}) | new[k] for k in {*so_far, *new}}, len(sample)
-        found = _judge_shortcut(so_far, subject.examples.groups, len(samples))
+    queries, ablations, done = collector.queries, {}, 0
+    found = Shortcut(Verdict(None, reason=queries.no_shortcut or NO_HEAD))
+    batches = queries.whole and queries.whole.batches
+    for sample in samples if queries.gives_answers and not queries.no_shortcut else ():
+        for new in collector.gather(sample[done:], lambda _: ShortcutSlice, "shortcut", batches):
+            ablations |= new
+        found, done = _judge_shortcut(ablations, queries, len(samples)), len(sample)
         if found.verdict.word != "unclear":
             break
     return found
 
 
-def _judge_shortcut(
-    found: Mapping[str, Mapping[int, np.ndarray]], groups: np.ndarray, looks: int
-) -> Shortcut:
+def _judge_shortcut(found: Mapping[int, Ablation], queries: QuerySet, looks: int) -> Shortcut:
     if not found:
         return Shortcut(Verdict(None, reason=_NO_EVIDENCE))
-    [(kind, by_example)] = found.items()
-    groups, values = groups[[*by_example]], np.stack([*by_example.values()], 1).astype(float)
-    if kind == "logits":
-        if has_one_answer(answers := values[0].argmax(1)):
+    groups = queries.examples.groups[[*found]]
+    if logits := [x.logits for x in found.values() if x.logits is not None]:
+        logits, is_multi_label = np.stack(logits, 1).astype(float), queries.model.is_multi_label
+        if has_one_answer(answers := logits[0].argmax(1)):
             return Shortcut(Verdict(None, reason=_ONE_ANSWER))
         # Each edit has its own means: a blank input has no margin, whatever its logits are.
-        values = np.array([class_margins(x, answers) for x in values])
+        values = np.array([class_margins(x, answers, is_multi_label) for x in logits])
+    else:
+        values = np.array([x.margins for x in found.values()]).T
     if not values[0].mean() > 0:
         return Shortcut(Verdict(None, reason=NO_MARGIN))
     without, alone = (share_left(x, values[0]) for x in values[1:])

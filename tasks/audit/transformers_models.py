@@ -1,156 +1,183 @@
-"""Load a model of transformers, tell its kind, and find what prepares its inputs."""
+"""Load a model of transformers, with any adapter, and describe it so that a task can be chosen."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 import transformers
-from PIL.Image import Image
-from torch import Tensor
+from safetensors import safe_open
 from transformers.models.auto import modeling_auto as auto
 
-from ..core.errors import InputError
-from ..core.hub import PROCESSOR, Repository
+from ..core.errors import InputError, SdcError
+from ..core.hub import ADAPTER, CONFIG, PROCESSOR, WEIGHTS, Repository, open_repository
+from . import adapters
 from .checks import blaming
-from .model import UNNEEDED, Kind, Model
-from .settings import DATE
+from .model import UNNEEDED, Model
+from .task import GENERATION, UNKNOWN, Architecture, Choose, Input, Task
 
-_HEADS = ("ForImageClassification", "ForSequenceClassification", "ForQuestionAnswering")
-_TODAY = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
-_GENERATORS: dict[Kind, Any] = {
-    "vision-language": auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
-    "encoder-decoder": auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
-    "causal": auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+_INPUTS: dict[str, Input] = {
+    "pixel_values": "pictures",
+    "input_ids": "text",
+    "input_features": "audio",
+    "input_values": "audio",
 }
+_WRITING = ("CausalLM", "ConditionalGeneration")
+_UNTRAINED = (
+    "Its head shows no sign of training since it was added to the checkpoint, so the model is "
+    "audited without it. If you did train it, name its task with task=."
+)
 
 
-def load(repository: Repository, config: dict[str, Any], processor: Any) -> Model:
-    name = repository.name
-    if config["model_type"] not in transformers.CONFIG_MAPPING:
+def from_repository(repository: Repository, processor: Any, choose: Choose) -> Model:
+    adapter = adapters.Adapter(repository) if repository.has(ADAPTER) else None
+    base, name = adapter.base if adapter else repository, repository.name
+    settings = base.read(CONFIG)
+    if settings.get("model_type") not in transformers.CONFIG_MAPPING:
         cause = "needs code from its repository, which is never run"
-        unknown = f"is a {config['model_type']}, which this release of transformers does not know"
+        unknown = f"is a {settings.get('model_type')}, which this release of transformers lacks"
         advice = "If you trust it, load it yourself, and call `sdc.audit(model, ...)`."
-        raise InputError(f"{name}: {cause if 'auto_map' in config else unknown}. {advice}")
+        raise InputError(f"{name}: {cause if 'auto_map' in settings else unknown}. {advice}")
     with _loading(name):
-        parsed = transformers.AutoConfig.from_pretrained(repository.folder, trust_remote_code=False)
-        saved = [x for x in parsed.architectures or () if _answers(x)]
-        network = (
-            getattr(transformers, saved[0], None) if saved else auto.MODEL_MAPPING[type(parsed)]
-        )
-        network: Any = network or auto.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(parsed)]
+        config = transformers.AutoConfig.from_pretrained(base.folder, trust_remote_code=False)
+        network = (adapter and adapter.network(config)) or _saved_network(config)
+    task = choose(architecture := _describe(network, config, name))
+    if architecture.head and not task.heads and type(config) in auto.MODEL_MAPPING:
+        network = _bare_network(config)
     if processor is None:
-        processor = load_processor(repository, _kind(network, parsed, name))
-    revision = repository.fetch_weights(may_be_split=True)
-    with _loading(name):
+        has_own = adapter and any(map(repository.has, (PROCESSOR, "tokenizer.json")))
+        processor = load_processor(
+            repository if has_own else base, task.processor_class(architecture)
+        )
+    revision = base.fetch_weights(may_be_split=True)
+    module, missing = _load_weights(network, config, base)
+    if adapter:
+        with _loading(name):
+            module, revision = adapter.apply(module), adapter.revision(revision)
+        missing = [x for x in missing if not adapter.holds(x)]
+    if lacking := [x for x in missing if "pooler" not in x or task.heads]:
+        cause = f"{len(lacking)} of its tensors are not in its weights or have another shape, such as {lacking[0]}"
+        raise InputError(f"{name}: {cause}.")
+    return replace(_as_model(module, name, task, processor), revision=revision)
+
+
+def from_module(given: Any, module: Any, processor: Any, choose: Choose) -> Model:
+    """`module` is our own copy of the user's, which is `given`."""
+    if is_adapted := hasattr(module, "get_base_model"):
+        given, module = given.get_base_model(), adapters.merge(module)
+    name = type(module).__name__
+    architecture = _describe(type(module), module.config, name)
+    if architecture.head is None and module.base_model is not module and _has_own_head(module):
+        architecture = replace(architecture, head=UNKNOWN)
+    if architecture.head not in (None, GENERATION) and not is_adapted:
+        architecture = replace(architecture, is_trained=_is_head_trained(given, architecture))
+    task = choose(architecture)
+    if processor is None and (source := module.config.name_or_path):
+        name = source
+        processor = load_processor(open_repository(name), task.processor_class(architecture))
+    notes = [_UNTRAINED] * (not architecture.is_trained and not task.heads)
+    return replace(_as_model(module, name, task, processor), notes=notes)
+
+
+def load_processor(repository: Repository, class_name: str) -> Any:
+    is_for_text = class_name == "AutoTokenizer"
+    if not (is_for_text or repository.has(PROCESSOR) or repository.has("processor_config.json")):
+        raise InputError(f"{repository.name}: has no {PROCESSOR}, so its preprocessing is unknown.")
+    is_at_hand = not repository.commit or class_name == "AutoImageProcessor"
+    source = repository.folder if is_at_hand else repository.name
+    with _loading(repository.name):
+        loader = getattr(transformers, class_name)
+        return loader.from_pretrained(source, revision=repository.commit, trust_remote_code=False)
+
+
+def _as_model(module: Any, name: str, task: type[Task], processor: Any) -> Model:
+    build = partial(type(module), module.config)
+    with blaming(name, f"does not suit the task {task.name}"):
+        model = task.adapt(Model(name=name, module=module, task=task.name, build=build))
+        return model if processor is UNNEEDED else task.with_processor(model, processor)
+
+
+def _describe(network: Any, config: Any, name: str) -> Architecture:
+    inputs: set[Input] = {x for key, x in _INPUTS.items() if key in network.main_input_name}
+    if hasattr(config, "vision_config"):
+        inputs |= {"pictures", "text"}
+    head = next(filter(None, (_head_of(x.__name__) for x in network.__mro__)), None)
+    if head in _WRITING or (head is None and network.can_generate()):
+        head = GENERATION
+    return Architecture(name=name, inputs=frozenset(inputs), head=head, config=config)
+
+
+def _head_of(class_name: str) -> str | None:
+    found = re.search(r"For([A-Z]\w+)", class_name)
+    return found and found[1]
+
+
+def _has_own_head(module: Any) -> bool:
+    """Say whether a class that transformers does not have adds weights to its base model."""
+    inner = {*module.base_model.parameters()}
+    is_foreign = not type(module).__module__.startswith("transformers.")
+    return is_foreign and any(x not in inner for x in module.parameters())
+
+
+def _is_head_trained(module: Any, architecture: Architecture) -> bool:
+    """A head that a checkpoint lacks starts at random, with a bias of zero."""
+    saved = module.config.architectures
+    if not saved or architecture.head in map(_head_of, saved) or type(module).__name__ in saved:
+        return True
+    body = {*module.base_model.parameters()}
+    head = {name: x for name, x in module.named_parameters() if x not in body}
+    if biases := [x for name, x in head.items() if name.endswith("bias")]:
+        return any(x.any() for x in biases)
+    # An optimiser that is not fused counts its steps in each tensor's version.
+    return any(x._version > 1 for x in head.values()) or _has_left_its_checkpoint(module)
+
+
+def _has_left_its_checkpoint(module: Any) -> bool:
+    """Compare the last tensor of the model's body with that of the checkpoint that it came from."""
+    *_, (name, tensor) = module.base_model.named_parameters()
+    with suppress(SdcError):
+        folder = open_repository(module.config.name_or_path).folder
+        for file in folder.glob(WEIGHTS.replace(".", "*.")):
+            with safe_open(file, "pt") as weights:
+                for key in {name, f"{module.base_model_prefix}.{name}"} & {*weights.keys()}:
+                    return not weights.get_tensor(key).to(tensor).equal(tensor)
+    return False
+
+
+def _saved_network(config: Any) -> Any:
+    saved = (getattr(transformers, x, None) for x in config.architectures or ())
+    return next(filter(None, saved), None) or _bare_network(config)
+
+
+def _bare_network(config: Any) -> Any:
+    network = auto.MODEL_MAPPING[type(config)]
+    return network[0] if isinstance(network, tuple) else network
+
+
+def _load_weights(network: Any, config: Any, repository: Repository) -> tuple[Any, list[str]]:
+    """Also give the tensors that the files lack."""
+    quantised = getattr(config, "quantization_config", None)
+    with _loading(repository.name):
         module, found = network.from_pretrained(
             repository.folder,
+            config=config,
+            ignore_mismatched_sizes=True,  # these count as lacking, unless an adapter has them
+            dtype=torch.float32,  # the config may name a coarser type than the weights have
             output_loading_info=True,
             use_safetensors=True,
             trust_remote_code=False,
             use_kernels=False,  # these are fetched from the hub
             attn_implementation=None,  # and a config may name one
+            adapter_kwargs={"subfolder": ADAPTER},  # it finds none there, and leaves that to us
         )
-    if lacking := sorted(x for x in found["missing_keys"] if "pooler" not in x or saved):
-        cause = f"{len(lacking)} of its tensors are not in its weights, such as {lacking[0]}"
-        raise InputError(f"{name}: {cause}.")
-    return with_processor(replace(describe(module), name=name, revision=revision), processor)
-
-
-def describe(module: Any) -> Model:
-    """A base checkpoint that was loaded with a head has a random one, which is none."""
-    name, config = type(module).__name__, module.config
-    has_head = _answers(name) and any(map(_answers, config.architectures or [name]))
-    if (kind := _kind(type(module), config, name)) == "pictures":
-        module = module.vision_model if hasattr(module, "text_model") else module
-    elif not has_head:
-        kind, module = "encoder", module.base_model
-    elif kind == "encoder" and getattr(config, "pad_token_id", None) is None:
-        config.pad_token_id = config.eos_token_id  # by which a decoder finds the last token
-    labels = config.id2label if has_head and kind in ("pictures", "encoder") else {}
-    classes = [labels[index] for index in sorted(labels)]
-    return Model(
-        name=name,
-        module=module,
-        kind=kind,
-        has_head=has_head,
-        classes=[f"not {classes[0]}", *classes] if len(classes) == 1 else classes,
-        build=partial(type(module), module.config),
-    )
-
-
-def load_processor(repository: Repository, kind: Kind) -> Any:
-    with_pictures = kind in ("pictures", "vision-language")
-    if with_pictures and not (repository.has(PROCESSOR) or repository.has("processor_config.json")):
-        raise InputError(f"{repository.name}: has no {PROCESSOR}, so it is no model of pictures.")
-    loaders = {"pictures": "AutoImageProcessor", "vision-language": "AutoProcessor"}
-    source = repository.name if repository.commit and kind != "pictures" else repository.folder
-    with _loading(repository.name):
-        loader = getattr(transformers, loaders.get(kind, "AutoTokenizer"))
-        return loader.from_pretrained(source, revision=repository.commit, trust_remote_code=False)
-
-
-def with_processor(model: Model, processor: Any) -> Model:
-    """The processor must be our own copy, since it is changed."""
-    if processor is UNNEEDED:
-        return model
-    if model.kind == "pictures":
-        return replace(model, transform=processor and partial(_pixels, model.name, processor))
-    if processor is None:
-        raise InputError(f"{model.name}: its tokeniser is unknown. Give `tokenizer=`.")
-    if model.kind in ("causal", "vision-language"):
-        _fix_the_date(processor, model.name)
-    if model.kind == "vision-language":
-        processor.image_processor.do_image_splitting = False
-        transform = partial(_pixels, model.name, processor.image_processor)
-        return replace(model, processor=processor, transform=transform)
-    if not getattr(processor, "is_fast", False) or len(processor) <= len(processor.all_special_ids):
-        raise InputError(
-            f"{model.name}: has no tokeniser that gives offsets, as tokenizer.json does."
-        )
-    return replace(model, processor=processor)
-
-
-def _fix_the_date(processor: Any, name: str) -> None:
-    """A chat template that puts today's date in the prompt would change the results each day."""
-    template = getattr(processor, "chat_template", None)
-    template = template.get("default") if isinstance(template, dict) else template
-    if template and re.search(r"strftime_now\s*\(", template):
-        fixed = _TODAY.sub(lambda x: f"{x[1]}{DATE.strftime(x[2])}{x[1]}", template)
-        if re.search(r"strftime_now\s*\(", fixed):
-            cause = "its chat template asks for today's date in a way that we cannot fix"
-            raise InputError(f"{name}: {cause}. Write a date in place of strftime_now.")
-        processor.chat_template, processor.fixed_date = fixed, str(DATE)
-
-
-def _pixels(name: str, processor: Any, picture: Image) -> Tensor:
-    pixels = processor(picture, return_tensors="pt")["pixel_values"]
-    if pixels.ndim < 4 or pixels.shape[:-3].numel() != 1:
-        raise InputError(f"{name}: its processor cuts a picture into parts, which we cannot place.")
-    return pixels.reshape(pixels.shape[-3:])
-
-
-def _answers(architecture: str) -> bool:
-    generates = any(architecture in x.values() for x in _GENERATORS.values())
-    return generates or any(x in architecture for x in _HEADS)
-
-
-def _kind(network: Any, config: Any, name: str) -> Kind:
-    sees = network.main_input_name == "pixel_values" or hasattr(config, "vision_config")
-    generates: list[Kind] = [
-        kind for kind, x in _GENERATORS.items() if network.__name__ in x.values()
-    ]
-    if sees:
-        return "vision-language" if "vision-language" in generates else "pictures"
-    if network.main_input_name != "input_ids":
-        raise InputError(f"{name}: takes {network.main_input_name}, and neither pictures nor text.")
-    if generates:
-        return generates[-1] if not config.is_encoder_decoder else "encoder-decoder"
-    if config.is_encoder_decoder:
-        raise InputError(f"{name}: is an encoder-decoder, and only one that writes text is read.")
-    return "span" if "ForQuestionAnswering" in network.__name__ else "encoder"
+    if quantised and not getattr(module, "hf_quantizer", None):
+        method = quantised.get("quant_method")
+        cause = f"is quantised by {method}, which this release of transformers cannot load"
+        raise InputError(f"{repository.name}: {cause}.")
+    return module, sorted({*found["missing_keys"], *(x for x, *_ in found["mismatched_keys"])})
 
 
 @contextmanager

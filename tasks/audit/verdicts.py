@@ -1,6 +1,8 @@
 """An audit from its first slice to its verdicts, with notes on what was and was not scored."""
 
+import dataclasses
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -8,52 +10,58 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
+from ..core.names import last_name, shown_name, without_folders
 from ..metrics.intervals import Measurement
-from ..metrics.map_sets import Judged, Map, Progress, judge_scores, score_maps
+from ..metrics.map_sets import Judged, Map, judge_scores, score_maps
 from ..metrics.verdicts import Findings
 from .accuracy import describe_accuracy
+from .collector import UNTRAINED_SEEDS, Collector
 from .costs import NO_HEAD, Costs
-from .settings import Options
+from .data import cache_folder
+from .methods import choose_methods
+from .queries import QuerySet
+from .settings import PATHS, Options
 from .shortcut import measure_shortcut
-from .slices import Runner
-from .subject import Subject
-from .sweep import UNTRAINED_SEEDS, Sweep
+from .task import Request
 
 
-def judge_subject(
-    subject: Subject, runner: Runner, options: Options, scratch: IO[bytes], progress: Progress
-) -> Judged:
-    """The maps stay in `scratch`, for as long as the report needs them."""
-    model, sweep = subject.model, Sweep(subject, runner, scratch, progress)
-    if options.curves and not model.has_head:
+def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Judged:
+    """The maps stay in `scratch`, for as long as the caller needs them."""
+    queries = _without_paths(queries, request.options)
+    model, options, progress = queries.model, request.options, request.display.progress
+    methods = choose_methods(model.name, request.methods, queries.lacking)
+    if options.curves and not queries.gives_answers:
         raise InputError(f"{model.name}: has no head of classes, which --curves needs.")
-    heads = sweep.read_maps().assign(map=model.name)
-    if not sweep.made:
+    collector = Collector(queries, methods, request.runner_of(model), scratch, progress)
+    heads = collector.read_maps().assign(map=model.name)
+    if not collector.made:
         raise InputError(f"{model.name}: none of its maps is finite, so none is scored.")
-    samples = sweep.choose_samples(options.sample)
-    sweep.read_untrained_maps(samples[0])
-    maps = {name: _as_map(sweep, name) for name in sweep.made}
-    tables, rivals, notes = score_maps(subject.examples, maps, progress)
-    costs = Costs(sweep, samples)
-    if model.has_head:
+    samples = collector.choose_samples(options.sample)
+    collector.read_untrained_maps(samples[0])
+    maps = {name: _as_map(collector, name) for name in collector.made}
+    tables, rivals, notes = score_maps(queries.examples, maps, progress)
+    costs = Costs(collector, samples)
+    if queries.gives_answers:
         costs.measure(heads, rivals[max(maps, key=lambda x: len(tables[x]))], options.curves)
     for name, own in costs.tables.items():
         tables[name] = tables[name].set_index("id").join(own, how="outer").reset_index(names="id")
     trials = {name: costs.trial(name) for name in maps}
-    judged = judge_scores(subject.examples, maps, tables, notes, trials)
-    shortcut, answers = measure_shortcut(sweep, samples), _answers(sweep)
+    judged = judge_scores(queries.examples, maps, tables, notes, trials)
+    shortcut, answers = measure_shortcut(collector, samples), _answers(collector)
+    notes = _notes(collector, heads, len(samples[0]), costs.edited)
     summary = {
         "model": model.name,
         "revision": model.revision,
-        "kind": model.kind,
-        **subject.about,
-        **describe_accuracy(subject, answers),
-        "score": _mean_score(answers, subject.examples.groups) if model.has_head else None,
+        **queries.about,
+        "classifies": queries.classifies,
+        **describe_accuracy(queries, answers),
+        "score": _mean_score(answers, queries.examples.groups) if queries.gives_answers else None,
         "sample": max(costs.edited, shortcut.examples),
         **Findings({"shortcut": shortcut.verdict}).as_json(),
         "evidence_alone": shortcut.evidence_alone,
         **judged.summary,
-        "notes": [*judged.summary["notes"], *_notes(sweep, heads, len(samples[0]), costs.edited)],
+        "notes": [*judged.summary["notes"], *notes],
+        "options": _shown_options(options),
     }
     if options.curves:
         summary["curves"] = costs.curves
@@ -61,51 +69,77 @@ def judge_subject(
     return Judged(maps, scores, heads.join(costs.effects), summary)
 
 
-def _as_map(sweep: Sweep, name: str) -> Map:
-    about = {}
-    if name == "best-head":
-        about["layer"], about["head"] = sweep.head_of(name)
-    read, untrained = partial(sweep.spool.read, name), partial(sweep.untrained, name)
-    return Map(read, sweep.spool.has(name), about, untrained)
-
-
-def _answers(sweep: Sweep) -> pd.DataFrame:
-    """A row for each example."""
-    subject, every = sweep.subject, range(sweep.count)
-    table = pd.DataFrame(subject.examples.columns, every)
-    if not subject.model.has_head:
-        return table
-    for column in ("explained", "prediction"):
-        table[column] = [subject.spell(x, sweep.answers[column][x]) for x in every]
-    if subject.model.kind in ("causal", "encoder-decoder"):  # it ends at its first wrong token
-        table.loc[table["prediction"] != table["explained"], "prediction"] += "…"
-    table = table.assign(
-        **{x: pd.Series(sweep.answers[x], dtype=float) for x in ("right", "on_top", "score")}
+def _without_paths(queries: QuerySet, options: Options) -> QuerySet:
+    """What is meant to be shared has no more of a path than its last name."""
+    model, data = queries.model.name, queries.about["data"]
+    paths = [x for x in (model, data, options.masks, options.groups) if x and shown_name(x) != x]
+    notes = [without_folders(x, [*paths, cache_folder()]) for x in queries.examples.notes]
+    return replace(
+        queries,
+        model=replace(queries.model, name=shown_name(model)),
+        about={**queries.about, "data": shown_name(data)},
+        examples=replace(queries.examples, notes=notes),
     )
-    return table.assign(right=table["right"].where(subject.answered))
+
+
+def _shown_options(options: Options) -> dict[str, Any]:
+    given = {x.name: getattr(options, x.name) for x in dataclasses.fields(Options)}
+    return given | {x: last_name(given[x]) for x in PATHS if given.get(x)}
+
+
+def _as_map(collector: Collector, name: str) -> Map:
+    about: dict[str, Any] = {"method": collector.methods[name].about}
+    if applied_by := collector.head_of(name):
+        layer, head = applied_by
+        about |= {"layer": layer} | ({} if head is None else {"head": head})
+    read, untrained = partial(collector.spool.read, name), partial(collector.untrained, name)
+    return Map(read, collector.spool.has(name), about, untrained)
+
+
+def _answers(collector: Collector) -> pd.DataFrame:
+    """Give a row for each example."""
+    queries, every = collector.queries, range(collector.count)
+    table = pd.DataFrame(queries.examples.columns, every)
+    if not queries.gives_answers:
+        return table
+    predictions = [collector.predictions[x] for x in every]
+    table = table.assign(
+        explained=[queries.decode(n, x.explained) for n, x in enumerate(predictions)],
+        prediction=[queries.decode(n, x.predicted) for n, x in enumerate(predictions)],
+        right=[float(x.is_right) for x in predictions],
+        on_top=[float(x.is_on_top) for x in predictions],
+        score=[x.score for x in predictions],
+    )
+    table.loc[[len(x.predicted) < len(x.explained) for x in predictions], "prediction"] += "…"
+    if queries.replies is not None:
+        table = table.reindex(columns=[*dict.fromkeys([*table, *queries.replies])])
+        table.loc[queries.replies.index, queries.replies.columns] = queries.replies
+    return table.assign(right=table["right"].where(queries.answered))
 
 
 def _mean_score(answers: pd.DataFrame, groups: np.ndarray) -> dict[str, Any]:
     return Measurement.of(answers.assign(seed=0, group=groups), "score").estimate()
 
 
-def _notes(sweep: Sweep, heads: pd.DataFrame, sample: int, edited: int) -> Iterator[str]:
+def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) -> Iterator[str]:
     if (special := heads.query("layer == layer.max()")["special"].mean()) > 0.001:
         yield (
             f"The last layer has {special:.1%} of its weight on tokens that are no segments. Mass "
             "is a share of the rest."
         )
-    if lacking := sweep.lacking_evidence:
+    if lacking := collector.lacking_evidence:
         yield f"{lacking:,} example(s) have no evidence in view, and are not scored."
-    for name, count in sweep.not_finite.items():
+    for name, count in collector.not_finite.items():
         yield f"{name}: {count:,} map(s) are not finite, and are left out."
+    if signed := [*+collector.signed]:
+        yield f"{', '.join(signed)}: a segment whose weights sum to less than zero counts as zero."
     yield f"{UNTRAINED_SEEDS} untrained models ran on {sample} of the examples."
-    if not sweep.subject.model.has_head:
+    if not collector.queries.gives_answers:
         yield f"{NO_HEAD} It has no gradient maps and no effects."
         return
-    if unknown := int((~sweep.subject.answered).sum()):
+    if unknown := int((~collector.queries.answered).sum()):
         yield (
-            f"{unknown:,} of {sweep.count:,} examples have no label or answer that the model "
+            f"{unknown:,} of {collector.count:,} examples have no label or answer that the model "
             "knows. Its own top class was used for those, and there is no accuracy."
         )
     more = f", and on up to {edited} where a verdict was unclear" * (edited > sample)

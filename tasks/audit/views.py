@@ -45,6 +45,22 @@ class Framing:
         shares = (self._grey(mask) - self._blank(mask.shape)) / self._white
         return shares.clip(0, 1).round(decimals=3).numpy()
 
+    def colours(self, pixels: Tensor) -> np.ndarray:
+        """Undo the normalisation of an input, to give [height, width, 3] in uint8 for a page."""
+        if self.first.dtype == np.uint8:
+            black, white = self._ends
+        else:  # its normalisation is unknown
+            black, white = pixels.min(), pixels.max()
+        levels = ((pixels - black) / (white - black).where(white != black, 1)).clip(0, 1)
+        levels = levels if len(levels) == 3 else levels.mean(0).expand(3, -1, -1)
+        return (255 * levels).round().byte().permute(1, 2, 0).numpy()
+
+    @cached_property
+    def _ends(self) -> list[Tensor]:
+        """Give what black and white become in each channel, at the middle of the input."""
+        blanks = (self.pixels(np.full_like(self.first, x)) for x in (0, 255))
+        return [x[:, x.size(1) // 2, x.size(2) // 2, None, None] for x in blanks]
+
     @cached_property
     def _blank(self) -> Callable[[tuple[int, ...]], Tensor]:
         return lru_cache(64)(lambda shape: self._grey(np.zeros(shape)))

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -40,6 +41,26 @@ def flushing_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
+
+
+@contextmanager
+def in_full_precision() -> Iterator[None]:
+    """Turn off TF32, whose rounding blurs gradients, however the caller's code turned it on."""
+    cudnn: Any = torch.backends.cudnn
+    backends = [torch.backends.cuda.matmul, cudnn.conv]
+    before = [x.fp32_precision for x in backends]
+    try:
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
+def lack_of_gpu() -> str | None:
+    """Say why no GPU can be used, or give None if one can."""
+    return None if count_gpus() else gpu_fault() or "PyTorch finds no GPU."
 
 
 @cache

@@ -6,7 +6,14 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import (
+    get_hf_file_metadata,
+    get_token,
+    hf_hub_download,
+    hf_hub_url,
+    is_offline_mode,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import GatedRepoError, HFValidationError
 
 from .errors import InputError, SdcError, describe, is_of_a_locked_home
@@ -14,10 +21,11 @@ from .files import hash_file, read_limited
 
 CONFIG, PROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 INDEX, OPEN_CLIP = f"{WEIGHTS}.index.json", "open_clip_model.safetensors"
+ADAPTER, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 MAX_BYTES = 2**26  # of a JSON file
-_NO_SAFETENSORS = (
-    f"has no {WEIGHTS}. Other weights are pickles, which could run any code, so they are never "
-    "loaded. If you trust them, load the model yourself, and call `sdc.audit(model, ...)`."
+_NO_PICKLES = (
+    "Other weights are pickles, which could run any code, so they are never loaded. If you trust "
+    "them, load the model yourself, and call `sdc.audit(model, ...)`."
 )
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _WEIGHTS_HASH = re.compile(r"[0-9a-f]{16}(\+[0-9a-f]{16})*")  # the revision of a folder
@@ -30,10 +38,13 @@ class Repository(NamedTuple):
     commit: str | None  # None for the user's own folder
 
     def has(self, file: str) -> bool:
-        """It fetches the file, if it must."""
-        return (self.folder / file).is_file() or bool(
-            self.commit and _fetch(self.name, file, self.commit)
-        )
+        """Say whether it has a file, which is fetched if need be. Offline, the cache decides."""
+        if (self.folder / file).is_file():
+            return True
+        return bool(self.commit and not is_offline_mode() and _fetch(self.name, file, self.commit))
+
+    def has_weights(self) -> bool:
+        return self.has(INDEX) or self.has(WEIGHTS)
 
     def read(self, file: str) -> dict[str, Any]:
         try:
@@ -45,28 +56,38 @@ class Repository(NamedTuple):
         return document
 
     def fetch_weights(self, may_be_split: bool, whole: str = WEIGHTS) -> str:
-        """Gives the revision: the hub's commit, or else a hash of the weights."""
+        """Fetch the weights, and give the revision: the hub's commit, or else a hash of the weights."""
         files = [whole]
-        if not self.has(whole):
+        is_split = (
+            may_be_split and (self.folder / INDEX).exists() and not (self.folder / whole).exists()
+        )
+        if is_split or not self.has(whole):
             if not (may_be_split and self.has(INDEX)):
-                raise InputError(f"{self.name}: {_NO_SAFETENSORS}")
+                raise self._lacking(f"has no {whole}. {_NO_PICKLES}")
             files = sorted({*map(str, dict(self.read(INDEX).get("weight_map", {})).values())})
         for file in files:
             if Path(file).name != file or not file.endswith(".safetensors") or not self.has(file):
-                raise InputError(f"{self.name}: its {INDEX} names {file}, no safetensors of its.")
+                raise self._lacking(f"its {INDEX} names {file}, no safetensors of its.")
         return self.commit or "+".join(hash_file(self.folder / x).hex()[:16] for x in files)
+
+    def _lacking(self, cause: str) -> InputError:
+        if self.commit and is_offline_mode():
+            cause = "its weights are not all in the cache, and HF_HUB_OFFLINE is set."
+        return InputError(f"{self.name}: {cause}")
 
 
 def open_repository(name: str, revision: str | None = None) -> Repository:
     if (folder := Path(name).expanduser()).exists():
-        if not (folder / CONFIG).is_file():
+        if not any((folder / x).is_file() for x in (CONFIG, ADAPTER)):
             saved = "as timm or transformers saves one, with safetensors"
             raise InputError(f"{folder}: should be a model's folder with a {CONFIG}, {saved}.")
         return Repository(name, folder, None)
     if not _HUB_NAME.fullmatch(name) or _WEIGHTS_HASH.fullmatch(revision or ""):
         raise InputError(f"{name}: is no folder, and no name on the hub. Has it been moved?")
     try:
-        config = _fetch(name, CONFIG, revision)
+        cached = is_offline_mode() and try_to_load_from_cache(name, ADAPTER, revision=revision)
+        first = ADAPTER if isinstance(cached, str) else CONFIG
+        config = _fetch(name, first, revision) or _fetch(name, ADAPTER, revision)
     except SdcError as error:
         if folder.parent.name and folder.parent.is_dir():
             cause = (
@@ -84,8 +105,24 @@ def open_repository(name: str, revision: str | None = None) -> Repository:
     return Repository(name, config.parent, config.parent.name)
 
 
+def token_for(name: str, commit: str | None) -> str | None:
+    """Give the user's token, but only if the hub refuses that model to those who have none."""
+    if not (token := get_token()) or is_offline_mode():
+        return None
+    try:
+        get_hf_file_metadata(hf_hub_url(name, CONFIG, revision=commit), token=False)
+    except Exception as error:  # the client's own, or any of its HTTP library's
+        return token if _is_refusal(error) else None
+    return None
+
+
+def _is_refusal(error: Exception) -> bool:
+    responses = (getattr(x, "response", None) for x in (error, error.__cause__))
+    return any(getattr(x, "status_code", None) in _REFUSED for x in responses)
+
+
 def _fetch(name: str, file: str, commit: str | None) -> Path | None:
-    """None if the hub says that it has no such thing."""
+    """Give None if the hub says that it has no such thing."""
     try:
         return Path(hf_hub_download(name, file, revision=commit))
     except HFValidationError:
@@ -96,8 +133,7 @@ def _fetch(name: str, file: str, commit: str | None) -> Path | None:
     except Exception as error:  # the client's own, or any of its HTTP library's
         if is_of_a_locked_home(error):
             raise SdcError(describe(error)) from error
-        responses = (getattr(x, "response", None) for x in (error, error.__cause__))
-        if any(getattr(x, "status_code", None) in _REFUSED for x in responses):
+        if _is_refusal(error):
             return None
         cause = describe(error.__cause__ or error).partition("\n")[0]
         raise SdcError(

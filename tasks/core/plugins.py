@@ -92,7 +92,12 @@ class Plugin:
 
     def load(self) -> dict[str, Parts]:
         with _loading:
-            return _execute(self)
+            return _execute(self).registered
+
+    def load_maps(self) -> dict[str, Any]:
+        """Give the methods that it registers for audits."""
+        with _loading:
+            return _execute(self).maps
 
     def describe(self, name: str) -> str:
         """The method, to follow "Mine is"."""
@@ -119,6 +124,7 @@ class Plugin:
 
 _loading = threading.Lock()
 _registered: ContextVar[dict[str, Parts]] = ContextVar("registered")
+registered_maps: ContextVar[dict[str, Any]] = ContextVar("maps")  # set while a plug-in loads
 
 
 def register_mechanism(name: str) -> Callable[[Part], Part]:
@@ -162,12 +168,12 @@ def refuse_breakpoint(*_: object, **__: object) -> None:
 
 
 @cache
-def _execute(plugin: Plugin) -> dict[str, Parts]:
+def _execute(plugin: Plugin) -> "_Importer":
     importer = _Importer(plugin)
     sys.meta_path.insert(0, importer)
     with plugin.blame():
         import_module(importer.full_name(plugin.modules[0].name))
-    return importer.registered
+    return importer
 
 
 class _Importer(MetaPathFinder, Loader):
@@ -180,6 +186,7 @@ class _Importer(MetaPathFinder, Loader):
         self.plugin, self.package = plugin, f"sdc_{uuid.uuid4().hex[:12]}_{PLUGINS}"
         self.modules = {self.full_name(module.name): module for module in plugin.modules}
         self.registered: dict[str, Parts] = {}
+        self.maps: dict[str, Any] = {}
 
     def full_name(self, name: str) -> str:
         return self.package + name.removeprefix(PLUGINS)
@@ -196,11 +203,14 @@ class _Importer(MetaPathFinder, Loader):
         vars(module)["__file__"] = str(self.plugin.root / own.path)
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": partial(self._import, own)}
         # What a neighbour registers is its own: it may be a plug-in too.
-        token = _registered.set(self.registered if own.path == self.plugin.path else {})
+        is_main = own.path == self.plugin.path
+        token = _registered.set(self.registered if is_main else {})
+        maps_token = registered_maps.set(self.maps if is_main else {})
         try:
             exec(compile(own.source, own.path, "exec"), vars(module))
         finally:
             _registered.reset(token)
+            registered_maps.reset(maps_token)
 
     def _import(
         self,

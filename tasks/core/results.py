@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 
 from .errors import InputError
 from .files import FORMAT_VERSION, check_version, read_bytes, read_json
+from .old_formats import upgrade_audit, upgrade_study
 from .settings import DataInfo, unswept
 from .study import Study
 
 RUNS, ATTENTION, SUMMARY = "runs.parquet", "attention.parquet", "summary.json"
 HEADLINE = "headline.json"
 DETAILS, ABOUT = "details", "experiment.json"
-OLDER_RULES = "It was judged by the older rules of 0.2.0, which can give a false verdict."
-_VERSION_KEY = b"sdc.version"
+VERSION_KEY = b"sdc.version"
 
 Info = TypeVar("Info", bound=DataInfo, covariant=True)
 
@@ -81,17 +81,26 @@ def write_table(
         if schema:
             frame = frame.assign(**{name: None for name in schema.names if name not in frame})
         table = pa.Table.from_pandas(frame, schema, preserve_index=False)
-    pq.write_table(table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION)}), path)
+    pq.write_table(table.replace_schema_metadata({VERSION_KEY: str(FORMAT_VERSION)}), path)
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    return parse_table(read_bytes(path), path)
+
+
+def parse_table(content: bytes, path: Path | str) -> pd.DataFrame:
     try:
-        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: damaged Parquet ({error}).") from error
-    version = (table.schema.metadata or {}).get(_VERSION_KEY, b"")
+    version = (table.schema.metadata or {}).get(VERSION_KEY, b"")
     check_version(int(version) if version.isdigit() else None, path)
     return table.to_pandas()
+
+
+def read_audit(folder: Path) -> dict[str, Any]:
+    """Read an audit's summary."""
+    return upgrade_audit(read_json(folder / SUMMARY))
 
 
 @dataclass(frozen=True)
@@ -116,8 +125,8 @@ class Results(Generic[Info]):
     def notice(self) -> str:
         """What whoever shows them must say first, if anything."""
         sentences = [out_of_date(self.name, self.changes)] if self.changes else []
-        if self.by_older_rules:
-            sentences.append(OLDER_RULES)
+        if self.caveat:
+            sentences.append(self.caveat)
         if self.rescored:
             trained = (x for case in self.parts for x in case.about["environments"])
             releases = " and ".join(sorted({x["sdc-bench"] for x in trained}))
@@ -138,7 +147,7 @@ class Results(Generic[Info]):
     @cached_property
     def conclusions(self) -> dict[str, Any]:
         """All of summary.json, with what the study adds to it."""
-        return read_json(self.folder / SUMMARY)
+        return upgrade_study(read_json(self.folder / SUMMARY))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -176,14 +185,17 @@ class Results(Generic[Info]):
 
     @property
     def judged(self) -> bool:
-        """Results of 0.1.0 have no verdicts, and intervals over seeds alone."""
         return all("verdicts" in x for case in self.parts for x in case.summary.values())
 
     @property
-    def by_older_rules(self) -> bool:
-        """The verdicts of 0.2.0 have no sizes."""
-        entries = (x for case in self.parts for x in case.summary.values())
-        return any("verdicts" in x and "sizes" not in x for x in entries)
+    def caveat(self) -> str | None:
+        """Say why its verdicts should not be quoted, if there is a reason."""
+        return next(filter(None, (x.conclusions.get("caveat") for x in self.parts)), None)
+
+    @property
+    def seeds_alone(self) -> str | None:
+        """If its intervals do not count the test examples, say what kind of results these are."""
+        return next(filter(None, (x.conclusions.get("seeds_alone") for x in self.parts)), None)
 
     @property
     def parts(self) -> list["Results"]:

@@ -9,7 +9,10 @@ from ..core.errors import InputError, describe
 _LITTER = ("__MACOSX", "@eaDir", "Thumbs.db")  # of archivers and file servers
 WRITTEN = ".sdc-written.json"  # it marks the folder of a report, and has the hashes of our files
 SOURCES = ".sdc-private.json"  # there too: the full paths of an audit's model and data
-REPORT = ("index.html", "summary.json", "scores.parquet", "heads.parquet", "exports")
+REPORT = (
+    *("index.html", "summary.json", "exports"),
+    *("scores.parquet", "heads.parquet", "maps.parquet", "examples.parquet"),
+)
 
 
 def walk(path: Path, depth: int | None = None, strict: bool = False) -> Iterator[Path]:

@@ -5,19 +5,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..audit.loading import load_model
-from ..audit.pictures import picture_subject
-from ..audit.settings import Options
-from ..audit.slices import Worker
-from ..audit.texts import text_subject
-from ..audit.verdicts import judge_subject
-from ..core.display import Silent
+from ..audit.opening import open_queries
+from ..audit.task import Request
+from ..audit.verdicts import judge_queries
+from ..core.device import in_full_precision
 from ..core.storage import LocalFolder
 from ..datasets import marked_pictures
 from ..datasets.marked_texts import generated
@@ -55,7 +52,7 @@ def check_run(run: Run, shards: Shards, device: torch.device) -> Iterator[Figure
     first, *others = (x.learners[0] for x in trainers)
     for learner in others:
         learner.model.load_state_dict(first.model.state_dict())
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with in_full_precision():
         yield Figure("attention", _gap(*map(_attention, trainers[:2])), ROUNDING)
         yield Figure("gradient", _gap(*map(_gradients, trainers[:2])), ROUNDING)
     with _counting_waits(device) as waits:
@@ -70,17 +67,12 @@ def check_audit(kind: str, device: torch.device) -> Iterator[Figure]:
     """Of a tiny model of "pictures" or of "text", with random weights."""
     torch.manual_seed(0)
     module, tokenizer = _tiny_vit() if kind == "pictures" else _tiny_gpt2()
-    found = []
+    data, found = _ioi_rows() if tokenizer else _shape_rows(), []
     for place in (CPU, device):
-        model, progress = load_model(module, place, processor=tokenizer), Silent().progress
-        if tokenizer:
-            subject = text_subject(model, generated.ioi(8), Options(), progress)
-        else:
-            pictures = marked_pictures.cut(marked_pictures.drawn_shapes(), 8)
-            subject = picture_subject(model, pictures, Options(), progress)
+        model, request = load_model(module, place, processor=tokenizer), Request()
+        queries = open_queries(model, data, request)
         with tempfile.TemporaryFile() as scratch:
-            runner = partial(map, Worker(subject.model).do)
-            found.append(judge_subject(subject, runner, Options(), scratch, progress).heads)
+            found.append(judge_queries(queries, request, scratch).heads)
     for name, column in (("attention", "mass"), ("gradient", "effect")):
         yield Figure(name, _gap(*(torch.tensor([*x[column]]) for x in found)), ROUNDING)
 
@@ -119,6 +111,17 @@ def _counting_waits(device: torch.device) -> Iterator[list[warnings.WarningMessa
         finally:
             watch("default")
     heard[:] = [x for x in heard if "synchronizing CUDA operation" in str(x.message)]
+
+
+def _shape_rows() -> list[Any]:
+    """A built-in name would give way to a folder of that name."""
+    return [*map(marked_pictures.drawn_shapes().read, range(8))]
+
+
+def _ioi_rows() -> list[Any]:
+    return [
+        {"text": x.text, "evidence": [*x.spans], "answer": x.answer} for x in generated.ioi(8).texts
+    ]
 
 
 def _tiny_vit() -> tuple[torch.nn.Module, None]:

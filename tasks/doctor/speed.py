@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from ..audit.loading import load_model
-from ..audit.maps import read_attention
-from ..audit.pictures import Pictures, examine
+from ..audit.pictures import PictureBatch, examine
+from ..audit.trace import trace_attention
 from ..training.plan import place_runs
 from ..training.runs import Hardware
 from .agreement import open_trainer
@@ -45,10 +45,11 @@ def rows_over_a_plain_pass(name: str, batch: int, device: torch.device, seconds:
     import timm
 
     pixels = torch.randn(batch, 3, 224, 224, device=device)
-    model, layout, _ = examine(load_model(timm.create_model(name), device), pixels[:2])
-    pictures = Pictures.of(pixels, layout).to(device)
-    run = pictures.ready(model)
-    return _time(lambda: read_attention(run, pictures), seconds) / _time(run, seconds)
+    model = load_model(timm.create_model(name), device)
+    layout, _ = examine(model, PictureBatch.of(pixels[:2]))
+    pictures = PictureBatch.of(pixels, layout).to(device)
+    run = pictures.bind(model)
+    return _time(lambda: trace_attention(run, pictures), seconds) / _time(run, seconds)
 
 
 def _time(work: Callable[[], object], seconds: float) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from .intervals import ALPHA, Estimate, Measurement
 
 COMPARED = ("accuracy", "ft", "mass")
-COMPARED_MAPS = ("mass", "ft", "average_precision")
+COMPARED_MAPS = ("mass", "ft", "average_precision", "removal")
 
 Name = TypeVar("Name")
 Comparison = dict[str, Any]  # map, less, metric, mean, low, high, pairs (of seeds), p and verdict
@@ -68,8 +68,9 @@ def compare_maps(tables: Mapping[str, pd.DataFrame]) -> list[Comparison]:
     """Every pair of maps, on the examples that both have. A metric's pairs are one family."""
     found = []
     for metric in COMPARED_MAPS:
-        differences, scored = {}, {name: x.dropna(subset=metric) for name, x in tables.items()}
-        for first, second in combinations(tables, 2):
+        scored = {name: x.dropna(subset=metric) for name, x in tables.items() if metric in x}
+        differences = {}
+        for first, second in combinations(scored, 2):
             own, other = (
                 Measurement.of(scored[x].loc[scored[x]["name"].isin(scored[y]["name"])], metric)
                 for x, y in ((first, second), (second, first))

@@ -169,3 +169,8 @@ _RANGES: dict[str, Range] = {
     **dict.fromkeys(("score", "lead", "effect", "cost", "cost_random"), UNBOUNDED),
     **dict.fromkeys(("removal", "removal_random", "removal_salience"), UNBOUNDED),
 }
+
+
+def negated(estimate: Estimate) -> Estimate:
+    mean, low, high = (estimate[x] and -estimate[x] for x in ("mean", "high", "low"))
+    return {"mean": mean, "low": low, "high": high}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from .intervals import ALPHA, Estimate, Measurement, Range
+from .intervals import ALPHA, Estimate, Measurement, Range, negated
 from .interventions import COSTS, REMOVALS
 from .rivals import MEASURES, candidates_of
 from .verdicts import RIVALS, Edit, Findings, Verdict, Word
@@ -207,15 +207,10 @@ def _used(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimat
     lead = _cost_lead(table, *COSTS, alpha)
     each_way = [
         _all_of(decide(x, LEAST_LEAD) for x in pair)
-        for pair in ((cost, lead), (_negated(cost), _negated(lead)))
+        for pair in ((cost, lead), (negated(cost), negated(lead)))
     ]
     word = "yes" if "yes" in each_way else "no" if {*each_way} == {"no"} else "unclear"
     return Verdict(word, cost), {"random": lead | {"beaten": word}}
-
-
-def _negated(estimate: Estimate) -> Estimate:
-    mean, low, high = (estimate[x] and -estimate[x] for x in ("mean", "high", "low"))
-    return {"mean": mean, "low": low, "high": high}
 
 
 def _faithful(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:

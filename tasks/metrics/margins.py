@@ -13,15 +13,15 @@ def has_one_answer(answers: np.ndarray) -> bool:
     return np.unique(answers, return_counts=True)[1].max() > NEARLY_ALL * len(answers)
 
 
-def class_margins(logits: np.ndarray, answers: np.ndarray) -> np.ndarray:
+def class_margins(logits: np.ndarray, answers: np.ndarray, multi_label: bool = False) -> np.ndarray:
     """The answer's logit, less that logit's mean over all the examples.
 
     An edit that leaves nothing of the class therefore costs the whole margin, however many classes
-    there are. Logits are centred first, since moving them all alike changes no answer. An example
-    also serves in the means. That part is added to its value and sums to zero, so the values' mean
-    is the mean margin, and their spread gives its error.
+    there are. A softmax's logits are centred first, since moving them all alike changes no answer.
+    An example also serves in the means. That part is added to its value and sums to zero, so the
+    values' mean is the mean margin, and their spread gives its error.
     """
-    centred = logits - logits.mean(1, float, keepdims=True)
+    centred = logits - logits.mean(1, float, keepdims=True) * (not multi_label)
     classes, own, counts = np.unique(answers, return_inverse=True, return_counts=True)
     centred, rows = centred[:, classes], np.arange(len(answers))
     if has_one_answer(answers):

@@ -36,7 +36,10 @@ class Findings:
     leads: Mapping[str, Estimate] = field(default_factory=dict)  # by weight, or in cost
     leads_by_order: Mapping[str, Estimate] = field(default_factory=dict)
     edits: Mapping[str, Edit] = field(default_factory=dict)  # what was done to test a verdict
-    by_older_rules: bool = False
+
+    @property
+    def has_sizes(self) -> bool:
+        return any(x.size for x in self.verdicts.values())
 
     def strongest_rival(self, question: str) -> str:
         faced = (x for x in RIVALS[question] if x in self.leads)
@@ -55,9 +58,7 @@ class Findings:
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
-        """Release 0.2.0 had no sizes and no `faithful`. Its verdicts are read as they stand."""
-        sizes, reasons = entry.get("sizes", {}), entry["reasons"]
-        words = entry["verdicts"] if sizes else dict.fromkeys(RIVALS) | entry["verdicts"]
+        words, sizes, reasons = entry["verdicts"], entry["sizes"], entry["reasons"]
         return cls(
             verdicts={
                 key: Verdict(x, sizes.get(key), reasons.get(key)) for key, x in words.items()
@@ -65,5 +66,4 @@ class Findings:
             leads=entry.get("leads", {}),
             leads_by_order=entry.get("leads_by_order", {}),
             edits=entry.get("edits", {}),
-            by_older_rules=not sizes,
         )

@@ -15,7 +15,7 @@ from ..datasets.sources import SOURCES, holds_own_copy
 from ..studies import check_extra, use_own_studies
 from ..training.plan import search
 from . import edit
-from .plugins import match_plugins
+from .plugins import find_maps, match_plugins
 from .presets import ATLAS, GROUPS, load_audit_presets, members
 from .schema import Keys, Params, parse_params, source_at
 
@@ -120,6 +120,11 @@ def _check_audit(workspace: Workspace, params: Params, name: str) -> None:
         _check_apart(workspace, path, keys)
     elif text.lower() not in sets:
         raise SettingError(keys, f"no such file or folder, and {unknown('set', text, sets)}")
+    if maps := params.audits[name].maps:
+        try:
+            find_maps(workspace.root, maps)
+        except InputError as error:
+            raise SettingError(("audits", name, "maps"), str(error)) from error
 
 
 def _check_apart(workspace: Workspace, path: Path, keys: Keys) -> None:

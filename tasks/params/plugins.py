@@ -1,14 +1,19 @@
 """Match an experiment's variants to the plug-ins that it names."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, near_miss, unknown
 from ..core.fingerprint import Code
 from ..core.plugins import Plugin, PluginModule
 from ..core.settings import PLUGINS, Experiment, SettingError, TrainSettings, method_of
 from ..core.workspace import Workspace
+from ..datasets.walk import walk
+
+if TYPE_CHECKING:
+    from ..audit.methods import Methods
 
 
 def find_plugins(workspace: Workspace, experiment: Experiment) -> dict[str, Plugin]:
@@ -39,6 +44,26 @@ def match_plugins(workspace: Workspace, experiment: Experiment) -> dict[str, Plu
             raise SettingError((*keys, "variants", index), unknown("method", method, known))
     _check_parameters(settings, owners, keys)
     return {x: owners[method_of(x)] for x in settings.variants if method_of(x) in owners}
+
+
+def map_plugin_paths(root: Path, names: Collection[str]) -> list[str]:
+    """Find the plug-ins that may register one of those maps, without running any of them."""
+    files = (x for x in walk(root / PLUGINS) if x.suffix == ".py") if names else ()
+    sources = {x.relative_to(root).as_posix(): x.read_bytes().lower() for x in files}
+    quoted = [f"{quote}{name.lower()}{quote}".encode() for name in names for quote in "'\""]
+    return [k for k, x in sources.items() if b"register_map" in x and any(y in x for y in quoted)]
+
+
+def find_maps(root: Path, asked: Sequence[str] | Mapping[str, Any]) -> "Methods":
+    """Find each map among the built-in methods, and those of the plug-ins under `root`."""
+    from ..audit.methods import find_methods
+
+    def plugins() -> list[Plugin]:
+        given = asked.values() if isinstance(asked, Mapping) else asked
+        paths = map_plugin_paths(root, [x.strip() for x in given if isinstance(x, str)])
+        return [_read(Workspace(root), Code(root), path, ("maps",)) for path in paths]
+
+    return find_methods(asked, plugins)
 
 
 def _check_parameters(

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.results import OLDER_RULES
 from ..metrics.judge import LEADS
 from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
@@ -18,7 +17,6 @@ from .overview import OUT_OF_DATE
 from .parts import Panel, Table
 from .verdicts import label
 
-OWN = ("last", "best-head")
 BRIEF = f"The audits' own attention, or else their first map. Mass is in %, with {INTERVALS}."
 BRIEF += " After each verdict is its size."
 
@@ -36,7 +34,7 @@ def build_atlas(audits: Sequence[Audited], folder: Folder) -> dict[str, Any]:
         "headline": _headline(audits),
         "notices": [
             *(f"{x.name} is {OUT_OF_DATE}: {'; '.join(x.changes)}." for x in audits if x.changes),
-            *(f"{x.name}: {OLDER_RULES}" for x in audits if "sizes" not in x.summary),
+            *(f"{x.name}: {x.summary['caveat']}" for x in audits if "caveat" in x.summary),
             *(f"{x.name}: {text}" for x in current for text in x.summary["notices"]),
         ],
         "brief": place_table("Audits", brief_table(audits), folder),
@@ -65,15 +63,15 @@ def brief_table(audits: Sequence[Audited]) -> Table:
 def _own_maps(audits: Sequence[Audited]) -> Iterator[tuple[Audited, str, Mapping[str, Any]]]:
     for audit in audits:
         maps = audit.summary["maps"]
-        for name in [x for x in OWN if x in maps] or [*maps][:1]:
+        for name in [k for k, x in maps.items() if "layer" in x] or [*maps][:1]:
             yield audit, label(name, maps[name]), maps[name]
 
 
 def _headline(audits: Sequence[Audited]) -> str:
     sentences = []
-    for name, whose in zip(OWN, ("last layer", "best head"), strict=True):
-        maps = [x.summary["maps"] for x in audits if not x.changes]
-        if found := [x[name]["verdicts"] for x in maps if name in x]:
+    own = [x for audit, _, x in _own_maps(audits) if "layer" in x and not audit.changes]
+    for whose, is_one_head in (("last layer", False), ("best head", True)):
+        if found := [x["verdicts"] for x in own if ("head" in x) == is_one_head]:
             points, learned, used, _ = (sum(x[key] == "yes" for x in found) for key in RIVALS)
             sentences.append(
                 f"The {whose} is shown to point at the evidence in {points} of {len(found)} "
@@ -88,7 +86,7 @@ def _models_table(audits: Sequence[Audited]) -> Table:
             name,
             x["model"],
             str(x["revision"])[:8],
-            x["kind"],
+            x["task"],
             ", ".join(filter(None, (x["data"], x["view"]))),
             str(x["n"]),
             format_value("accuracy", x["accuracy"]),
@@ -96,7 +94,7 @@ def _models_table(audits: Sequence[Audited]) -> Table:
         ]
         for name, x, changes in audits
     ]
-    header = ["audit", "model", "revision", "kind", "data", "examples", "accuracy"]
+    header = ["audit", "model", "revision", "task", "data", "examples", "accuracy"]
     return Table([*header, "shortcut", "size"], rows)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..datasets.maps.examples import Examples
-from ..metrics.intervals import Measurement
+from ..metrics.intervals import Measurement, negated
 from ..metrics.map_sets import Judged
 from .look import (
     COLOURS,
@@ -22,8 +22,8 @@ from .look import (
     in_percent,
     shorten,
 )
-from .maps import INTERVALS, SHOWN, Parts, draw_overlay, scores_table
-from .numbers import ABSENT, format_estimate, format_value, title_of
+from .maps import INTERVALS, SHOWN, Parts, draw_overlay, drawable, scores_table
+from .numbers import ABSENT, format_estimate, format_lead, format_p, format_value, title_of
 from .parts import Exhibit, Panel, Table
 from .plots import forest
 from .verdicts import format_share, label
@@ -38,6 +38,8 @@ _POINTING = ("mass", "mass_chance", "hit", "effect_exact")
 
 def subject(summary: Mapping[str, Any]) -> str:
     accuracy = "" if summary["accuracy"] is None else f" Accuracy is {summary['accuracy']:.1%}."
+    if accuracy and "f1" in summary:
+        accuracy = f" Its replies have an exact match of {summary['accuracy']:.1%} and an F1 of {summary['f1']:.1%}."
     if summary["top_accuracy"] is not None:
         accuracy = (
             f" It prefers the right answer to the wrong one in {summary['accuracy']:.1%}, and its "
@@ -50,8 +52,8 @@ def subject(summary: Mapping[str, Any]) -> str:
 def build_parts(examples: Examples, judged: Judged) -> Parts:
     summary, scores = judged.summary, judged.scores.dropna(subset="mass")
     heads, panels = judged.heads, [_intervals(summary)]
-    exhibits = [pointing_heads(heads)] if len(heads) else []
-    if heads["effect_exact"].notna().any():
+    exhibits = [methods_side_by_side(summary), *([pointing_heads(heads)] if len(heads) else [])]
+    if len(heads) and heads["effect_exact"].notna().any():
         exhibits.append(leading_heads(heads))
         panels.insert(0, _mass_against_effect(heads))
     if examples.picture:
@@ -60,12 +62,12 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
         sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
         exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
     if "depth" in scores:
-        panels.append(_by_depth_and_length(scores))
-        exhibits.insert(0, _retrieving_heads(heads))
+        panels.append(_by_depth_and_length(scores, summary))
+        exhibits[:0] = [_retrieving_heads(heads)] if len(heads) else []
         for column, what in (("length", "the prompt's tokens"), ("depth", "the fact's place")):
             exhibits.append(_mass_by(what, column, scores, scores[column], summary))
     for column, title in (("label", "label"), ("explained", "the model's top class")):
-        if column in scores and (column == "label" or summary["kind"] in ("pictures", "encoder")):
+        if column in scores and (column == "label" or summary["classifies"]):
             exhibits.append(_mass_by(title, "class", scores, scores[column], summary))
             break
     if "curves" in summary:
@@ -77,6 +79,32 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
         exhibits.append(Exhibit(title="Deletion and insertion", note=note, table=table))
         panels.append(_curves(summary["curves"]))
     return Parts(subject(summary), exhibits, panels)
+
+
+def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
+    """Give each map's scores, and its paired difference from the first map's."""
+    first, *others = maps = summary["maps"]
+    differences = {(x["less"], x["metric"]): x for x in summary["differences"] if x["map"] == first}
+    titles = {"mass": "mass", "average_precision": "AP", "removal": "removal"}
+    titles = {k: x for k, x in titles.items() if any(k in own for own in maps.values())}
+
+    def cells(name: str, metric: str) -> list[str]:
+        own = maps[name].get(metric, {"mean": None, "high": None})
+        score = format_share(own) if metric == "removal" else format_estimate(metric, own)
+        if not (found := differences.get((name, metric))):
+            return [score, *[ABSENT] * 2 * bool(others)]
+        return [score, format_lead(negated(found)), format_p(found["p"])]
+
+    header = [x for own in titles.values() for x in (own, *[f"less {first}'s", "p"] * bool(others))]
+    rows = [
+        [label(k, x), *(y for metric in titles for y in cells(k, metric))] for k, x in maps.items()
+    ]
+    note = (
+        f"In %, with {INTERVALS}. Removal is the share of the answer's margin that is lost without "
+        "the map's top fifth. A difference is on the examples that both maps have, and its p has "
+        "Holm's correction for all pairs of maps. "
+    ) + " ".join(f"{name}: {x['method']}" for name, x in maps.items() if x["method"])
+    return Exhibit(title="Methods side by side", note=note, table=Table(["map", *header], rows))
 
 
 def leading_heads(heads: pd.DataFrame) -> Exhibit:
@@ -124,12 +152,12 @@ def _heads_table(heads: pd.DataFrame, columns: Sequence[str]) -> Table:
     return Table(["head", *(titles.get(x, x) for x in columns)], rows)
 
 
-def _by_depth_and_length(scores: pd.DataFrame) -> Panel:
+def _by_depth_and_length(scores: pd.DataFrame, summary: Mapping[str, Any]) -> Panel:
     """`best-head` has only half of the examples, so it may lack a cell."""
     grids = {
         f"mass of {name}": (own, "mass")
         for name, own in scores.groupby("map", sort=False)
-        if name in ("last", "best-head")
+        if "layer" in summary["maps"][name]
     }
     if "right" in scores and scores["right"].notna().any():
         grids["accuracy"] = scores.drop_duplicates("id"), "right"
@@ -238,7 +266,7 @@ def _intervals(summary: Mapping[str, Any]) -> Panel:
 
 
 def _side_by_side(examples: Examples, judged: Judged) -> Panel:
-    counts = judged.scores.dropna(subset="mass")["id"].value_counts().sort_index()
+    counts = drawable(examples, judged.scores)["id"].value_counts().sort_index()
     shown = counts.sample(frac=1, random_state=0).nlargest(SHOWN).index.tolist()
     figure = Figure((WIDE, len(judged.maps) * WIDE / SHOWN + 0.2))
     cells = figure.subplots(len(judged.maps), SHOWN, squeeze=False)

@@ -92,7 +92,7 @@ def build_section(
         "passages": {
             label(name, summary["maps"][name]): [
                 shade(examples, own.read(x["id"]), x, end)
-                for end, rows in _extremes(judged, name, PASSAGES).items()
+                for end, rows in _extremes(examples, judged, name, PASSAGES).items()
                 for x in rows
             ]
             for name, own in judged.maps.items()
@@ -160,9 +160,17 @@ def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarr
     axes.set(xlim=(0, 1), ylim=(1, 0))
 
 
-def _extremes(judged: Judged, name: str, count: int) -> dict[str, list[Any]]:
+def drawable(examples: Examples, scores: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows that have a mass, and whose example is at hand."""
+    scores = scores.dropna(subset="mass")
+    return (
+        scores if examples.at_hand is None else scores.loc[scores["id"].isin([*examples.at_hand])]
+    )
+
+
+def _extremes(examples: Examples, judged: Judged, name: str, count: int) -> dict[str, list[Any]]:
     """The scores of the examples whose mass most exceeds chance, and least."""
-    scores = judged.scores.loc[judged.scores["map"] == name].dropna(subset="mass")
+    scores = drawable(examples, judged.scores.loc[judged.scores["map"] == name])
     order = (scores["mass_chance"] - scores["mass"]).argsort(kind="stable").to_numpy()
     half = min(count, (len(order) + 1) // 2)
     ends = {"best": order[:half], "worst": order[half:][::-1][:count]}
@@ -170,7 +178,7 @@ def _extremes(judged: Judged, name: str, count: int) -> dict[str, list[Any]]:
 
 
 def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
-    if not (ends := _extremes(judged, name, SHOWN))["best"]:
+    if not (ends := _extremes(examples, judged, name, SHOWN))["best"]:
         return None
     figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.38)))
     for row, (end, picks) in zip(figure.subplots(2, SHOWN), ends.items(), strict=True):

@@ -78,7 +78,7 @@ class MapResults(dict[str, Any]):
             "Verdicts, with their sizes": verdicts.brief_table("map", judged),
             "Mass beside its rivals', in %": standings.rivals_table("map", judged),
         }
-        notices = [*self.get("notices", ())]
+        notices = [*self.get("notices", ()), *filter(None, [self.get("caveat")])]
         if shortcut:
             notices.append(
                 f"{shortcut.question} {shortcut.verdict.capitalize()}. {shortcut.grounds}"

@@ -46,7 +46,7 @@ def rows_of(found: Sequence[Results]) -> list[Row]:
         cases = {f"{results.name}, {x.name}": x for x in results.cases.values()}
         for name, case in (cases or {results.name: results}).items():
             if case.contenders:
-                stale = bool(results.changes) or not case.judged or case.by_older_rules
+                stale = bool(results.changes) or not case.judged or bool(case.caveat)
                 rows.append(Row(name + " (rescored)" * results.rescored, case, stale))
     return rows
 

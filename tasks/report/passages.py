@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from ..datasets.maps.examples import Examples
+from ..metrics.measures import normalise
 
 WHOLE_UP_TO = 250  # words; of a longer text, so many around the evidence and the largest weights:
 AROUND, LARGEST = 20, 3
@@ -33,7 +34,7 @@ def shade(examples: Examples, weights: np.ndarray, scores: Mapping[str, Any], en
     assert examples.words
     pieces, question = examples.words(scores["id"])
     evidence = examples.evidence(scores["id"]).on((1, len(pieces))) > 0
-    shares, shown = weights.ravel() / weights.sum(), evidence.copy()
+    shares, shown = normalise(weights.ravel(), np.ones(weights.size, bool)), evidence.copy()
     shown[np.argsort(-shares)[:LARGEST]] = True
     shown = binary_dilation(shown, iterations=AROUND if len(pieces) > WHOLE_UP_TO else WHOLE_UP_TO)
     words: list[Word | None] = []
@@ -50,4 +51,10 @@ def shade(examples: Examples, weights: np.ndarray, scores: Mapping[str, Any], en
         "The model's": scores.get("prediction"),
     }
     figures = f"mass {scores['mass']:.0%}, chance {scores['mass_chance']:.0%}"
-    return Passage(end, scores["name"], figures, {k: x for k, x in about.items() if x}, words)
+    return Passage(
+        end,
+        scores["name"],
+        figures,
+        {k: x for k, x in about.items() if x and isinstance(x, str)},
+        words,
+    )

@@ -70,7 +70,7 @@ def comparisons_table(title: str, comparisons: Iterable[Comparison]) -> Table:
 
 
 def leads_figure(judged: Mapping[str, Findings]) -> Panel | None:
-    leads = {name: x.leads for name, x in judged.items() if x.leads and not x.by_older_rules}
+    leads = {name: x.leads for name, x in judged.items() if x.leads and x.has_sizes}
     columns = {
         f"over\n{rival}": [
             (own.get(rival), rival in own and own[rival]["beaten"] == "yes")
@@ -99,7 +99,7 @@ def _rival_exhibits(
     if not (table := rivals_table(title, judged)).rows:
         return
     note = f"Mass in %, with each {title}'s own weights in each rival's order."
-    if salience and not any(x.by_older_rules for x in judged.values()):
+    if salience and any(x.has_sizes for x in judged.values()):
         note += f" Salience is fitted to place, and to {salience}."
     yield Exhibit(title="Beside its rivals", note=note, table=table)
     by_weight = "In points of mass, and in the last columns, of the answer's margin."

@@ -18,14 +18,16 @@ CEILING = "Bayes rule (ceiling)"
 
 def interval_note(*found: Results) -> str:
     """What the intervals of these results count."""
-    if not any(x.judged for x in found):
+    if all(x.seeds_alone for x in found):
         return "95% intervals over seeds alone"
     seeds = {x["runs"]["ok"] for own in found for case in own.parts for x in case.summary.values()}
     if seeds - {0} == {1}:
         return "95% intervals over test examples alone, as there is one seed"
     note = "95% intervals over seeds and test examples"
     note += " (with one seed, over examples alone)" * (1 in seeds)
-    return note + " (in results of 0.1.0, over seeds alone)" * (not all(x.judged for x in found))
+    return note + "".join(
+        {f" (in {x.seeds_alone}, over seeds alone)" for x in found if x.seeds_alone}
+    )
 
 
 def results_table(

@@ -54,7 +54,7 @@ class Answer(NamedTuple):
 
 
 def by_label(results: Results) -> dict[str, Findings]:
-    """Each scored variant. Results of 0.1.0 have none that is judged."""
+    """Give the findings on each variant that was scored and judged."""
     variants = results.scored_variants if results.judged else []
     return {results.label(x): Findings.from_json(results.summary[x]) for x in variants}
 
@@ -155,8 +155,8 @@ def _size_sentence(verdict: Verdict) -> str:
 def _grounds(question: str, found: Findings) -> str:
     rival, verdict = found.strongest_rival(question), found.verdicts[question]
     lead, name = found.leads[rival], RIVAL_NAMES[rival]
-    if found.by_older_rules:
-        return f"By the older rules, its lead over {name} was {format_lead(lead)} points."
+    if not verdict.size:
+        return f"Its lead over {name} is {format_lead(lead)} points."
     own, other = (format_value("mass", lead["rival"] + x) for x in (lead["mean"], 0))
     if question == "used":
         is_against = verdict.word == "yes" and lead["mean"] < 0

@@ -1,18 +1,19 @@
 """Spread an audit's slices over Ray. A worker gets tensors, and reads no file of the driver's."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock
 
 from ..audit.loading import load_model, settings_digest
 from ..audit.model import UNNEEDED, Model
-from ..audit.slices import Arrays, Slice, Worker
+from ..audit.worker import Piece, Worker
 from ..core.compute import ComputeSettings
 from ..core.display import Display
 from ..core.errors import InputError
@@ -28,15 +29,16 @@ _loaded: dict[str, Worker] = {}  # in a worker's process, which serves one audit
 
 
 class Weights(NamedTuple):
-    """Where a worker finds the model."""
+    """This says where a worker finds the model."""
 
     source: str  # a hub name or a folder
     revision: str | None
-    has_head: bool
+    task: str
     settings: str  # a hash of a folder's config, as the driver read it
     shared: Folder | None = None  # the folder's files, for a node that cannot see it
     files: tuple[str, ...] = ()
     name: str = ""  # their hash
+    token: str | None = None  # the user's, if the hub would refuse that model without it
 
 
 class Workers:
@@ -62,7 +64,7 @@ class Workers:
             return self._tasks.device.type
         return local_machine(self._compute).device
 
-    def start(self, piece: Slice) -> Callable[[], Arrays]:
+    def start(self, piece: Piece) -> Callable[[], Any]:
         limit = self._compute.parallel_runs
         self.ahead = limit - 1 if limit else 2 * self._tasks.slots
         return self._tasks.start(_do, self._weights, self.device, piece)
@@ -74,8 +76,12 @@ class Workers:
     def _weights(self) -> Weights:
         model, folder = self._model, Path(self._model.name).expanduser()
         if not folder.exists():
-            return Weights(model.name, model.revision, model.has_head, self._settings)
-        weights = Weights(str(folder.resolve()), model.revision, model.has_head, self._settings)
+            from ..core.hub import token_for
+
+            # It goes with the task. Ray's dashboard and logs would show it in a runtime_env.
+            token = token_for(model.name, model.revision) if self._compute.address else None
+            return Weights(model.name, model.revision, model.task, self._settings, token=token)
+        weights = Weights(str(folder.resolve()), model.revision, model.task, self._settings)
         if not self._compute.address:
             return weights
         files = sorted(x for x in folder.iterdir() if x.suffix in _MODEL_FILES)
@@ -86,7 +92,7 @@ class Workers:
         return weights._replace(shared=shared, files=tuple(x.name for x in files), name=name)
 
 
-def _do(weights: Weights, device: str, piece: Slice) -> Arrays:
+def _do(weights: Weights, device: str, piece: Piece) -> Any:
     if weights.source not in _loaded:
         _loaded[weights.source] = Worker(_load(weights, device))
     return _loaded[weights.source].do(piece)
@@ -100,8 +106,10 @@ def _load(weights: Weights, device: str) -> Model:
         with FileLock(source.with_suffix(".lock")):
             for name in (x for x in weights.files if not (source / x).exists()):
                 write_whole(source / name, weights.shared.read(name) or b"")
-    model = load_model(source, torch.device(device), processor=UNNEEDED, revision=weights.revision)
+    if weights.token:
+        os.environ["HF_TOKEN"] = weights.token
+    model = load_model(source, torch.device(device), None, UNNEEDED, weights.revision, weights.task)
     is_same = weights.shared or settings_digest(model) == weights.settings
     if model.revision != weights.revision or not is_same:
         raise InputError(f"{weights.source}: its files changed during the audit. Run it again.")
-    return replace(model, has_head=weights.has_head)
+    return model

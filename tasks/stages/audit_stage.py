@@ -3,8 +3,10 @@
 import hashlib
 import json
 import pickle
+import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,46 +15,69 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.numpy import load, save
 
-from ..audit.loading import load_model
+from ..audit.data import kind_of
+from ..audit.loading import load_model, settings_digest
 from ..audit.model import Model
-from ..audit.opening import open_subject
-from ..audit.slices import Arrays, Slice, Worker
+from ..audit.opening import open_queries
+from ..audit.records import dump_records, load_records
+from ..audit.task import Request
+from ..audit.verdicts import judge_queries
+from ..audit.worker import Piece, Runner, Worker
 from ..core.display import Display
 from ..core.files import write_whole
 from ..core.storage import LocalFolder
+from ..params.plugins import find_maps
+from ..stored.map_files import dump_audit
 from ..stored.origin import Origins
 from ..stored.revisions import pin_revision, pinned_revision
-from .audit import run_audit
 from .audit_cluster import Workers
 
 
 def audit_stage(
     origins: Origins, name: str, folder: Path, display: Display, debug: bool = False
 ) -> None:
-    workspace = origins.workspace
-    settings = origins.params.audit(name)
-    compute = origins.params.compute
-    key = hashlib.sha256(json.dumps(origins.of_slices(name)).encode()).hexdigest()[:32]
-    store = LocalFolder(workspace.store) / "audits" / key
+    workspace, settings = origins.workspace, origins.params.audit(name)
+    methods, takes = (
+        find_maps(workspace.root, settings.maps or ()),
+        kind_of(settings.data, settings.columns),
+    )
     pinned = settings.revision or pinned_revision(workspace, name, settings.model)
-    model = load_model(settings.model, torch.device("cpu"), revision=pinned)
+    cpu = torch.device("cpu")
+    model = load_model(settings.model, cpu, revision=pinned, task=settings.task, takes=takes)
     pin_revision(workspace, name, settings.model, model.revision)
+    with (
+        stored_runner(origins, name, origins.of_slices(name), model, display, debug) as runner,
+        tempfile.TemporaryFile() as scratch,
+    ):
+        request = Request(settings, display, methods, runner=runner)
+        queries = open_queries(model, settings.data, request)
+        judged = judge_queries(queries, request, scratch)
+        for path, content in dump_audit(queries.examples, judged, queries.numbers).items():
+            write_whole(folder / path, content)
+
+
+@contextmanager
+def stored_runner(
+    origins: Origins, name: str, made_from: object, model: Model, display: Display, debug: bool
+) -> Iterator[Runner]:
+    """Give a runner that does on Ray only those pieces of work whose results the store lacks.
+
+    Results are kept apart by `made_from`, which is JSON, and must hold the code's fingerprint.
+    """
+    workspace, key = (
+        origins.workspace,
+        hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:32],
+    )
     workspace.ask_for(name, [key])
-    subject = open_subject(model, settings.data, settings, display)
     with workspace.scratch(f"audit-{name}") as scratch:
+        compute = origins.params.compute
         workers = (
-            _InThisProcess(subject.model)
-            if debug
-            else Workers(workspace, subject.model, compute, scratch, display)
+            _InThisProcess(model) if debug else Workers(workspace, model, compute, scratch, display)
         )
-        loaded = f"{model.revision} {subject.about['digests']['config']}"
-        runner = _Resuming(store / workers.device, workers, loaded)
-        _, files = run_audit(subject, settings, runner, True, display)
+        store = LocalFolder(workspace.store) / "audits" / key / workers.device
+        yield (runner := _Resuming(store, workers, f"{model.revision} {settings_digest(model)}"))
         workers.close()
-    for path, content in files.items():
-        write_whole(folder / path, content)
     display.note(f"slices: {runner.counts['done']} done, {runner.counts['stored']} in the store")
 
 
@@ -63,7 +88,7 @@ class _InThisProcess:
         torch.set_num_threads(1)  # as on a worker
         self._worker = Worker(model)
 
-    def start(self, piece: Slice) -> Callable[[], Arrays]:
+    def start(self, piece: Piece) -> Callable[[], Any]:
         return partial(self._worker.do, piece)
 
     def close(self) -> None:
@@ -77,17 +102,17 @@ class _Resuming:
         self._model = model
         self._store, self._workers, self.counts = store, workers, Counter[str]()
 
-    def __call__(self, slices: Iterable[Slice]) -> Iterator[Arrays]:
-        waiting: deque[Callable[[], Arrays]] = deque()
+    def __call__(self, slices: Iterable[Piece]) -> Iterator[Any]:
+        waiting: deque[Callable[[], Any]] = deque()
         for piece in slices:
             waiting.append(self._start(piece, f"{_digest((self._model, piece))}.safetensors"))
             while len(waiting) > self._workers.ahead:
                 yield waiting.popleft()()
         yield from (finish() for finish in waiting)
 
-    def _start(self, piece: Slice, file: str) -> Callable[[], Arrays]:
+    def _start(self, piece: Piece, file: str) -> Callable[[], Any]:
         try:
-            stored = load(self._store.read(file) or b"")
+            stored = load_records(self._store.read(file) or b"")
         except SafetensorError:
             self.counts["done"] += 1
             result = self._workers.start(piece)
@@ -95,8 +120,8 @@ class _Resuming:
         self.counts["stored"] += 1
         return lambda: stored
 
-    def _keep(self, file: str, found: Arrays) -> Arrays:
-        self._store.write(file, save(found))
+    def _keep(self, file: str, found: Any) -> Any:
+        self._store.write(file, dump_records(found))
         return found
 
 

@@ -1,7 +1,6 @@
 """Write the report on a set of maps into a folder. An earlier audit is kept, as is all else."""
 
 import hashlib
-import io
 import logging
 import os
 import re
@@ -18,23 +17,24 @@ from filelock import FileLock
 
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, whole_folder, write_whole
-from ..core.results import SUMMARY, write_table
+from ..core.results import SUMMARY
 from ..core.version import __version__
 from ..datasets.maps.examples import Examples
 from ..datasets.walk import SOURCES, WRITTEN
 from ..metrics.map_sets import Judged
+from ..report.audit import build_parts
 from ..report.export import Folder
 from ..report.look import STYLE
 from ..report.maps import Parts, build_section
 from ..report.pages import render
+from ..stored.map_files import EXAMPLES, HEADS, MAPS, SCORES, dump_scores, load_audit, shareable
 
-PAGE, SCORES, HEADS, EXPORTS = "index.html", "scores.parquet", "heads.parquet", "exports"
+PAGE, EXPORTS = "index.html", "exports"
 EARLIER, LOCK, STAGED = "earlier", ".sdc-lock", ".sdc-staged"
 QUOTES = (
     "This page shows some of the examples, with their names and any pictures or texts. "
     "--no-examples makes one without them."
 )
-_FIRST_EXAMPLE = re.compile(r" The first( is|:) .*", re.DOTALL)
 
 BuildParts = Callable[[Examples, Judged], Parts]
 
@@ -48,7 +48,7 @@ def check_folder(folder: Path) -> dict[str, str]:
             raise InputError(f"{path}: is a file, and the report needs a folder there.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: is read-only. Choose another folder for the report.")
-    places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, SOURCES)]
+    places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, MAPS, EXAMPLES, SOURCES)]
     exports = [x for x in (folder / EXPORTS).glob("[!.]*") if x.is_file()]
     found, ours = {}, []
     for file in filter(os.path.lexists, [*places, *exports]):
@@ -63,31 +63,29 @@ def check_folder(folder: Path) -> dict[str, str]:
     return {file.relative_to(folder).as_posix(): digest for file, digest in found.items()}
 
 
-def report_files(examples: Examples, judged: Judged, build_parts: BuildParts) -> dict[str, bytes]:
-    exports, summary = Folder(f"{EXPORTS}/"), judged.summary
-    if not examples.may_be_shown:
-        summary = summary | {"notes": [_FIRST_EXAMPLE.sub("", x) for x in summary["notes"]]}
+def draw_page(examples: Examples, judged: Judged, parts: BuildParts) -> dict[str, bytes]:
+    """Give the page, and the figures and tables that it exports."""
+    exports, summary = Folder(f"{EXPORTS}/"), shareable(judged.summary, examples)
     notes = [*summary["notes"], *[QUOTES] * examples.may_be_shown]
     shown = judged._replace(summary=summary | {"notes": notes})
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        parts = build_parts(examples, shown)
-        section = render("maps.html", section=build_section(examples, shown, parts, exports))
+        values = build_section(examples, shown, parts(examples, shown), exports)
+    section = render("maps.html", section=values)
     page = render(
         "page.html", overview=None, sections={"": section}, version=__version__, numbers=SUMMARY
     )
-    files = {**exports.files, SUMMARY: dump_json(summary)}
-    for name, table in ((SCORES, judged.scores), (HEADS, judged.heads)):
-        if len(table):
-            write_table(stream := io.BytesIO(), table)
-            files[name] = stream.getvalue()
-    return files | {PAGE: page.encode()}
+    return exports.files | {PAGE: page.encode()}
 
 
-def write_report(
-    folder: Path, examples: Examples, judged: Judged, build_parts: BuildParts = lambda *_: Parts()
-) -> None:
-    put_in_place(folder, report_files(examples, judged, build_parts))
+def audit_page(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Draw an audit's page from its stored files alone."""
+    return draw_page(*load_audit(files), build_parts)
+
+
+def write_report(folder: Path, examples: Examples, judged: Judged) -> None:
+    page = draw_page(examples, judged, lambda *_: Parts())
+    put_in_place(folder, dump_scores(examples, judged) | page)
 
 
 def put_in_place(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -25,7 +25,7 @@ from ray.exceptions import RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..core.compute import ComputeSettings
-from ..core.device import count_gpus, gpu_fault
+from ..core.device import count_gpus, lack_of_gpu
 from ..core.display import Display
 from ..core.errors import InputError, SdcError, describe
 from ..core.fingerprint import PACKAGE
@@ -56,7 +56,7 @@ class Tasks:
     @cached_property
     def device(self) -> torch.device:
         """A worker's GPU may be one that its PyTorch cannot use."""
-        if self.request.gpus and (fault := self.start(_lack_of_gpu)()):
+        if self.request.gpus and (fault := self.start(lack_of_gpu)()):
             if self._compute.gpu:
                 raise InputError(f"params.yaml: compute.gpu: on a worker, {fault}")
             self._display.note(f"using CPUs, since on a worker {fault}")
@@ -75,10 +75,6 @@ def share(value: Any) -> Callable[[], Any]:
 
 def _fetch(reference: Any) -> Any:
     return ray.get(reference)
-
-
-def _lack_of_gpu() -> str | None:
-    return None if count_gpus() else gpu_fault() or "PyTorch finds no GPU."
 
 
 def _on_a_worker(function: Callable[..., Any], *arguments: Any) -> Any:

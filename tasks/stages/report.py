@@ -3,13 +3,15 @@
 import hashlib
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import matplotlib
 
-from ..core.files import hash_file, read_json, whole_folder
-from ..core.results import SUMMARY, Results
+from ..core.files import hash_file, whole_folder
+from ..core.old_formats import has_its_own_page
+from ..core.results import Results, read_audit
 from ..core.study import BrokenStudy
 from ..core.version import __version__
 from ..core.workspace import Stage
@@ -20,6 +22,7 @@ from ..report.pages import render
 from ..report.section import build_overview, build_section
 from ..stored.origin import ORIGIN, Origins
 from ..stored.private_files import delete_files, our_files
+from .maps_report import audit_page
 
 SECTION = "section.html"
 
@@ -30,14 +33,15 @@ def report(origins: Origins, folder: Path) -> None:
     for name in (x for x in origins.params.names if Results(workspace.results(x)).exists()):
         try:
             results = origins.results(name)
-            drawn = _draw_once(results, origins)
+            draw, code = partial(_draw_section, results), f"{results.study.package}.figures"
+            drawn = _draw_once(origins, results.folder, results.notice, draw, code)
         except BrokenStudy as error:
             sections[name] = render("unavailable.html", name=name, cause=str(error))
             continue
         shutil.copytree(drawn / name, folder / name)
         sections[name] = (drawn / SECTION).read_text("utf-8")
         found.append(results)
-    exports, audits = Folder(""), [*_copy_audits(origins, folder)]
+    exports, audits = Folder(""), [*_draw_audits(origins, folder)]
     with matplotlib.rc_context(STYLE):
         overview = build_overview(found, exports) if len(found) > 1 else None
         if audits:
@@ -50,32 +54,45 @@ def report(origins: Origins, folder: Path) -> None:
     (folder / workspace.report.name).write_text(page, "utf-8")
 
 
-def _copy_audits(origins: Origins, folder: Path) -> Iterator[Audited]:
+def _draw_audits(origins: Origins, folder: Path) -> Iterator[Audited]:
     for name in origins.params.audits:
-        if ((results := origins.workspace.results(name)) / ORIGIN).exists():
-            shutil.copytree(
-                results, folder / name, ignore=shutil.ignore_patterns("*.parquet", ORIGIN)
-            )
-            yield Audited(name, read_json(results / SUMMARY), origins.changes(Stage("audit", name)))
+        if not ((results := origins.workspace.results(name)) / ORIGIN).exists():
+            continue
+        shutil.copytree(results, folder / name, ignore=shutil.ignore_patterns("*.parquet", ORIGIN))
+        if not has_its_own_page(results):
+            drawn = _draw_once(origins, results, "", partial(_draw_audit, results))
+            shutil.copytree(drawn / name, folder / name, dirs_exist_ok=True)
+        yield Audited(name, read_audit(results), origins.changes(Stage("audit", name)))
 
 
-def _draw_once(results: Results, origins: Origins) -> Path:
-    """DVC reruns the whole report for any experiment's sake, and each takes seconds to draw."""
-    code = origins.code.fingerprint(__name__, f"{results.study.package}.figures")
-    digest = hashlib.sha256(f"{matplotlib.__version__} {code} {results.notice}".encode())
-    for path in filter(Path.is_file, sorted(results.folder.rglob("*"))):
+def _draw_audit(results: Path) -> dict[str, bytes]:
+    page = audit_page({x.name: x.read_bytes() for x in results.iterdir() if x.is_file()})
+    return {f"{results.name}/{path}": content for path, content in page.items()}
+
+
+def _draw_section(results: Results) -> dict[str, bytes]:
+    exports = Folder(f"{results.name}/", out_of_date=bool(results.changes))
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name
+        section = build_section(results, exports)
+    return {**exports.files, SECTION: render(SECTION, section=section).encode()}
+
+
+def _draw_once(
+    origins: Origins, results: Path, notice: str, draw: Callable[[], dict[str, bytes]], *code: str
+) -> Path:
+    """DVC reruns the whole report for any one result's sake, and each takes seconds to draw."""
+    fingerprint = origins.code.fingerprint(__name__, *code)
+    digest = hashlib.sha256(f"{matplotlib.__version__} {fingerprint} {notice}".encode())
+    for path in filter(Path.is_file, sorted(results.rglob("*"))):
         digest.update(hash_file(path))
     cache = origins.workspace.drawings / results.name
     drawn = cache / digest.hexdigest()[:24]
-    if not (drawn / SECTION).exists():
+    if not (drawn / results.name).exists():
         delete_files(our_files(cache, "drawings"), cache)
-        exports = Folder(f"{results.name}/", out_of_date=bool(results.changes))
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have such a name
-            section = build_section(results, exports)
-        html = render(SECTION, section=section)
+        files = draw()
         with whole_folder(drawn) as folder:
-            for path, content in {**exports.files, SECTION: html.encode()}.items():
+            for path, content in files.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(content)
     return drawn

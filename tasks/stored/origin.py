@@ -13,10 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..audit.settings import PATHS
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
 from ..core.names import shown_setting
+from ..core.old_formats import origin_of_format_1
 from ..core.results import DETAILS, Results
 from ..core.settings import INPUTS, Experiment, SettingError
 from ..core.study import Study
@@ -24,6 +26,7 @@ from ..core.syntax import load_parsed, save_parsed
 from ..core.version import __version__
 from ..core.workspace import Stage, Workspace
 from ..datasets.walk import walk
+from ..params.plugins import map_plugin_paths
 from ..params.schema import Params, parse_experiment, source_at
 from ..training.plan import training_fingerprint
 from .lock import Lock
@@ -33,8 +36,6 @@ Origin = dict[str, dict[str, Any]]  # by kind of stage
 ORIGIN = "origin.json"
 SECTIONS = {"shard": "data", "train": "train", "score": "score"}  # of an experiment's settings
 STAGES = "sdc.tasks.stages"
-FORMAT_1 = "0.1.0"  # the release whose outputs have no origin
-AUDITED = ("data", "masks", "groups", "model")  # an audit's settings that may be paths
 UNSTEADY = "changed while it was read"  # in place of a hash, so that it equals none
 CHANGES = {
     ("shard", "code"): "the code that makes its data has changed",
@@ -45,6 +46,7 @@ CHANGES = {
     ("score", "code"): "its scoring code has changed",
     ("score", "descriptions"): "a plug-in's description has changed",
     ("audit", "code"): "the code of audits has changed",
+    ("audit", "plugins"): "a plug-in, or code that it imports, has changed",
     ("audit", "data"): "its data has changed",
     ("audit", "masks"): "its masks have changed",
     ("audit", "groups"): "its groups have changed",
@@ -85,7 +87,7 @@ class Origins:
         return {kind: self._current[stage.name][kind] for kind in _up_to(stage.kind)}
 
     def stored(self, stage: Stage) -> Origin:
-        """What its output was made from. Of format 1, only dvc.lock may know the settings."""
+        """Say what its output was made from. Without a record, dvc.lock may know the settings."""
         file = origin_file(self.workspace.output(stage), stage)
         if file.exists():
             return read_json(file)
@@ -101,7 +103,7 @@ class Origins:
         with suppress(SettingError):
             experiment = parse_experiment(stage.name, {"study": experiment.study, **blocks})
         found = dict(zip(SECTIONS, _blocks(experiment), strict=True))
-        return {kind: {"settings": found[kind]} for kind in _up_to(stage.kind)}
+        return origin_of_format_1({kind: found[kind] for kind in _up_to(stage.kind)})
 
     def of_new_output(self, stage: Stage) -> Origin:
         """Its own entry as things are now, after those of the outputs that it reads."""
@@ -109,7 +111,7 @@ class Origins:
         before = {x: self.stored(Stage(x, stage.name))[x] for x in _up_to(stage.kind)[:-1]}
         if stage.kind == "score" and any(_code(x) != _code(now[k]) for k, x in before.items()):
             # A rescore accepts the code that made the shards and runs, and nothing else.
-            before = {kind: entry | _code(now[kind]) for kind, entry in before.items()}
+            before = {k: _inputs(entry) | _code(now[k]) for k, entry in before.items()}
             return before | {"score": now["score"] | {"rescored": True}}
         return now | before
 
@@ -166,14 +168,16 @@ class Origins:
 
     def of_slices(self, name: str) -> dict[str, Any]:
         """An audit's work with its model, which its judge and its report do not change."""
-        code = self.code.fingerprint("sdc.tasks.audit.opening", "sdc.tasks.audit.sweep")
+        code = self.code.fingerprint("sdc.tasks.audit.opening", "sdc.tasks.audit.collector")
         return self._of_audit(name) | {"code": str(code)}
 
     def _of_audit(self, name: str) -> dict[str, Any]:
         settings = _as_json(dataclasses.asdict(self.params.audit(name)))
-        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in AUDITED}
+        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in PATHS}
         code = self.code.fingerprint(f"{STAGES}.audit_stage")
-        return {"settings": settings, "code": str(code), **hashes}
+        paths = map_plugin_paths(self.workspace.root, settings["maps"] or ())
+        plugins = [str(self.code.fingerprint(self.code.plugin(path))) for path in paths]
+        return {"settings": settings, "code": str(code), "plugins": plugins, **hashes}
 
     def _of_report(self) -> dict[str, Any]:
         """It says which results are out of date, and so depends on all that they do."""
@@ -194,7 +198,7 @@ class Origins:
         """
         if stage.kind == "audit":
             settings = vars(self.params.audit(stage.name))
-            return {x: [settings[x] and self._stamp_tree(settings[x])] for x in AUDITED}
+            return {x: [settings[x] and self._stamp_tree(settings[x])] for x in PATHS}
         if stage.kind == "shard":
             paths = self._paths(self.params.experiment(stage.name))
             return {"files": [*map(self._stamp_tree, paths)]}
@@ -257,8 +261,8 @@ def _compare(stored: Origin, now: Origin, with_code: bool = True) -> Iterator[st
                 continue  # there is nothing to compare
             if was[name] != entry[name] and (with_code or name == "files"):
                 yield CHANGES[kind, name]
-    if with_code and any("code" not in stored[kind] for kind in now):
-        yield f"SDC Bench {FORMAT_1} made it, and the code has changed since"
+    if with_code:
+        yield from {stored[kind]["outdated"] for kind in now if "outdated" in stored[kind]}
 
 
 def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:
@@ -275,6 +279,10 @@ def _up_to(kind: str) -> list[str]:
 
 def _code(entry: dict[str, Any]) -> dict[str, Any]:
     return {name: x for name, x in entry.items() if name not in ("settings", "files")}
+
+
+def _inputs(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in entry.items() if name in ("settings", "files")}
 
 
 def _ours(fingerprint: str) -> str:

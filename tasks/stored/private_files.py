@@ -20,7 +20,7 @@ FORMS = {  # of the paths of our files, from each kind's folder
     "audits": rf"{_HASH}/(revision|\w+/(\d+|{_HASH})\.safetensors)",
     "features": rf"{_KEY}/[0-9a-f]{{2}}/{_HASH}\.npy",
     "curves": r".+_seed\d+_[0-9a-f]{8}(\.csv|/events\.out\.tfevents\.\d+\.[^/]*)",
-    "drawings": rf"{_KEY}/(section\.html|.+/[a-z0-9-]+\.(svg|pdf|csv|tex))",
+    "drawings": rf"{_KEY}/(section\.html|[^/]+/index\.html|.+/[a-z0-9-]+\.(svg|pdf|csv|tex))",
 }
 
 

@@ -4,8 +4,7 @@ import warnings
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import read_json
-from ..core.results import SUMMARY, out_of_date
+from ..core.results import SUMMARY, out_of_date, read_audit
 from ..core.workspace import Stage, Workspace
 from ..params.load import load_params
 from ..report.notebook import ExperimentResults, MapResults
@@ -23,5 +22,5 @@ def results(name: str, *, workspace: str | Path = ".") -> ExperimentResults | Ma
     if changes := origins.changes(Stage("audit" if name in params.audits else "score", name)):
         warnings.warn(out_of_date(name, changes), OutOfDateWarning, stacklevel=2)
     if name in params.audits:
-        return MapResults(read_json(summary))
+        return MapResults(read_audit(summary.parent))
     return ExperimentResults(origins.results(name))

@@ -5,14 +5,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..audit.settings import TEXT_SETS, AuditSettings, Options
+from ..audit.settings import PATHS, TEXT_SETS, AuditSettings, Options
 from ..core.errors import InputError
 from ..core.files import dump_json, read_json
+from ..core.old_formats import settings_in_summary
 from ..core.results import SUMMARY
 from ..core.settings import SettingError
 from ..datasets.walk import SOURCES
 from ..params.schema import parse_section
-from .origin import AUDITED, ORIGIN
+from .origin import ORIGIN
 
 
 def dump_sources(model: object, data: object, options: Options, in_memory: list[str]) -> bytes:
@@ -22,7 +23,7 @@ def dump_sources(model: object, data: object, options: Options, in_memory: list[
     if in_memory:
         return dump_json({"in_memory": in_memory})
     settings: dict[str, Any] = dataclasses.asdict(options) | given
-    for key in (x for x in AUDITED if settings[x] is not None):
+    for key in (x for x in PATHS if settings[x] is not None):
         path, typed = Path(settings[key]).expanduser(), os.fspath(settings[key])
         # A set of texts is never a folder, so a report's folder may have its name.
         is_path = path.is_file() if key == "data" and typed.lower() in TEXT_SETS else path.exists()
@@ -31,7 +32,7 @@ def dump_sources(model: object, data: object, options: Options, in_memory: list[
 
 
 def read_sources(folder: Path) -> AuditSettings:
-    """A workspace's audit has them in its origin, and one of 0.2.0 in its summary."""
+    """A workspace's audit has them in its origin."""
     summary = read_json(file := folder / SUMMARY)
     try:
         if (folder / SOURCES).exists():
@@ -43,7 +44,7 @@ def read_sources(folder: Path) -> AuditSettings:
         elif (folder / ORIGIN).exists():
             settings = read_json(file := folder / ORIGIN)["audit"]["settings"]
         else:
-            settings = summary["options"] | {x: summary[x] for x in ("model", "data")}
+            settings = settings_in_summary(summary)
         return parse_section(AuditSettings, settings | {"revision": summary["revision"]}, ())
     except (KeyError, TypeError, SettingError) as error:
         raise InputError(f"{file}: is not that of an audit.") from error

@@ -1,7 +1,7 @@
 """A user's maps, evidence and pictures, matched example by example and read on demand."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -53,12 +53,14 @@ class Examples:
     evidence: Callable[[int], Marked]
     groups: np.ndarray  # examples that share one were not sampled apart
     picture: Callable[[int, Marked], np.ndarray] | None = None  # stretched to a square
+    colours: Callable[[int], np.ndarray] | None = None  # that picture for a page, in RGB of uint8
     words: Callable[[int], Words] | None = None
     salience: Callable[[int], list[np.ndarray]] | None = None  # cues, if there is no picture
     foil: Callable[[int], np.ndarray] | None = None  # the evidence for a wrong answer
     columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
     notes: Sequence[str] = ()  # how they were read
     may_be_shown: bool = True  # whether a page may hold their pictures, texts and names
+    at_hand: Collection[int] | None = None  # those that can be drawn, if not all
 
 
 def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: ExitStack) -> Examples:

@@ -20,7 +20,7 @@ from torchvision import datasets, transforms
 from sdc.tasks.audit.labels import in_models_terms
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.model import Model
-from sdc.tasks.audit.opening import open_subject
+from sdc.tasks.audit.opening import open_queries
 from sdc.tasks.audit.settings import Options
 from sdc.tasks.core.display import Silent
 from sdc.tasks.core.errors import InputError
@@ -98,20 +98,20 @@ def test_json_lines_larger_than_the_memory_are_streamed(tmp_path):
 
 
 def opened(model, data, groups=None, **options):
-    return open_subject(model, data, Options(**options), Silent(), groups)
+    return open_queries(model, data, Options(**options), Silent(), groups)
 
 
-def answers(subject):
-    assert subject.answered.all()
-    return [next(subject.batches([n])).answer.classes.item() for n in range(len(subject.lengths))]
+def answers(queries):
+    assert queries.answered.all()
+    return [next(queries.batches([n])).answer.classes.item() for n in range(len(queries.lengths))]
 
 
 def test_labels_as_digits_or_in_any_case_are_the_models_classes():
     model = tiny("BERT")
     for labels in (["0", "1", 1, "0"], ["negative", "positive", "POSITIVE", "Negative "]):
-        subject = opened(model, TABLE.assign(label=labels), columns="text=Review, evidence=why")
-        assert answers(subject) == [0, 1, 1, 0]
-        assert len({*subject.examples.columns["label"]}) == 2
+        queries = opened(model, TABLE.assign(label=labels), columns="text=Review, evidence=why")
+        assert answers(queries) == [0, 1, 1, 0]
+        assert len({*queries.examples.columns["label"]}) == 2
 
 
 @pytest.mark.parametrize(
@@ -172,12 +172,12 @@ def test_pictures_as_an_image_folder_or_a_data_set_with_named_classes(tmp_path):
     model = load_model(Reader(), CPU, transforms.ToTensor())
     kinds = {"img": type("Image", (), {})(), "y": type("ClassLabel", (), {"names": ["a", "b"]})}
     folder = datasets.ImageFolder(tmp_path / "photos")
-    for subject in (
+    for queries in (
         opened(model, folder, masks=os.fspath(tmp_path / "masks")),
         opened(model, Features(rows, **kinds), columns="image=img,mask=seg,label=y"),
     ):
-        assert answers(subject) == [0, 0, 1, 1]
-        assert [subject.examples.evidence(n).on((4, 6)).argmax() for n in range(4)] == [0, 1, 2, 3]
+        assert answers(queries) == [0, 0, 1, 1]
+        assert [queries.examples.evidence(n).on((4, 6)).argmax() for n in range(4)] == [0, 1, 2, 3]
     with pytest.raises(InputError, match="has no evidence"):
         opened(model, folder)
     with pytest.raises(InputError, match=r"has no image, but img, seg, y.*--columns image=NAME"):
@@ -198,9 +198,9 @@ def test_a_chat_template_is_given_a_fixed_date_which_is_recorded():
         ),
         (load_model(seeing, CPU, processor=processor), "shapes", {"examples": 4}),
     ):
-        subject = opened(model, data, **options)
-        assert "2025 01<s>" in tokenizer.decode(next(subject.batches([0])).tokens["input_ids"][0])
-        assert subject.about["date"] == "2025-01-01"
+        queries = opened(model, data, **options)
+        assert "2025 01<s>" in tokenizer.decode(next(queries.batches([0])).tokens["input_ids"][0])
+        assert queries.about["date"] == "2025-01-01"
 
 
 def test_the_callers_processor_is_left_as_it_was():

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,13 +10,13 @@ from timm.models.swin_transformer import window_partition
 from torch import nn
 from torch.nn import functional
 
-from sdc.tasks.audit.attributions import attribute, without
+from sdc.models.shared.probe import EVERY_ROW, Probe
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.layout import Layout
-from sdc.tasks.audit.maps import read_attention
-from sdc.tasks.audit.pictures import Pictures, examine
-from sdc.tasks.audit.probe import EVERY_ROW, Probe
-from sdc.tasks.audit.settings import ATTENTION
+from sdc.tasks.audit.methods import BUILT_IN, MapCall, Need
+from sdc.tasks.audit.pictures import PictureBatch, blank_cells, examine, outputs_of
+from sdc.tasks.audit.target import Target
+from sdc.tasks.audit.trace import trace_attention
 from vision_models import FAMILIES, first_order_and_exact, in_timm, tiny
 
 # The tokens that are no patches come first, and the model reads so many of them.
@@ -23,14 +24,23 @@ SPECIAL = {"DeiT": (2, 2), "registers": (5, 1), "mean": (1, 0)}
 CLASSES = torch.tensor([1, 3])
 
 
-def read(model, layout, pixels, names=(), classes=None):
+ATTENTION = ("last", "rollout", "value-norm", "grad-rollout")
+
+
+def layout_of(model, pixels):
+    return examine(model, PictureBatch.of(pixels, target=Target(CLASSES[:, None])))[0]
+
+
+def read(model, layout, pixels, names=(), classes=CLASSES):
     """With each map on its grid."""
-    batch = Pictures.of(pixels, layout, classes)
-    found = read_attention(batch.ready(model), batch, names)
-    maps = {name: x.unflatten(-1, layout.grid) for name, x in found.maps.items()}
-    return found._replace(
-        output=found.output[:, 0], maps=maps, heads=found.heads.unflatten(-1, layout.grid)
-    )
+    batch, maps = PictureBatch.of(pixels, layout, Target(classes[:, None])), {}
+    for name in names:
+        calls = [MapCall(model, batch.take([x])) for x in range(len(pixels))]
+        rows = [x.to_segments(name, BUILT_IN[name].function(x)) for x in calls]
+        maps[name] = torch.cat(rows).unflatten(-1, layout.grid)
+    found = trace_attention(batch.bind(model), replace(batch, target=None))
+    heads = found.heads.unflatten(-1, layout.grid)
+    return SimpleNamespace(output=found.output[:, 0], maps=maps, heads=heads)
 
 
 def eager(model, pixels, edit=None):
@@ -38,9 +48,9 @@ def eager(model, pixels, edit=None):
     module, weights = model.module, []
     if hasattr(module, "config"):
         module.set_attn_implementation("eager")
-        return module(pixels, output_attentions=True).attentions, model(pixels)
+        return module(pixels, output_attentions=True).attentions, outputs_of(model, pixels)
     if not hasattr(module, "pretrained_cfg"):
-        output = model(pixels)
+        output = outputs_of(model, pixels)
         return module.weights, output
 
     def note(_, __, given):
@@ -50,20 +60,20 @@ def eager(model, pixels, edit=None):
     for attention in (x for x in module.modules() if hasattr(x, "attn_drop")):
         attention.fused_attn = False
         attention.attn_drop.register_forward_hook(note)
-    return weights, model(pixels)
+    return weights, outputs_of(model, pixels)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
     model, pixels = tiny(family)
-    model, layout, unreadable = examine(model, pixels)
-    assert unreadable is None
-    assert model.has_head == (not family.endswith(("DINOv2", "registers", "CLIP")))
+    layout, lacking = examine(model, PictureBatch.of(pixels))
+    assert not lacking
+    assert (model.task == "encode-image") == family.endswith(("DINOv2", "registers", "CLIP"))
     seen = []
     with Probe(lambda _, call: seen.append(call.weights(EVERY_ROW))):
-        model(pixels)
+        outputs_of(model, pixels)
     reading = read(model, layout, pixels)
-    torch.testing.assert_close(reading.output, model(pixels), atol=1e-5, rtol=0)
+    torch.testing.assert_close(reading.output, outputs_of(model, pixels), atol=1e-5, rtol=0)
     weights, _ = eager(model, pixels)
     last_of_stages = seen[1::2] if len(weights) < len(seen) else seen
     torch.testing.assert_close(last_of_stages, [*weights], atol=1e-5, rtol=0)
@@ -80,7 +90,7 @@ def test_rows_are_the_librarys_own_and_the_output_is_unchanged(family):
 
 def test_shifted_windows_are_undone():
     model, pixels = tiny("timm Swin")
-    _, layout, _ = examine(model, pixels)
+    layout = layout_of(model, pixels)
     reading = read(model, layout, pixels, ("rollout",))
     flow, heads = torch.full((2, 1, 96), 1 / 96), []
     for number, weights in [*enumerate(eager(model, pixels)[0])][::-1]:
@@ -101,7 +111,7 @@ def test_shifted_windows_are_undone():
 def test_a_learned_query_is_the_last_layer():
     options = {"img_size": (34, 50), "patch_size": 8, "embed_dim": 24, "depth": 1, "num_heads": 3}
     model, _ = tiny(in_timm("vit_base_patch16_siglip_224", **options))
-    model, layout, _ = examine(model, pixels := torch.randn(2, 3, 34, 50))
+    layout = layout_of(model, pixels := torch.randn(2, 3, 34, 50))
     assert (layout.grid, layout.extent_hw) == ((4, 6), (32, 48))
     assert [x.pools for x in layout.layers] == [False, True]
     maps = read(model, layout, pixels, ATTENTION, CLASSES).maps
@@ -113,7 +123,7 @@ def test_a_learned_query_is_the_last_layer():
 
 def test_maps_follow_their_papers():
     model, pixels = tiny("timm ViT")
-    _, layout, _ = examine(model, pixels)
+    layout = layout_of(model, pixels)
     maps = read(model, layout, pixels, (*ATTENTION, "grad-cam"), CLASSES).maps
     packed = []
     model.module.blocks[-1].attn.qkv.register_forward_hook(lambda *x: packed.append(x[2]))
@@ -137,13 +147,15 @@ def test_maps_follow_their_papers():
 @pytest.mark.parametrize("head", [1, None])
 def test_a_block_is_what_editing_the_weights_gives(head):
     model, pixels = tiny("timm ViT")
-    _, layout, _ = examine(model, pixels)
-    blocked, batch = torch.rand(2, 24).round(decimals=1), Pictures.of(pixels, layout)
-    editor = Editor(model.module, batch.ready(model), batch)
+    layout = layout_of(model, pixels)
+    blocked, batch = torch.rand(2, 24).round(decimals=1), PictureBatch.of(pixels, layout)
+    editor = Editor(model.module, batch.bind(model), batch)
     for nothing in (torch.zeros(2, 24), torch.ones(2, 24)):
-        torch.testing.assert_close(editor.blocking(nothing, 1, head)[:, 0], model(pixels))
+        torch.testing.assert_close(
+            editor.blocking(nothing, 1, head)[:, 0], outputs_of(model, pixels)
+        )
     ours = editor.blocking(blocked, 1, head)[:, 0]
-    assert not torch.allclose(ours, model(pixels), atol=1e-3)
+    assert not torch.allclose(ours, outputs_of(model, pixels), atol=1e-3)
 
     def edit(layer, weights):
         for own in ([head] if head else range(3)) if layer == 1 else ():
@@ -157,10 +169,12 @@ def test_a_block_is_what_editing_the_weights_gives(head):
 @pytest.mark.parametrize("family", ["timm DeiT", "timm Swin", "ViT", "Swin", "own"])
 def test_an_effect_is_exact_for_a_small_move(family):
     model, pixels = tiny(family)
-    _, layout, _ = examine(model, pixels)
+    layout = layout_of(model, pixels)
     model.module.double()
     layers = tuple(replace(x, query=x.query.double()) for x in layout.layers)
-    batch = Pictures.of(pixels.double(), replace(layout, layers=layers), CLASSES)
+    batch = PictureBatch.of(
+        pixels.double(), replace(layout, layers=layers), Target(CLASSES[:, None])
+    )
     batch = replace(batch, evidence=torch.rand_like(batch.evidence).round())
     first, exact = first_order_and_exact(model, batch, 1e-5)
     assert exact.abs().max() > 1e-9
@@ -170,10 +184,14 @@ def test_an_effect_is_exact_for_a_small_move(family):
 @pytest.mark.parametrize("head", [1, None])
 def test_replacing_values_is_what_editing_them_by_hand_gives(head):
     model, pixels = tiny("timm ViT")
-    _, layout, _ = examine(model, pixels)
-    replaced, mean, batch = torch.rand(2, 24) < 0.3, torch.randn(3, 8), Pictures.of(pixels, layout)
-    ours = Editor(model.module, batch.ready(model), batch).replacing(replaced, mean, 2, head)
-    assert not torch.allclose(ours[:, 0], model(pixels), atol=1e-3)
+    layout = layout_of(model, pixels)
+    replaced, mean, batch = (
+        torch.rand(2, 24) < 0.3,
+        torch.randn(3, 8),
+        PictureBatch.of(pixels, layout),
+    )
+    ours = Editor(model.module, batch.bind(model), batch).replacing(replaced, mean, 2, head)
+    assert not torch.allclose(ours[:, 0], outputs_of(model, pixels), atol=1e-3)
 
     def edit(module, inputs, packed):  # in the last layer, only the class token's row matters
         values = packed.view(2, 25, 3, 3, 8)[:, 1:, 2]
@@ -181,15 +199,15 @@ def test_replacing_values_is_what_editing_them_by_hand_gives(head):
             values[:, :, own][replaced] = mean[own]
 
     model.module.blocks[2].attn.qkv.register_forward_hook(edit)
-    torch.testing.assert_close(ours[:, 0], model(pixels))
+    torch.testing.assert_close(ours[:, 0], outputs_of(model, pixels))
 
 
 def test_a_blank_tells_nothing_of_what_was_removed():
     pixels, removed = torch.rand(2, 3, 32, 48), torch.rand(2, 24) < 0.3
     layout = Layout((4, 6), (32, 48))
-    blanked = without(pixels, removed, layout)
+    blanked = blank_cells(pixels, removed, layout)
     other = torch.where(blanked == pixels, pixels, 9)
-    assert torch.equal(without(other, removed, layout), blanked)
+    assert torch.equal(blank_cells(other, removed, layout), blanked)
 
 
 @given(st.sampled_from(["none", "causal", "boolean", "added"]), st.booleans(), st.integers(0, 99))
@@ -218,20 +236,20 @@ def test_torchs_encoder_is_read_in_spite_of_its_fast_path():
 
 def test_a_cnn_has_grad_cam_at_its_last_stage():
     model, _ = tiny(in_timm("resnet10t"))
-    model, layout, unreadable = examine(model, pixels := torch.randn(2, 3, 64, 96))
-    assert (layout.grid, unreadable) == ((2, 3), "it has no attention")
+    layout = layout_of(model, pixels := torch.randn(2, 3, 64, 96))
+    assert (layout.grid, layout.layers, layout.features.layer) == ((2, 3), (), "layer4")
     expected = LayerGradCam(model.module, model.module.layer4).attribute(
         pixels.clone().requires_grad_(), CLASSES, relu_attributions=True
     )
     torch.testing.assert_close(
-        attribute("grad-cam", model, layout, pixels, CLASSES), expected[:, 0]
+        read(model, layout, pixels, ["grad-cam"]).maps["grad-cam"], expected[:, 0]
     )
 
 
 def test_tokens_that_overlap_are_not_drawn_on_the_grid():
     model, pixels = tiny("own")
     model.module.patches = nn.Conv2d(3, 24, 12, 8, padding=2)
-    assert "are not each one patch" in examine(model, pixels)[2]
+    assert "are not each one patch" in examine(model, PictureBatch.of(pixels))[1][Need.ATTENTION]
 
 
 @pytest.mark.parametrize("name", ["integrated-gradients", "occlusion"])
@@ -239,7 +257,11 @@ def test_attributions_of_a_linear_model_are_what_each_cell_adds(name):
     model, pixels = tiny(lambda: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 48, 5)))
     layout = Layout((4, 6), (32, 48))
     cells = (x.view(4, 6).kron(torch.ones(8, 8)) > 0 for x in torch.eye(24))
-    removals = (torch.where(x, pixels.mean((2, 3), keepdim=True), pixels) for x in cells)
-    falls = torch.stack([(model(pixels) - model(x))[[0, 1], CLASSES] for x in removals], 1).relu()
-    found = attribute(name, model, layout, pixels, CLASSES).flatten(1)
+    is_whole = name == "integrated-gradients"  # occlusion fills in the mean of what is left
+    colours = ((x, pixels[..., ~x | is_whole].mean(2)[..., None, None]) for x in cells)
+    removals = (torch.where(x, colour, pixels) for x, colour in colours)
+    falls = torch.stack(
+        [(outputs_of(model, pixels) - outputs_of(model, x))[[0, 1], CLASSES] for x in removals], 1
+    ).relu()
+    found = read(model, layout, pixels, [name]).maps[name].flatten(1).relu()
     torch.testing.assert_close(found / found.sum(), falls / falls.sum())

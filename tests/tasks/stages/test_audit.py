@@ -24,6 +24,7 @@ import sdc
 from known_truth import CHEATING, HONEST, Wired, watermarked
 from photo_files import cub
 from sdc.tasks.audit.loading import load_model
+from sdc.tasks.audit.pictures import outputs_of
 from sdc.tasks.core.errors import InputError, SdcError
 from sdc.tasks.datasets.sources import SOURCES, RemoteFile, Source
 from sdc.tasks.report.maps import draw_overlay
@@ -241,11 +242,11 @@ def test_a_folder_gives_the_model_that_was_saved(tmp_path, family):
         tmp_path, _attn_implementation="someone/kernel", attn_implementation="someone/kernel"
     )
     loaded = load_model(tmp_path, CPU)
-    assert loaded.has_head == model.has_head
-    torch.testing.assert_close(loaded(pixels), model(pixels))
-    first, second = (loaded.untrained()(pixels) for _ in range(2))
+    assert loaded.task == model.task
+    torch.testing.assert_close(outputs_of(loaded, pixels), outputs_of(model, pixels))
+    first, second = (outputs_of(loaded.untrained(), pixels) for _ in range(2))
     assert torch.equal(first, second)
-    assert not torch.allclose(first, model(pixels))
+    assert not torch.allclose(first, outputs_of(model, pixels))
 
 
 def test_clip_gives_its_image_tower_and_a_base_checkpoint_no_head(tmp_path):
@@ -258,7 +259,7 @@ def test_clip_gives_its_image_tower_and_a_base_checkpoint_no_head(tmp_path):
     classifier = transformers.AutoModelForImageClassification.from_pretrained(
         base, use_kernels=False
     )
-    assert not load_model(classifier, CPU).has_head
+    assert load_model(classifier, CPU).task == "encode-image"
 
 
 def test_a_timm_clip_is_read_from_open_clips_file_and_not_from_its_pickle(tmp_path):

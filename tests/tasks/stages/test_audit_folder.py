@@ -127,7 +127,7 @@ def test_nothing_that_is_shared_has_the_users_folders(audited):
 def test_the_inspector_opens_from_anywhere_and_passes_over_the_report_among_the_pictures(audited):
     bench = AuditBench(audited / "scans/audit")
     assert (bench.examples, bench.notice) == (5, "")
-    assert "does not name" not in " ".join(bench.subject.examples.notes)
+    assert "does not name" not in " ".join(bench.queries.examples.notes)
 
 
 @pytest.mark.parametrize(

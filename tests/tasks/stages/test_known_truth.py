@@ -24,7 +24,7 @@ from known_truth import (
     reviews,
     watermarked,
 )
-from sdc.tasks.audit.batch import UNUSED, Answer
+from sdc.tasks.audit.target import UNUSED, Target
 from sdc.tasks.datasets.marked_texts import generated
 from text_models import network
 
@@ -85,7 +85,7 @@ def test_each_of_two_sufficient_heads_is_used():
 
 
 def test_each_of_two_sufficient_reasons_for_a_generated_token_costs_half():
-    answer = Answer(torch.tensor([[3, UNUSED]]), torch.tensor([UNUSED]), in_log=True)
+    answer = Target(torch.tensor([[3, UNUSED]]), torch.tensor([UNUSED]), in_log=True)
     none, one, both = (
         answer.centred_score(20.0 * x * torch.eye(9)[None, [3, 5]]) for x in range(3)
     )
@@ -94,7 +94,7 @@ def test_each_of_two_sufficient_reasons_for_a_generated_token_costs_half():
 
 
 def test_a_word_that_is_likelier_but_no_longer_said_keeps_no_margin():
-    answer = Answer(torch.tensor([[0]]), torch.tensor([UNUSED]), in_log=True)
+    answer = Target(torch.tensor([[0]]), torch.tensor([UNUSED]), in_log=True)
     said, primed, no_context = (torch.tensor([[[x, 0.0]]]) for x in (2, -1, -8))
     assert answer.margins([said, primed], no_context).tolist() == [[10, 0]]
 

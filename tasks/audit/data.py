@@ -1,0 +1,135 @@
+"""Find the data of an audit: a path, a built-in name, or rows in memory."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..core.display import Display
+from ..core.errors import InputError
+from ..core.names import as_text
+from ..datasets import marked_pictures, picture_rows
+from ..datasets.entries import unpack
+from ..datasets.maps.groups import given_groups, join_groups
+from ..datasets.marked_pictures import MarkedPictures
+from ..datasets.marked_texts import MarkedTexts
+from ..datasets.records import Columns, is_folder, is_parquet, parse_columns
+from ..datasets.sources import SOURCES
+from ..datasets.sources.fetch import fetch
+from .settings import PICTURE_SETS, TEXT_SETS
+from .task import Input, Request
+
+
+def built_in_name(data: Any) -> str | None:
+    """Give what was typed, in lower case, unless it is a path that exists.
+
+    A set of texts is never a folder, so a report's folder may have its name.
+    """
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path, name = Path(data).expanduser(), os.fspath(data).lower()
+    return None if (path.is_file() if name in TEXT_SETS else path.exists()) else name
+
+
+def kind_of(data: Any, columns: str | None = None) -> Input | None:
+    """Say whether the data holds pictures or text, if that shows without reading it through."""
+    if name := built_in_name(data):
+        return "text" if name in TEXT_SETS else "pictures" if name in PICTURE_SETS else None
+    if isinstance(data, str | os.PathLike) and not is_parquet(data):
+        return "pictures" if Path(data).expanduser().is_dir() else "text"
+    names = getattr(data, "column_names", getattr(data, "columns", None))
+    if is_parquet(data):
+        with suppress(pa.ArrowException, OSError):  # its reader will name the fault
+            names = pq.read_schema(Path(data).expanduser()).names
+    elif isinstance(data, Sequence) and data:
+        names = data[0] if isinstance(data[0], Mapping) else ["image"]
+    if names is None:
+        return "pictures" if is_folder(data) else None
+    has_pictures = "image" in (columns or "") or "image" in {str(x).lower() for x in names}
+    return "pictures" if has_pictures else "text"
+
+
+def open_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
+    """Also say whether they were found in folders, and so have no order of their own."""
+    pictures, in_folders = _find_pictures(data, request)
+    if (groups := _groups(request)) is not None:
+        pictures = replace(pictures, grouping=given_groups(groups, pictures.names, not in_folders))
+    return pictures, in_folders
+
+
+def open_texts(
+    data: Any, request: Request, needle: Callable[[], MarkedTexts]
+) -> tuple[MarkedTexts, Columns]:
+    """`needle` makes that set, whose lengths are in the model's own tokens."""
+    from ..datasets.marked_texts import files, generated
+
+    options, groups, name = request.options, _groups(request), built_in_name(data)
+    columns = parse_columns(options.columns, files.KEYS)
+    is_named = isinstance(groups, str | os.PathLike | Mapping)
+    if not isinstance(data, str | os.PathLike):
+        given = files.in_memory(data, columns, None if is_named else groups)
+    elif not (groups is None or is_named):
+        raise InputError("groups: for a file of texts, map each example's id to its group.")
+    elif name is None:
+        given = files.open_texts(Path(data).expanduser(), columns, options.examples)
+    elif columns:
+        raise InputError(f"--columns: is for your own table, which {data} is not.")
+    elif name in ("ioi", "induction"):
+        given = (generated.ioi if name == "ioi" else generated.induction)(options.examples)
+    elif name == "needle":
+        given = needle()
+    else:
+        given = replace(files.open_texts(download(name, request.display)[0]), place=name)
+    if groups is not None and is_named:
+        names = [x.name for x in given.texts]
+        joined, _ = join_groups(given_groups(groups, names), given.groups, names)
+        texts = [replace(x, group=f"group {n}") for x, n in zip(given.texts, joined, strict=True)]
+        given = replace(given, texts=texts)
+    return given, columns
+
+
+def download(name: str, display: Display) -> list[Path]:
+    source = SOURCES[name]
+    display.note(f"{name} is kept in {cache_folder()}")
+    return [fetch(source.url, x, cache_folder(), display, source.query) for x in source.files]
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("sdc-bench")
+
+
+def _groups(request: Request) -> Any:
+    return request.options.groups if request.groups is None else request.groups
+
+
+def _find_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
+    options = request.options
+    columns, by_tile = parse_columns(options.columns, picture_rows.KEYS), options.view == "mosaic"
+    masks = Path(options.masks).expanduser() if options.masks else None
+    objects = options.objects or ()
+    if is_folder(data):
+        listed = {Path(file) for file, _ in data.samples}
+        found = marked_pictures.open_folders([Path(data.root)], masks, objects, by_tile, listed)
+        numbers = {as_text(name): number for name, number in data.class_to_idx.items()}
+        labels = [numbers[x.partition("/")[0]] for x in found.names]
+        return replace(found, labels=labels, classes=data.classes), True
+    if not isinstance(data, str | os.PathLike) or is_parquet(data):
+        if masks:
+            raise InputError("masks: is for a folder of pictures. Rows bring their own.")
+        place = str(data) if is_parquet(data) else "examples"
+        return picture_rows.in_memory(data, columns, objects, by_tile, place), False
+    if columns:
+        raise InputError(f"--columns: is for a table, which {data} is not.")
+    if (name := built_in_name(data)) == "shapes":
+        return marked_pictures.drawn_shapes(), False
+    roots = [Path(data).expanduser()]
+    if name:
+        roots = [unpack(x, cache_folder() / "unpacked") for x in download(name, request.display)]
+    found = marked_pictures.open_folders(roots, masks, objects, by_tile)
+    return replace(found, place=os.fspath(data)), True
