@@ -18,7 +18,7 @@ from sdc.tasks.audit.settings import AuditSettings
 from sdc.tasks.core.compute import ComputeSettings
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.files import FORMAT_VERSION
-from sdc.tasks.core.results import Results
+from sdc.tasks.core.results import Results, read_audit
 from sdc.tasks.core.study import Study
 from sdc.tasks.inspect.bench import Workbench
 from sdc.tasks.params.load import load_params
@@ -127,9 +127,9 @@ def test_verdicts_of_0_2_0_are_shown_as_judged_by_older_rules(tmp_path):
     report_here(tmp_path, load_params(workspace).experiments["mosaic"])
     results, page = Results(workspace.results("mosaic")), workspace.report.read_text()
     assert all("older rules of 0.2.0" in x for x in (results.notice, page))
-    assert "By the older rules, its lead over" in page
+    assert "Its lead over" in page
     with pytest.warns(UserWarning, match="out of date"):
         assert "older rules of 0.2.0" in sdc.results("mosaic", workspace=tmp_path)._repr_html_()
-    summary = json.loads((tmp_path / "audit/summary.json").read_text())
+    summary = read_audit(tmp_path / "audit")
     atlas = build_atlas([Audited("old", summary, ["the code has changed"])], Folder(""))
     assert "older rules of 0.2.0" in atlas["notices"][-1]

@@ -1,7 +1,7 @@
 """Find the data of an audit: a path, a built-in name, or rows in memory."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -47,10 +47,12 @@ def kind_of(data: Any, columns: str | None = None) -> Input | None:
     if is_parquet(data):
         with suppress(pa.ArrowException, OSError):  # its reader will name the fault
             names = pq.read_schema(Path(data).expanduser()).names
-    elif isinstance(data, Sequence) and data:
-        names = data[0] if isinstance(data[0], Mapping) else ["image"]
+    elif names is None and not isinstance(data, Iterator):
+        with suppress(Exception):  # likewise, whatever the user's data set raises
+            first = data if is_folder(data) else next(iter(data))
+            names = first if isinstance(first, Mapping) else ["image"]
     if names is None:
-        return "pictures" if is_folder(data) else None
+        return None
     has_pictures = "image" in (columns or "") or "image" in {str(x).lower() for x in names}
     return "pictures" if has_pictures else "text"
 

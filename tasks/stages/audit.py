@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,7 @@ def audit(
     if out is not None:
         check_folder(Path(out))
     check_gpu(None, display)
+    examples = [*examples] if isinstance(examples, Iterator) else examples
     request, takes = Request(options, display, methods, groups), kind_of(examples, columns)
     with torch.inference_mode(False), tempfile.TemporaryFile() as scratch:
         loaded = load_model(

@@ -31,7 +31,6 @@ class ClassifyImage(PictureTask):
         return with_labels(model)
 
     def open(self, data: Any) -> QuerySet:
-        data = [*data] if isinstance(data, Iterator) else data  # it may be read twice
         try:
             return super().open(data)
         except _GivesFeatures:

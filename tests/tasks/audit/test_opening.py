@@ -98,7 +98,7 @@ def test_json_lines_larger_than_the_memory_are_streamed(tmp_path):
 
 
 def opened(model, data, groups=None, **options):
-    return open_queries(model, data, Options(**options), Silent(), groups)
+    return open_queries(model, data, Request(Options(**options), groups=groups))
 
 
 def answers(queries):
@@ -196,7 +196,7 @@ def test_a_chat_template_is_given_a_fixed_date_which_is_recorded():
             rows,
             {"columns": "text=review,evidence=why"},
         ),
-        (load_model(seeing, CPU, processor=processor), "shapes", {"examples": 4}),
+        (load_model(seeing, CPU, processor=processor, takes="pictures"), "shapes", {"examples": 4}),
     ):
         queries = opened(model, data, **options)
         assert "2025 01<s>" in tokenizer.decode(next(queries.batches([0])).tokens["input_ids"][0])

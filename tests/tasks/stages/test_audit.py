@@ -14,7 +14,7 @@ import pytest
 import timm
 import torch
 import transformers
-from huggingface_hub import constants, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from matplotlib.figure import Figure
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
@@ -26,6 +26,7 @@ from photo_files import cub
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.pictures import outputs_of
 from sdc.tasks.core.errors import InputError, SdcError
+from sdc.tasks.core.hub import token_for
 from sdc.tasks.datasets.sources import SOURCES, RemoteFile, Source
 from sdc.tasks.report.maps import draw_overlay
 from support import tar_gz
@@ -348,6 +349,21 @@ def test_each_fault_of_the_hub_has_its_message(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(SdcError, match="cannot reach the hub"):
         sdc.audit("lab/other", PLAIN)
+
+
+def test_split_weights_load_from_the_cache_offline(hub, monkeypatch, tmp_path):
+    folder = save_transformers(tmp_path / "saved", FAMILIES["ViT"](), max_shard_size="20KB")
+    hub.files = {x.name: x.read_bytes() for x in folder.iterdir()}
+    for name in hub.files:  # as `hf download` does, which never asks for a file that is not there
+        hf_hub_download("lab/split", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert load_model("lab/split", CPU).revision == "a" * 40
+
+
+def test_workers_get_the_token_only_for_a_model_that_needs_it(hub, monkeypatch):
+    hub.files = {"config.json": b"{}"}
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    assert [token_for(f"lab/{x}", None) for x in ("gated", "open")] == ["hf_secret", None]
 
 
 def test_a_model_and_a_set_by_name(hub, monkeypatch, tmp_path):
