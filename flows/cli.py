@@ -162,16 +162,20 @@ def status() -> None:
 @app.command()
 def compare(
     first: Annotated[
-        str, typer.Argument(metavar="FIRST", help="EXPERIMENT, with :VARIANT or @REVISION or both.")
+        str,
+        typer.Argument(
+            metavar="FIRST",
+            help="An audit, by name or folder; or EXPERIMENT, with :VARIANT or @REVISION.",
+        ),
     ],
     second: Annotated[
         str | None, typer.Argument(metavar="[SECOND]", help="By default the first, as it is now.")
     ] = None,
 ) -> None:
-    """Show paired differences between experiments, or between git revisions."""
+    """Show paired differences between audits, experiments, or between git revisions."""
     from .upkeep import show_comparison
 
-    show_comparison(Workspace.find(), first, second)
+    show_comparison(first, second)
 
 
 @app.command()
@@ -319,6 +323,16 @@ def audit(
     language: Annotated[
         str | None, typer.Option(metavar="CODE", help="Of the answers, for a translator.")
     ] = None,
+    forbid: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Masks of where the model must not look.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary.")] = False,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[MAP.]VERDICT=WORD", help="Exit with 1 unless so, as in shortcut=no."
+        ),
+    ] = None,
 ) -> None:
     """Judge where a pretrained model looks."""
     from .audit import run_audit
@@ -327,8 +341,46 @@ def audit(
     options |= {"question": question, "lengths": lengths or (), "revision": revision}
     options |= {"columns": columns, "show_examples": not no_examples}
     options |= {"task": task, "layer": layer, "classes": classes, "multi_label": multi_label}
-    options |= {"generate": generate, "language": language}
-    run_audit(model, data, out, masks=masks, objects=objects or (), groups=groups, **options)
+    options |= {"generate": generate, "language": language, "forbid": forbid}
+    options |= {"masks": masks, "objects": objects or (), "groups": groups}
+    run_audit(model, data, out, as_json, require or (), **options)
+
+
+@app.command()
+def explain(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
+    ],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="Pictures or folders of them; or text, or files of it."
+        ),
+    ],
+    maps: Annotated[
+        str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
+    ] = "",
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", help="Only so many, at random.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
+    ] = None,
+    layer: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")
+    ] = None,
+    classes: Annotated[
+        str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
+    ] = "",
+    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page.")] = Path("explained"),
+) -> None:
+    """Show where a model looks, with no masks and no verdicts."""
+    from .audit import run_explain
+
+    options = {"maps": maps, "limit": examples, "task": task, "layer": layer, "classes": classes}
+    run_explain(model, inputs, out, revision=revision, **options)
 
 
 @app.command()

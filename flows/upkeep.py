@@ -29,7 +29,23 @@ def show_status(workspace: Workspace) -> None:
     Terminal().show_table(["name", "state", "why"], rows, justify="left")
 
 
-def show_comparison(workspace: Workspace, first: str, second: str | None) -> None:
+def show_comparison(first: str, second: str | None) -> None:
+    from ..tasks.stages.compare_audits import compare_audits, find_audit
+
+    audits = [find_audit(x) for x in (first, second) if x]
+    if not any(audits):
+        return _compare_experiments(Workspace.find(), first, second)
+    if not (len(audits) == 2 and audits[0] and audits[1]):
+        raise InputError("an audit can be compared only with another. Give two names or folders.")
+    terminal, (table, notes) = Terminal(), compare_audits(audits[0], audits[1])
+    terminal.say(printable(f"{second} less {first}"), style="bold")
+    terminal.show_table(*table)
+    for note in notes:
+        terminal.say_wrapped(printable(note))
+    return None
+
+
+def _compare_experiments(workspace: Workspace, first: str, second: str | None) -> None:
     from ..tasks.stages.compare import compare_sides, open_side
 
     if second is None and "@" not in first:

@@ -59,7 +59,11 @@ def kind_of(data: Any, columns: str | None = None) -> Input | None:
 
 def open_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
     """Also say whether they were found in folders, and so have no order of their own."""
+    if isinstance(data, MarkedPictures):
+        return data, True
     pictures, in_folders = _find_pictures(data, request)
+    if request.options.forbid:
+        pictures = _all_but_its_masks(pictures)
     if (groups := _groups(request)) is not None:
         pictures = replace(pictures, grouping=given_groups(groups, pictures.names, not in_folders))
     return pictures, in_folders
@@ -74,7 +78,9 @@ def open_texts(
     options, groups, name = request.options, _groups(request), built_in_name(data)
     columns = parse_columns(options.columns, files.KEYS)
     is_named = isinstance(groups, str | os.PathLike | Mapping)
-    if not isinstance(data, str | os.PathLike):
+    if isinstance(data, MarkedTexts):
+        given = data
+    elif not isinstance(data, str | os.PathLike):
         given = files.in_memory(data, columns, None if is_named else groups)
     elif not (groups is None or is_named):
         raise InputError("groups: for a file of texts, map each example's id to its group.")
@@ -106,6 +112,15 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("sdc-bench")
 
 
+def _all_but_its_masks(pictures: MarkedPictures) -> MarkedPictures:
+    def read(example: int) -> marked_pictures.Pair:
+        picture, forbidden = pictures.read(example)
+        return picture, 1 - forbidden
+
+    note = "The masks say where the model must not look. Each cell that they miss is evidence."
+    return replace(pictures, read=read, notes=[*pictures.notes, note])
+
+
 def _groups(request: Request) -> Any:
     return request.options.groups if request.groups is None else request.groups
 
@@ -113,7 +128,7 @@ def _groups(request: Request) -> Any:
 def _find_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
     options = request.options
     columns, by_tile = parse_columns(options.columns, picture_rows.KEYS), options.view == "mosaic"
-    masks = Path(options.masks).expanduser() if options.masks else None
+    masks = Path(path).expanduser() if (path := options.masks or options.forbid) else None
     objects = options.objects or ()
     if is_folder(data):
         listed = {Path(file) for file, _ in data.samples}
@@ -123,7 +138,8 @@ def _find_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
         return replace(found, labels=labels, classes=data.classes), True
     if not isinstance(data, str | os.PathLike) or is_parquet(data):
         if masks:
-            raise InputError("masks: is for a folder of pictures. Rows bring their own.")
+            key = "forbid" if options.forbid else "masks"
+            raise InputError(f"{key}: is for a folder of pictures. Rows bring their own masks.")
         place = str(data) if is_parquet(data) else "examples"
         return picture_rows.in_memory(data, columns, objects, by_tile, place), False
     if columns:

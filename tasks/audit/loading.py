@@ -97,7 +97,7 @@ def _from_repository(name: str, revision: str | None, processor: Any, choose: Ch
 
 def _unwrapped(module: nn.Module) -> nn.Module:
     """Give the module inside one that `torch.compile` or data parallelism made."""
-    inner = module.module if isinstance(module, _PARALLEL) else module._modules.get("_orig_mod")
+    inner = module.module if isinstance(module, _PARALLEL) else getattr(module, "_orig_mod", None)
     return module if inner is None else _unwrapped(inner)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from ..core.device import in_full_precision
 from ..core.errors import InputError, unknown
+from ..datasets.marked_pictures import MarkedPictures
+from ..datasets.marked_texts import MarkedTexts
 from .data import built_in_name
 from .loading import settings_digest
 from .model import Model
@@ -37,7 +39,9 @@ def open_queries(model: Model, data: Any, request: Request | None = None) -> Que
 
 
 def _check_fit(model: Model, task: type[Task], data: Any, options: Options) -> None:
-    if not isinstance(data, str | os.PathLike | Iterable) and not hasattr(data, "__getitem__"):
+    if not isinstance(
+        data, str | os.PathLike | Iterable | MarkedPictures | MarkedTexts
+    ) and not hasattr(data, "__getitem__"):
         raise InputError("examples: must be a path, a built-in name, or rows.")
     if (name := built_in_name(data)) is not None and name not in task.sets:
         if not any(name in x.sets for x in TASKS.values()):

@@ -16,7 +16,6 @@ from torch.nn import functional
 from ...models.shared.probe import Unreadable
 from ..core.errors import InputError
 from ..datasets import marked_pictures
-from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import digest_of
 from ..datasets.maps.masks import Marked, spread_over
@@ -170,7 +169,7 @@ def with_layout(batch: PictureBatch, layout: Layout) -> PictureBatch:
 
 class PictureTask(Task):
     kind, takes, sets = "pictures", "pictures", PICTURE_SETS
-    options = ("view", "masks", "objects")
+    options = ("view", "masks", "objects", "forbid")
 
     @classmethod
     def processor_class(cls, architecture: Architecture) -> str:
@@ -196,6 +195,7 @@ class PictureTask(Task):
         pictures = marked_pictures.cut(pictures, self.request.options.examples)
         pictures = marked_pictures.readable(pictures, self.request.display.progress)
         whole = Views("whole", pictures, Framing(self.model.transform, pictures.read(0)[0]))
+        whole = replace(whole, in_whole_cells=bool(self.request.options.forbid))
         if not torch.equal(pixels := whole[0].pixels, whole[0].pixels):
             raise InputError(
                 "transform: gives another result each time. Leave out its random steps."
@@ -227,9 +227,7 @@ class PictureTask(Task):
         size = int(np.clip(PIXELS_AT_ONCE[self.model.device.type] // (height * width), 1, 64))
         for start in range(0, len(examples), size):
             shown = [views[x] for x in examples[start : start + size]]
-            shares = np.array(
-                [evidence_from_mask(x.evidence[:height, :width], grid) for x in shown]
-            )
+            shares = np.array([views.shares(x.evidence[:height, :width], grid) for x in shown])
             yield replace(
                 PictureBatch.of(torch.stack([x.pixels for x in shown]), layout),
                 examples=[*examples[start : start + size]],
@@ -257,6 +255,14 @@ class PictureTask(Task):
             notes = [*notes, f"Grad-CAM is taken at the output of {layout.features.layer}."]
         elif not layout.layers and (cause := lacking.get(Need.GRID)):
             notes = [*notes, f"It has no Grad-CAM, since {cause}."]
+        examples = as_examples(views, layout, notes)
+        searched = (
+            examples.evidence(x).on(layout.grid).any() for x in spread_over(count, SEARCHED)
+        )
+        if self.request.has_evidence and not any(searched):
+            raise InputError(
+                f"{views.pictures.place}: no evidence lies in what the model is shown."
+            )
         usual = {
             "heads": list_heads(layout.layers),
             "lengths": np.zeros(count),
@@ -266,7 +272,7 @@ class PictureTask(Task):
         return QuerySet(
             model=self.model,
             lacking=lacking,
-            examples=as_examples(views, layout, notes),
+            examples=examples,
             batches=partial(batches, views),
             grid=lambda _: layout.grid,
             about=about,
@@ -288,14 +294,11 @@ def as_examples(views: Views, layout: Layout, notes: Sequence[str]) -> Examples:
 
     def evidence(example: int) -> Marked:
         shares = view(example).evidence[:height, :width]
-        return Marked(shares.shape, partial(evidence_from_mask, shares))
+        return Marked(shares.shape, partial(views.shares, shares))
 
     def picture(example: int, _: Marked) -> np.ndarray:
         return view(example).pixels[:, :height, :width].permute(1, 2, 0).numpy()
 
-    count = len(pictures.names)
-    if not any(evidence(x).on(layout.grid).any() for x in spread_over(count, SEARCHED)):
-        raise InputError(f"{pictures.place}: no evidence lies in what the model is shown.")
     cells = "The segments are {}×{} cells.".format(*layout.grid)
     return Examples(
         names=pictures.names,

@@ -11,6 +11,7 @@ from ..datasets.maps.examples import Examples
 from .batch import Batch
 from .methods import Need
 from .model import Model
+from .regions import Regions
 
 Batches = Callable[[Sequence[int]], Iterator[Batch]]
 
@@ -44,6 +45,7 @@ class QuerySet:
     classifies: bool = False  # whether each answer is one of a fixed list of classes
     numbers: np.ndarray | None = None  # [examples], of each query within its picture or text
     replies: pd.DataFrame | None = None  # its own `prediction` and `right`, with any other scores
+    regions: Regions | None = None  # of a classifier, whose suspects can be named
     whole: WholePictures | None = None
     remedies: Mapping[str, str] = field(default_factory=dict)  # if a rival can hardly be beaten
     no_shortcut: str | None = None  # why that verdict cannot be had

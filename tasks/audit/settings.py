@@ -16,7 +16,7 @@ PICTURE_SETS = ("shapes", "pets", "cub")
 TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews")
 # A task lists those of these options that it takes.
 ONLY_FOR = {
-    **dict.fromkeys(("view", "masks", "objects"), "a model of pictures"),
+    **dict.fromkeys(("view", "masks", "objects", "forbid"), "a model of pictures"),
     **dict.fromkeys(("classes", "multi_label"), "a classifier"),
     "layer": "a classifier of pictures",
     "question": "a vision-language model",
@@ -24,7 +24,7 @@ ONLY_FOR = {
     "generate": "a model that writes text",
     "language": "a model that translates",
 }
-PATHS = ("data", "masks", "groups", "model")  # the settings that may be paths
+PATHS = ("data", "masks", "forbid", "groups", "model")  # the settings that may be paths
 MOST_EXAMPLES = 1_000_000
 DATE = date(2025, 1, 1)  # today, for a chat template that asks
 SHORTEST, LONGEST = 128, 32768  # tokens
@@ -52,10 +52,14 @@ class Options:
     multi_label: Switch = False  # for a model whose config does not say so
     generate: Switch = False  # whether to explain the model's own reply, though an answer is given
     language: Text | None = None  # of the answers, as the model's tokeniser names it
+    forbid: Text | None = None  # masks of where the model must not look; all else is evidence
 
     def __post_init__(self) -> None:
         if self.view not in VIEWS:
             raise SettingError(("view",), unknown("view", self.view, VIEWS))
+        if self.forbid and (self.masks or self.view == "mosaic"):
+            cause = "makes all the rest of each picture the evidence, so it goes with neither masks nor a mosaic."
+            raise SettingError(("forbid",), cause)
         for key, count in (("examples", self.examples), ("sample", self.sample)):
             if count is not None and not LEAST_EXAMPLES <= count <= MOST_EXAMPLES:
                 cause = f"must be from {LEAST_EXAMPLES} to {MOST_EXAMPLES:,}, not {count}."

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..metrics.intervals import Estimate
 from ..metrics.judge import estimate_share, judge_shortcut
@@ -21,7 +22,7 @@ _NO_EVIDENCE = "It takes examples that the model answers, with segments that are
 class Shortcut(NamedTuple):
     verdict: Verdict
     evidence_alone: Estimate | None = None  # the share of the margin that is left with it
-    examples: int = 0
+    by_example: pd.DataFrame | None = None  # each one's part in those two shares
 
 
 def measure_shortcut(collector: Collector, samples: Sequence[np.ndarray]) -> Shortcut:
@@ -53,6 +54,9 @@ def _judge_shortcut(found: Mapping[int, Ablation], queries: QuerySet, looks: int
     if not values[0].mean() > 0:
         return Shortcut(Verdict(None, reason=NO_MARGIN))
     without, alone = (share_left(x, values[0]) for x in values[1:])
+    shares = {"without_evidence": values[1], "evidence_alone": values[2]}
     return Shortcut(
-        judge_shortcut(without, groups, looks), estimate_share(alone, groups, looks), len(groups)
+        judge_shortcut(without, groups, looks),
+        estimate_share(alone, groups, looks),
+        pd.DataFrame(shares, [*found]) / values[0].mean(),
     )

@@ -49,6 +49,7 @@ class Request:
     methods: Methods = field(default_factory=dict)  # none stands for those that suit the model
     groups: Groups | None = None  # if they are in memory
     runner: Runner | None = None  # by default the work is done in this process
+    has_evidence: bool = True  # without it there are maps, and no verdicts
 
     def runner_of(self, model: Model) -> Runner:
         return self.runner or partial(map, Worker(model).do)

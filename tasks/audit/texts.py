@@ -91,7 +91,9 @@ class TextTask(Task):
         if any(token in f"{text.text} {text.question} {text.answer}" for token in self.forbidden):
             raise Unusable("that hold one of the model's special tokens")
         prompt = self.fit(text, self.encode(text), seed)
-        if not prompt.evidence.any():
+        if len(prompt.segments) > self.window and not self.request.has_evidence:
+            raise Unusable(f"that are longer than the model's window of {self.window:,} tokens")
+        if self.request.has_evidence and not prompt.evidence.any():
             raise Unusable("whose evidence is in no token that is a segment")
         if prompt.evidence.min() == 1:
             raise Unusable("that are all evidence")
@@ -116,7 +118,7 @@ class TextTask(Task):
         given = replace(given, texts=texts, notes=[*given.notes, *notes])
         given = given.cut(self.request.options.examples)
         kept, prompts = self._as_prompts(given)
-        if kept.groups.max() == 0:
+        if self.request.has_evidence and kept.groups.max() == 0:
             cause = (
                 "all its examples share one text or group, so none is left to test a chosen head on"
             )

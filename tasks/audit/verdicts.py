@@ -18,21 +18,22 @@ from .accuracy import describe_accuracy
 from .collector import UNTRAINED_SEEDS, Collector
 from .costs import NO_HEAD, Costs
 from .data import cache_folder
-from .methods import choose_methods
+from .methods import Need, choose_methods
 from .queries import QuerySet
 from .settings import PATHS, Options
 from .shortcut import measure_shortcut
+from .suspects import SEARCHED, find_suspects
 from .task import Request
 
 
 def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Judged:
     """The maps stay in `scratch`, for as long as the caller needs them."""
-    queries = _without_paths(queries, request.options)
+    queries = without_paths(queries, request.options)
     model, options, progress = queries.model, request.options, request.display.progress
     methods = choose_methods(model.name, request.methods, queries.lacking)
     if options.curves and not queries.gives_answers:
         raise InputError(f"{model.name}: has no head of classes, which --curves needs.")
-    collector = Collector(queries, methods, request.runner_of(model), scratch, progress)
+    collector = Collector(queries, methods, runner := request.runner_of(model), scratch, progress)
     heads = collector.read_maps().assign(map=model.name)
     if not collector.made:
         raise InputError(f"{model.name}: none of its maps is finite, so none is scored.")
@@ -48,6 +49,11 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
     trials = {name: costs.trial(name) for name in maps}
     judged = judge_scores(queries.examples, maps, tables, notes, trials)
     shortcut, answers = measure_shortcut(collector, samples), _answers(collector)
+    answers = answers if shortcut.by_example is None else answers.join(shortcut.by_example)
+    suspects = None
+    if queries.regions:
+        searched = samples[0][: SEARCHED // 2 if shortcut.verdict.word == "no" else SEARCHED]
+        suspects = find_suspects(queries, searched.tolist(), runner, progress)
     notes = _notes(collector, heads, len(samples[0]), costs.edited)
     summary = {
         "model": model.name,
@@ -56,9 +62,10 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
         "classifies": queries.classifies,
         **describe_accuracy(queries, answers),
         "score": _mean_score(answers, queries.examples.groups) if queries.gives_answers else None,
-        "sample": max(costs.edited, shortcut.examples),
+        "sample": max(costs.edited, 0 if shortcut.by_example is None else len(shortcut.by_example)),
         **Findings({"shortcut": shortcut.verdict}).as_json(),
         "evidence_alone": shortcut.evidence_alone,
+        "suspect_groups": suspects.groups if suspects else [],
         **judged.summary,
         "notes": [*judged.summary["notes"], *notes],
         "options": _shown_options(options),
@@ -66,13 +73,17 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
     if options.curves:
         summary["curves"] = costs.curves
     scores = judged.scores.join(answers.drop(columns="on_top", errors="ignore"), on="id")
-    return Judged(maps, scores, heads.join(costs.effects), summary)
+    return Judged(maps, scores, heads.join(costs.effects), summary, suspects and suspects.table)
 
 
-def _without_paths(queries: QuerySet, options: Options) -> QuerySet:
+def without_paths(queries: QuerySet, options: Options) -> QuerySet:
     """What is meant to be shared has no more of a path than its last name."""
     model, data = queries.model.name, queries.about["data"]
-    paths = [x for x in (model, data, options.masks, options.groups) if x and shown_name(x) != x]
+    paths = [
+        x
+        for x in (model, data, options.masks, options.forbid, options.groups)
+        if x and shown_name(x) != x
+    ]
     notes = [without_folders(x, [*paths, cache_folder()]) for x in queries.examples.notes]
     return replace(
         queries,
@@ -137,6 +148,11 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
     if not collector.queries.gives_answers:
         yield f"{NO_HEAD} It has no gradient maps and no effects."
         return
+    if blind := [x for x in collector.made if Need.ANSWER not in collector.methods[x].needs]:
+        yield (
+            f"{', '.join(blind)}: made without the model's last layer, so the same for every answer. "
+            "A model whose last layer takes a shortcut has the same maps as one whose does not."
+        )
     if unknown := int((~collector.queries.answered).sum()):
         yield (
             f"{unknown:,} of {collector.count:,} examples have no label or answer that the model "

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.errors import InputError
+from ..datasets.evidence import evidence_from_mask
 from ..datasets.marked_pictures import MarkedPictures
 from .model import Transform
 
@@ -84,6 +85,12 @@ class Views:
     pictures: MarkedPictures
     framing: Framing
     others: np.ndarray | None = None  # [examples, 3], its neighbours in a mosaic
+    in_whole_cells: bool = False  # whether a cell is evidence only if all of it is
+
+    def shares(self, evidence: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+        """A small forbidden mark would otherwise be taken out with the evidence round it."""
+        shares = evidence_from_mask(evidence, grid)
+        return np.floor(shares + 0.005) if self.in_whole_cells else shares
 
     def __getitem__(self, example: int) -> View:
         random = np.random.default_rng(example)

@@ -39,3 +39,8 @@ def grid_regions(rows: int, columns: int) -> np.ndarray:
 def as_png(image: Image.Image) -> bytes:
     image.save(stream := io.BytesIO(), "PNG")
     return stream.getvalue()
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    image.save(stream := io.BytesIO(), "JPEG", quality=90)
+    return stream.getvalue()

@@ -39,7 +39,7 @@ EVIDENCE = (
     *("*annotations*.json", "annotations", "labels"),
 )
 TEST_LISTS = ("annotations/test.txt", "ImageSets/Main/val.txt")  # of pets, and of VOC
-_NOT_PICTURES = (*EVIDENCE, "segmentationclass", "segmentationobject")
+NOT_PICTURES = (*EVIDENCE, "segmentationclass", "segmentationobject")
 CATS = (
     *("Abyssinian", "Bengal", "Birman", "Bombay", "British_Shorthair", "Egyptian_Mau"),
     *("Maine_Coon", "Persian", "Ragdoll", "Russian_Blue", "Siamese", "Sphynx"),
@@ -150,7 +150,7 @@ def open_folders(
         for file, name in files.items()
         if file.suffix.lower() in SUFFIXES
         and (only is None or file in only)
-        and not any(x.lower() in _NOT_PICTURES for x in name.parent.parts)
+        and not any(x.lower() in NOT_PICTURES for x in name.parent.parts)
         and not (masks and file.resolve().is_relative_to(masks.resolve()))
     }
     if not pictures:

@@ -11,7 +11,7 @@ WRITTEN = ".sdc-written.json"  # it marks the folder of a report, and has the ha
 SOURCES = ".sdc-private.json"  # there too: the full paths of an audit's model and data
 REPORT = (
     *("index.html", "summary.json", "exports"),
-    *("scores.parquet", "heads.parquet", "maps.parquet", "examples.parquet"),
+    *("scores.parquet", "heads.parquet", "maps.parquet", "examples.parquet", "suspects.parquet"),
 )
 
 

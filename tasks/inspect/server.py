@@ -96,7 +96,7 @@ def _open(name: str, at: float | None) -> Iterator[tuple[Bench, dict[str, Any]]]
 
 def _open_audit(folder: Path, changes: list[str]) -> tuple[Bench, dict[str, Any]]:
     bench = AuditBench(folder)
-    key = WORDS_KEY if bench.subject.examples.words else KEY
+    key = WORDS_KEY if bench.queries.examples.words else KEY
     notice = out_of_date(folder.name, changes) if changes else bench.notice
     values = {"choice": "Head", "runs": bench.runs, "examples": bench.examples}
     return bench, values | {"key": f"{key} {EDITS_KEY} {AUDIT_KEY}", "notice": notice}

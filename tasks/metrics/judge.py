@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from .intervals import ALPHA, Estimate, Measurement, Range, negated
+from .intervals import ALPHA, Estimate, Measurement, Range, negated, within
 from .interventions import COSTS, REMOVALS
 from .rivals import MEASURES, candidates_of
 from .verdicts import RIVALS, Edit, Findings, Verdict, Word
@@ -82,6 +82,15 @@ def judge_shortcut(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Verd
     if size["low"] is None or size["low"] <= SHORTCUT <= size["high"]:
         return Verdict("unclear", size)
     return Verdict("yes" if size["low"] > SHORTCUT else "no", size)
+
+
+def judge_flips(
+    flips: np.ndarray, control: np.ndarray, groups: np.ndarray, alpha: float
+) -> Verdict:
+    """Say whether pasting a region changes more answers than pasting another in its place does."""
+    table = pd.DataFrame({"seed": 0, "group": groups})
+    lead = _measure(table, pd.Series(flips.astype(float) - control), (-1, 1)).estimate(alpha)
+    return Verdict(decide(lead, SHORTCUT), within(lead, (-1, 1)))
 
 
 def estimate_share(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Estimate:

@@ -53,6 +53,7 @@ class Judged(NamedTuple):
     scores: pd.DataFrame  # a row for each map and example
     heads: pd.DataFrame  # a row for each head, of the sets that have several
     summary: dict[str, Any]
+    suspects: pd.DataFrame | None = None  # the regions outside the evidence that a model relies on
 
 
 def judge_maps(examples: Examples, progress: Progress) -> Judged:

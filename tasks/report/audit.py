@@ -95,7 +95,9 @@ def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
             return [score, *[ABSENT] * 2 * bool(others)]
         return [score, format_lead(negated(found)), format_p(found["p"])]
 
-    header = [x for own in titles.values() for x in (own, *[f"{own} less {first}", "p"] * bool(others))]
+    header = [
+        x for own in titles.values() for x in (own, *[f"{own} less {first}", "p"] * bool(others))
+    ]
     rows = [
         [label(k, x), *(y for metric in titles for y in cells(k, metric))] for k, x in maps.items()
     ]

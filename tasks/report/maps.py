@@ -25,6 +25,7 @@ from .numbers import (
 from .parts import Exhibit, Panel, Table
 from .passages import shade
 from .standings import build_standings
+from .suspects import describe_groups, wrong_reasons
 from .verdicts import label
 
 SHOWN, SIDE = 8, 112  # examples at each end, and the cells in which the evidence is outlined
@@ -79,11 +80,14 @@ def build_section(
             if examples.may_be_shown and not examples.words
         ),
     )
+    wrong = wrong_reasons(summary, judged.scores) if examples.may_be_shown else None
     exhibits = [*_exhibits(judged), *parts.exhibits]
     return {
         "subject": parts.subject,
         "notices": summary.get("notices", []),
         "shortcut": verdicts.shortcut(summary),
+        "suspects": describe_groups(summary, judged.suspects),
+        "wrong_reasons": wrong and vars(wrong) | place_table(wrong.title, wrong.table, folder),
         "best": verdicts.best_of(summary),
         "standings": standings,
         "notes": summary["notes"],

@@ -60,6 +60,7 @@ def audit(
     multi_label: bool = False,
     generate: bool = False,
     language: str | None = None,
+    forbid: str | Path | None = None,
 ) -> dict[str, Any]:
     """Give summary.json of a model's maps, with the tables `heads`, `scores` and `weights`.
 
@@ -70,7 +71,7 @@ def audit(
     `columns` maps our names, such as text, to a table's own.
     `out` is a folder for the report. docs/audit.md has the rest.
     """
-    display, methods = display or Silent(), _find_methods(maps)
+    display, methods = display or Silent(), find_asked_maps(maps)
     if isinstance(columns, Mapping):
         columns = ",".join(f"{ours}={theirs}" for ours, theirs in columns.items())
     if transform is None and is_folder(examples):
@@ -91,10 +92,11 @@ def audit(
             groups=os.fspath(groups) if isinstance(groups, str | os.PathLike) else None,
             task=task and task.strip().lower(),
             layer=layer,
-            classes=tuple(map(str, _listed(classes))) or None,
+            classes=tuple(map(str, listed(classes))) or None,
             multi_label=multi_label,
             generate=generate,
             language=language,
+            forbid=forbid and os.fspath(forbid),
         )
     except SettingError as error:
         raise InputError(f"--{error.keys[0]}: {error.cause}") from error
@@ -116,19 +118,20 @@ def audit(
         sources = {SOURCES: dump_sources(model, examples, options, in_memory)}
         put_in_place(Path(out), sources | files | audit_page(files))
     weights = parse_table(files[MAPS], MAPS)
-    return MapResults(judged.summary, heads=judged.heads, scores=judged.scores, weights=weights)
+    tables = {"heads": judged.heads, "scores": judged.scores, "weights": weights}
+    return MapResults(judged.summary, **tables, suspects=judged.suspects)
 
 
-def _find_methods(maps: Maps) -> Methods:
+def find_asked_maps(maps: Maps) -> Methods:
     """Plug-ins are looked for under the current folder."""
-    asked = maps if isinstance(maps, Mapping) else _listed([maps] if callable(maps) else maps)
+    asked = maps if isinstance(maps, Mapping) else listed([maps] if callable(maps) else maps)
     try:
         return find_maps(Path.cwd(), asked)
     except InputError as error:
         raise InputError(f"--maps: {error}") from error
 
 
-def _listed(given: str | Iterable[Any]) -> list[Any]:
+def listed(given: str | Iterable[Any]) -> list[Any]:
     return (
         [x.strip() for x in given.split(",") if x.strip()] if isinstance(given, str) else [*given]
     )

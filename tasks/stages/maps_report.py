@@ -27,7 +27,16 @@ from ..report.export import Folder
 from ..report.look import STYLE
 from ..report.maps import Parts, build_section
 from ..report.pages import render
-from ..stored.map_files import EXAMPLES, HEADS, MAPS, SCORES, dump_scores, load_audit, shareable
+from ..stored.map_files import (
+    EXAMPLES,
+    HEADS,
+    MAPS,
+    SCORES,
+    SUSPECTS,
+    dump_scores,
+    load_audit,
+    shareable,
+)
 
 PAGE, EXPORTS = "index.html", "exports"
 EARLIER, LOCK, STAGED = "earlier", ".sdc-lock", ".sdc-staged"
@@ -48,7 +57,7 @@ def check_folder(folder: Path) -> dict[str, str]:
             raise InputError(f"{path}: is a file, and the report needs a folder there.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: is read-only. Choose another folder for the report.")
-    places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, MAPS, EXAMPLES, SOURCES)]
+    places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, MAPS, EXAMPLES, SUSPECTS, SOURCES)]
     exports = [x for x in (folder / EXPORTS).glob("[!.]*") if x.is_file()]
     found, ours = {}, []
     for file in filter(os.path.lexists, [*places, *exports]):

@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..core.files import FORMAT_VERSION, dump_json, load_json
 from ..core.results import SUMMARY, VERSION_KEY, parse_table, write_table
-from ..datasets.drawing import as_png
+from ..datasets.drawing import as_jpeg, as_png
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
 from ..datasets.maps.masks import Marked
@@ -25,6 +25,7 @@ from ..metrics.map_sets import Judged, Map
 Files = Mapping[str, bytes]
 
 SCORES, HEADS, MAPS, EXAMPLES = (f"{x}.parquet" for x in ("scores", "heads", "maps", "examples"))
+SUSPECTS = "suspects.parquet"
 AT_EACH_END, AT_RANDOM = 12, 24  # the examples that are kept for the page: of each map, and others
 SIDE, ROWS_AT_ONCE = 224, 1024
 _FIRST_EXAMPLE = re.compile(r" The first( is|:) .*", re.DOTALL)
@@ -52,7 +53,9 @@ def shareable(summary: dict[str, Any], examples: Examples) -> dict[str, Any]:
 
 def dump_scores(examples: Examples, judged: Judged) -> dict[str, bytes]:
     tables = {SCORES: judged.scores, HEADS: judged.heads}
-    files = {name: _as_parquet(x) for name, x in tables.items() if len(x)}
+    files = {name: as_parquet(x) for name, x in tables.items() if len(x)}
+    if judged.suspects is not None:
+        files[SUSPECTS] = as_parquet(judged.suspects)
     return files | {SUMMARY: dump_json(shareable(judged.summary, examples))}
 
 
@@ -66,7 +69,7 @@ def dump_audit(examples: Examples, judged: Judged, queries: np.ndarray | None) -
     files = dump_scores(examples, judged) | {MAPS: stream.getvalue()}
     if examples.may_be_shown:
         shown = [_example_row(examples, x) for x in _choose_shown(judged.scores)]
-        files[EXAMPLES] = _as_parquet(pd.DataFrame(shown))
+        files[EXAMPLES] = as_parquet(pd.DataFrame(shown))
     return files
 
 
@@ -108,12 +111,14 @@ def load_audit(files: Files) -> tuple[Examples, Judged]:
         )
         for name in summary["maps"]
     }
-    return examples, Judged(maps, scores, heads, summary)
+    suspects = parse_table(files[SUSPECTS], SUSPECTS) if SUSPECTS in files else None
+    return examples, Judged(maps, scores, heads, summary, suspects)
 
 
 def _map_rows(examples: Examples, judged: Judged, queries: np.ndarray) -> Iterator[dict[str, Any]]:
     for row, example in enumerate(np.cumsum(queries == 0) - 1):
-        which = {"id": row, "example": example, "query": queries[row], "name": examples.names[row]}
+        which = {"id": row, "example": example, "query": queries[row]}
+        which["name"] = examples.names[row] if examples.may_be_shown else None
         shares = None
         for name, own in ((k, x) for k, x in judged.maps.items() if x.scored[row]):
             grid = (weights := own.read(row)).shape
@@ -146,8 +151,7 @@ def _example_row(examples: Examples, example: int) -> dict[str, Any]:
     else:
         assert examples.colours
         (picture := Image.fromarray(examples.colours(example))).thumbnail((SIDE, SIDE))
-        picture.save(stream := io.BytesIO(), "JPEG", quality=90)
-        row, grid = {"picture": stream.getvalue()}, (picture.height, picture.width)
+        row, grid = {"picture": as_jpeg(picture)}, (picture.height, picture.width)
     levels = np.ceil(255 * marked.on(grid).round(6)).astype(np.uint8).reshape(grid)
     return {"id": example, **row, "evidence": as_png(Image.fromarray(levels))}
 
@@ -156,6 +160,6 @@ def _pixels(content: bytes) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(content), formats=("PNG", "JPEG")))
 
 
-def _as_parquet(table: pd.DataFrame) -> bytes:
+def as_parquet(table: pd.DataFrame) -> bytes:
     write_table(stream := io.BytesIO(), table)
     return stream.getvalue()

@@ -49,6 +49,7 @@ CHANGES = {
     ("audit", "plugins"): "a plug-in, or code that it imports, has changed",
     ("audit", "data"): "its data has changed",
     ("audit", "masks"): "its masks have changed",
+    ("audit", "forbid"): "its forbidden regions have changed",
     ("audit", "groups"): "its groups have changed",
     ("audit", "model"): "its model's files have changed",
 }

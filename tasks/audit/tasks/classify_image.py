@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from ..checks import check_passes
+from ..layout import Layout
 from ..model import Model
+from ..picture_regions import PictureRegions
 from ..pictures import PictureBatch, PictureTask, examine, numbered, outputs_of
 from ..queries import QuerySet
 from ..target import OWN_TOP, Target
@@ -53,10 +55,12 @@ class ClassifyImage(PictureTask):
         labels = pictures.labels or [""] * len(pictures.names)
         wanted = labelled = np.array([known.get(x, OWN_TOP) for x in labels])
 
-        def batches(views: Views, examples: Sequence[int]) -> Iterator[PictureBatch]:
+        def batches(
+            views: Views, examples: Sequence[int], layout: Layout = self.layout
+        ) -> Iterator[PictureBatch]:
             # A mosaic's evidence is that of its own tile's class, whichever class the model says.
             kind = {"is_fixed": views.kind == "mosaic", "is_multi_label": model.is_multi_label}
-            for batch in self.in_batches(views, self.layout, examples):
+            for batch in self.in_batches(views, layout, examples):
                 classes = torch.tensor(wanted[batch.examples])[:, None]
                 yield replace(batch, target=Target(classes, None, **kind))
 
@@ -74,6 +78,7 @@ class ClassifyImage(PictureTask):
             answered=answered,
             decode=lambda _, classes: names.get(classes[0], str(classes[0])),
             classifies=True,
+            regions=None if view == "mosaic" else PictureRegions(whole, batches),
         )
         return replace(queries, whole=queries.whole and queries.whole._replace(accuracy=accuracy))
 

@@ -97,7 +97,8 @@ class Seq2Seq(WritingTask):
         known = [x for x in self.forbidden if not x.startswith("<")]
         starts = (getattr(settings, f"{x}_token_id", None) for x in ("forced_bos", "decoder_start"))
         own = (tokenizer.convert_ids_to_tokens(x) for x in starts if isinstance(x, int))
-        language = language or tokenizer.tgt_lang or next((x for x in own if x in known), None)
+        chosen = tokenizer.tgt_lang if tokenizer.tgt_lang != tokenizer.src_lang else None
+        language = language or chosen or next((x for x in own if x in known), None)
         if language is None:
             example = f", such as {min(known)}" if known else ""
             cause = f"writes many languages. Name that of the answers with --language{example}"

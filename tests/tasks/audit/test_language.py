@@ -228,7 +228,10 @@ def test_what_a_model_cannot_be_asked_has_its_cause(family, text, cause):
 
 def test_a_pictures_tokens_lie_where_the_processor_put_them():
     module, processor = llava()
-    model, mask = load_model(module, CPU, processor=processor, takes="pictures"), np.zeros((32, 64), bool)
+    model, mask = (
+        load_model(module, CPU, processor=processor, takes="pictures"),
+        np.zeros((32, 64), bool),
+    )
     mask[:8, 40:48] = True  # the top right of the middle square
     noise = np.random.default_rng(0).integers(256, size=(4, 32, 64, 3), dtype=np.uint8)
     rows = [(x, mask, label) for x, label in zip(noise, ["cat", "tall giraffe"] * 2, strict=True)]

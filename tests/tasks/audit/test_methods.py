@@ -138,7 +138,9 @@ def test_the_page_is_drawn_from_the_stored_files_and_has_the_paired_table(tmp_pa
     by_map = scores.groupby("map")["mass"].mean()
     difference = 100 * (by_map["rollout"] - by_map["ours"])
     assert table.loc["rollout", "mass less ours"] == pytest.approx(difference, abs=0.06)
-    files = {x.name: x.read_bytes() for x in tmp_path.iterdir() if x.suffix in (".json", ".parquet")}
+    files = {
+        x.name: x.read_bytes() for x in tmp_path.iterdir() if x.suffix in (".json", ".parquet")
+    }
     assert audit_page(files)["index.html"] == (tmp_path / "index.html").read_bytes()
 
 

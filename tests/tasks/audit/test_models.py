@@ -203,7 +203,7 @@ class Tagger(Reader):
         shown = pixels[:, 0].amax((1, 2))[:, None]
         is_second = (pixels[:, 0] * pixels[:, 1]).sum((1, 2)) > 0
         own = torch.stack([~is_second, is_second], 1)
-        return 0 * super().forward(pixels) + shown * (9 * own + 8) + 9 * own - 10
+        return 0 * super().forward(pixels) + shown * (18 * own + 8) - 10
 
 
 def test_a_multi_label_head_is_not_put_through_a_softmax():
@@ -212,7 +212,10 @@ def test_a_multi_label_head_is_not_put_through_a_softmax():
     # The answer's logit is 16, against -2 where it is not the answer. Without the patch it is -10.
     assert found["maps"]["ours"]["removal"]["mean"] == pytest.approx(26 / 9, abs=0.01)
     assert found["curves"]["ours"]["deletion"][1] == pytest.approx(0, abs=0.001)
-    assert (found["accuracy"], sdc.audit(Tagger(), rows, maps=marked, multi_label=True)["accuracy"]) == (1, 0)
+    assert (
+        found["accuracy"],
+        sdc.audit(Tagger(), rows, maps=marked, multi_label=True)["accuracy"],
+    ) == (1, 0)
     module = build(Case("classify-text", "bert", {"problem_type": "multi_label_classification"}))
     nn.init.constant_(module.classifier.bias, 9).data[0] = 20
     assert audit(module)["accuracy"] == 1
@@ -241,7 +244,9 @@ def test_a_model_of_one_channel_is_shown_grey_pictures(tmp_path):
 
 def test_a_model_of_pictures_and_text_is_audited_on_whichever_it_is_given():
     module, processor = llava()
-    rows = [{"text": f"Tom has {n} balls.", "evidence": "Tom", "question": "Who?"} for n in range(4)]
+    rows = [
+        {"text": f"Tom has {n} balls.", "evidence": "Tom", "question": "Who?"} for n in range(4)
+    ]
     assert audit(module, rows, tokenizer=processor)["task"] == "generate"
     assert audit(module, PHOTOS, tokenizer=processor)["task"] == "vision-language"
 
@@ -256,7 +261,9 @@ def test_reasoning_that_a_template_opens_is_closed_before_the_answer():
     tokenizer = word_tokenizer(chat_template=CHAT + "<think>\n")
     tokenizer.add_tokens(["<think>", "</think>"])
     module = build(Case("generate", "llama", {"vocab_size": 66}))
-    tokens = tokenizer.convert_ids_to_tokens(prompt_of(module, ASKED, tokenizer).tokens["input_ids"][0])
+    tokens = tokenizer.convert_ids_to_tokens(
+        prompt_of(module, ASKED, tokenizer).tokens["input_ids"][0]
+    )
     assert tokens[-3:] == ["<think>", "</think>", ASKED[0]["answer"].split()[0]]
 
 
@@ -274,7 +281,9 @@ def test_a_removal_does_not_depend_on_the_batch():
 )
 def test_a_translator_starts_in_the_language_of_the_answers(family, tokenizer, start):
     pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *"w0123456789the"]
-    vocabulary = {x: n for n, x in enumerate(pieces)} if "Nllb" in tokenizer else [(x, -1.0) for x in pieces]
+    vocabulary = (
+        {x: n for n, x in enumerate(pieces)} if "Nllb" in tokenizer else [(x, -1.0) for x in pieces]
+    )
     tokenizer = getattr(transformers, tokenizer)(vocab=vocabulary)
     sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 128, "pad_token_id": 1}
     module = build(Case("seq2seq", family, sizes))
@@ -285,8 +294,10 @@ def test_a_translator_starts_in_the_language_of_the_answers(family, tokenizer, s
 
 
 def test_roberta_is_given_as_many_tokens_as_it_has_positions_for():
-    rows = [x | {"text": f"{x['text']}{' w57' * 80}", "evidence": [0, 2]} for x in TEXTS]
-    batch = prompt_of(build(Case("classify-text", "roberta", {"pad_token_id": 1})), rows, word_tokenizer())
+    rows = [x | {"text": f"{x['text']}{' w57' * 80}"} for x in TEXTS]
+    batch = prompt_of(
+        build(Case("classify-text", "roberta", {"pad_token_id": 1})), rows, word_tokenizer()
+    )
     assert batch.tokens["input_ids"].size(1) == 62
 
 

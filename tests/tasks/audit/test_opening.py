@@ -22,7 +22,7 @@ from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.model import Model
 from sdc.tasks.audit.opening import open_queries
 from sdc.tasks.audit.settings import Options
-from sdc.tasks.core.display import Silent
+from sdc.tasks.audit.task import Request
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets.marked_texts import files
 from text_models import CHAT, CPU, llava, network, tiny
@@ -208,7 +208,7 @@ def test_the_callers_processor_is_left_as_it_was():
     processor.image_processor = transformers.Idefics3ImageProcessor(do_image_splitting=True)
     before = copy.deepcopy(processor.to_dict())
     assert not load_model(
-        module, CPU, processor=processor
+        module, CPU, processor=processor, takes="pictures"
     ).processor.image_processor.do_image_splitting
     assert processor.image_processor.do_image_splitting
     assert processor.to_dict() == before

@@ -155,7 +155,7 @@ def test_the_inspector_shows_nothing_but_what_was_audited(audited, name, change,
 
 def test_an_audit_of_0_2_0_opens_and_says_what_it_cannot_check(audited, tmp_path):
     summary = json.loads((audited / "scans/audit/summary.json").read_text())
-    del summary["digests"]
+    del summary["digests"], summary["task"]
     summary |= {"model": str(audited / "vit"), "data": str(audited / "scans")}
     summary["options"] = {"masks": str(audited / "masks"), "maps": ["last"], "view": "whole"}
     (tmp_path / "summary.json").write_text(json.dumps(summary))

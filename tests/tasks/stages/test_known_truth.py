@@ -175,6 +175,9 @@ def test_a_text_classifier_has_a_shortcut_only_if_it_learned_one(honest):
     assert found["accuracy"] > 0.95
     assert found["verdicts"]["shortcut"] == ("no" if honest else "yes")
     assert (found["maps"]["last"]["verdicts"]["used"] == "yes") == honest
+    confirmed = [x["group"] for x in found["suspect_groups"] if x["confirmed"] == "yes"]
+    words = {*found["suspects"].loc[found["suspects"]["group"].isin(confirmed), "word"]}
+    assert words == (set() if honest else {*generated.PLACES[:2]})
 
 
 def test_a_map_that_is_blank_counts_as_flat():
