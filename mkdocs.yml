@@ -12,6 +12,7 @@ nav:
   - Start:
       - audit.md
       - audit-language.md
+      - shortcuts.md
       - your-maps.md
       - reading.md
   - Studies:
@@ -23,12 +24,14 @@ nav:
       - capsules.md
       - results.md
   - Your own work:
+      - your-method.md
       - your-mechanism.md
       - workbench.md
       - your-study.md
   - Reference:
       - settings.md
       - reference.md
+      - architectures.md
       - verdicts.md
       - metrics.md
   - Running it:

@@ -5,6 +5,7 @@ ViT-tiny, ViT-B and ResNet-18. Times are of the CPU, on one thread.
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ import sdc
 from sdc.tasks.audit.batch import Batch
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
+from sdc.tasks.audit.methods import BUILT_IN, MapCall
 from sdc.tasks.audit.opening import open_queries
-from sdc.tasks.audit.queries import Subject
+from sdc.tasks.audit.queries import QuerySet
 from sdc.tasks.audit.settings import Options
 from sdc.tasks.audit.slices import GradientSlice
 from sdc.tasks.audit.task import Request
@@ -30,7 +32,7 @@ TINY = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 BASE, CNN = "google/vit-base-patch16-224", "timm/resnet18.a1_in1k"
 
 
-def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[Subject, list[Any]]:
+def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[QuerySet, list[Any]]:
     model = load_model(name, DEVICE)
     queries = open_queries(model, data, Request(Options(examples=count, **options)))
     order = np.argsort(queries.lengths, kind="stable").tolist()
@@ -38,20 +40,21 @@ def prepare(name: str, data: Any, count: int | None, **options: Any) -> tuple[Su
 
 
 @torch.no_grad()
-def mean_values(queries: Subject, batches: list[Batch]) -> list[torch.Tensor]:
+def mean_values(queries: QuerySet, batches: list[Batch]) -> list[torch.Tensor]:
     """Of the evidence, by layer."""
-    by_batch = [trace_attention(x.bind(queries.model), x).values for x in batches]
+    by_batch = [trace_attention(x.bind(queries.model), x).value_sums for x in batches]
     sums = [torch.stack(x).sum(0)[0] for x in zip(*by_batch, strict=True)]
     return [x[:, :-1] / x[:, -1:] for x in sums]
 
 
-def first_order(queries: Subject, batches: list[Batch]) -> np.ndarray:
-    means = [x.cpu().numpy() for x in mean_values(queries, batches)]
-    sums = Worker(queries.model).do(GradientSlice(batches=batches, means=means))["effects"]
+def first_order(queries: QuerySet, batches: list[Batch]) -> np.ndarray:
+    means = dict(enumerate(x.cpu().numpy() for x in mean_values(queries, batches)))
+    found = Worker(queries.model).do(GradientSlice(batches=batches, means=means))
+    sums = np.sum([x.effects for x in found], 0)
     return sums / sum(len(x.examples) for x in batches)
 
 
-def patched(queries: Subject, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
+def patched(queries: QuerySet, batches: list[Batch], whole_passes: bool = False) -> np.ndarray:
     effects, means = [], mean_values(queries, batches)
     for batch in batches:
         editor = Editor(queries.model.module, batch.bind(queries.model), batch)
@@ -64,7 +67,7 @@ def patched(queries: Subject, batches: list[Batch], whole_passes: bool = False) 
 
 
 @torch.no_grad()
-def rows(queries: Subject, batches: list[Batch]) -> dict[str, float]:
+def rows(queries: QuerySet, batches: list[Batch]) -> dict[str, float]:
     runs = [(x.bind(queries.model), x) for x in batches]
     return spread([seconds(partial(trace_attention, *x)) / seconds(x[0]) for x in runs])
 
@@ -76,7 +79,7 @@ def effects(folder: Path) -> dict[str, float]:
     return {"times_faster": round(seconds(lambda: patched(queries, batches, True)) / ours, 1)}
 
 
-def agreement(queries: Subject, batches: list[Batch]) -> dict[str, float]:
+def agreement(queries: QuerySet, batches: list[Batch]) -> dict[str, float]:
     first, exact = first_order(queries, batches), patched(queries, batches)
     leading = [{*np.argsort(-abs(x))[:10]} for x in (first, exact)]
     return {
@@ -92,7 +95,7 @@ def whole_audit(folder: Path, count: int | None) -> dict[str, Any]:
     torch.set_num_threads(1)
     taken = seconds(lambda: sdc.audit(TINY, folder, limit=count))
     peak, (queries, batches) = memory_mb("VmHWM"), prepare(TINY, folder, count)
-    plain = seconds(lambda: [queries.model(x.pixels) for x in batches])
+    plain = seconds(lambda: [x.bind(queries.model)() for x in batches])
     examples = sum(len(x.examples) for x in batches)
     return {"examples": examples, "forward_passes": round(taken / plain, 1), "peak_mb": round(peak)}
 
@@ -108,8 +111,12 @@ def against_others(folder: Path) -> dict[str, Any]:
 
     def ours() -> None:
         for batch in batches:
-            answer = trace_attention(batch.bind(queries.model), batch).answer
-            sdc.score(batch.attribute("grad-cam", queries.model, answer), batch.evidence)
+            settled = batch.target.settled(batch.bind(queries.model)())
+            call = MapCall(
+                queries.model,
+                replace(batch, target=settled),
+            )
+            sdc.score(BUILT_IN["grad-cam"].function(call).detach().flatten(1), batch.evidence)
 
     def theirs() -> None:
         with GradCAM(module, [module.layer4]) as method:

@@ -15,8 +15,9 @@ from common import DEVICE, fresh_processes, memory_mb, publish, seconds, spread
 from scipy.stats import spearmanr
 
 from sdc.tasks.audit.loading import load_model
-from sdc.tasks.audit.prompter import Prompter
-from sdc.tasks.audit.sequences import Reader, Sequences
+from sdc.tasks.audit.task import Request
+from sdc.tasks.audit.tasks.generate import Generate
+from sdc.tasks.audit.tokens import TokenBatch
 from sdc.tasks.audit.trace import trace_attention
 from sdc.tasks.datasets.marked_texts import generated
 from sdc.tasks.metrics.heads import HeadScores
@@ -36,10 +37,10 @@ def rows(name: str, data: str, count: int, **options: Any) -> dict[str, float]:
 def memory(length: int, probed: bool) -> dict[str, float]:
     """What a plain pass adds at its peak, or every head's row and effect. In its own process."""
     torch.set_num_threads(1)
-    prompter = Prompter(model := load_model(SMOL, DEVICE))
-    short, long = generated.needle(4, [128, length], prompter.count).texts[:2]
-    reader = Reader.of(model, prompter.prompt(short, 0))
-    batch = reader.collate([prompter.prompt(long, 0)], [0]).to(DEVICE)
+    task = Generate(model := load_model(SMOL, DEVICE), Request())
+    short, long = generated.needle(4, [128, length], task.count_tokens).texts[:2]
+    task.examine([task.prompt(short, 0)])
+    batch = task.collator.collate([task.prompt(long, 0)], [0]).to(DEVICE)
     batch = batch.shortened() if probed else batch
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak of loading
     before = memory_mb("VmRSS")
@@ -50,7 +51,7 @@ def memory(length: int, probed: bool) -> dict[str, float]:
     return {"mb": round(memory_mb("VmHWM") - before), "seconds": round(taken, 1)}
 
 
-def with_lens(lens: Any, batch: Sequences) -> tuple[np.ndarray, np.ndarray]:
+def with_lens(lens: Any, batch: TokenBatch) -> tuple[np.ndarray, np.ndarray]:
     """Each head's mass from the cache, and its effect from a pass with its output patched."""
     ids, answer = batch.tokens["input_ids"], batch.target
     evidence = batch.layers[0].to_tokens(batch.evidence)

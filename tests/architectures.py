@@ -19,13 +19,14 @@ WORDS = [f"w{n}" for n in range(58)]
 SIDE = 64
 _SMALL = {  # by the names that configs have for each size
     64: "vocab_size decoder_vocab_size max_position_embeddings n_positions max_seq_len",
-    32: "hidden_size d_model n_embd dim emb_dim embedding_size word_embed_proj_dim pooler_hidden_size"
-    " input_embedding_size output_embedding_size true_hidden_size intra_bottleneck_size",
+    32: "hidden_size d_model n_embd dim emb_dim embedding_size word_embed_proj_dim"
+    " pooler_hidden_size input_embedding_size output_embedding_size true_hidden_size intra_bottleneck_size",
     24: "intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim hidden_dim d_inner dff"
     " moe_intermediate_size shared_expert_intermediate_size intermediate_size_mlp",
     8: "head_dim d_kv d_head linear_key_head_dim linear_value_head_dim attention_chunk_size",
-    4: "num_attention_heads n_head n_heads num_heads encoder_attention_heads decoder_attention_heads"
-    " num_local_experts num_experts rotary_dim linear_num_key_heads linear_num_value_heads",
+    4: "num_attention_heads n_head n_heads num_heads encoder_attention_heads"
+    " decoder_attention_heads num_local_experts num_experts rotary_dim"
+    " linear_num_key_heads linear_num_value_heads",
     2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers"
     " num_decoder_layers num_key_value_heads num_experts_per_tok",
 }
@@ -95,8 +96,8 @@ CASES = [
     *_all("extract", "bert deberta-v2 distilbert electra roberta"),
     *_all(
         "generate",
-        "apertus arcee biogpt bloom codegen cohere cohere2 ctrl ernie4_5 exaone4 falcon gemma gemma2"
-        " gemma3_text glm glm4 gpt2 gpt_bigcode gpt_neox gpt_oss gptj granite granitemoe helium"
+        "apertus arcee biogpt bloom codegen cohere cohere2 ctrl ernie4_5 exaone4 falcon gemma"
+        " gemma2 gemma3_text glm glm4 gpt2 gpt_bigcode gpt_neox gpt_oss gptj granite granitemoe helium"
         " llama llama4_text mistral mixtral mpt nemotron olmo olmo2 olmo3 olmoe openai-gpt opt"
         " persimmon phi phi3 qwen2 qwen2_moe qwen3 qwen3_moe seed_oss smollm3 stablelm starcoder2"
         " xglm",

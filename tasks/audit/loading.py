@@ -64,7 +64,7 @@ def settings_digest(model: Model) -> str:
 
 def _from_module(given: nn.Module, processor: Any, choose: Choose) -> Model:
     given = _unwrapped(given)
-    with blaming(type(given).__name__, "cannot be copied"):
+    with blaming(type(given).__name__, "cannot be copied"), torch.no_grad():
         module = _uncompiled(copy.deepcopy(given))
     if hasattr(module, "save_pretrained") and hasattr(
         getattr(module, "config", None), "model_type"

@@ -1,4 +1,4 @@
-"""A region of an input: a window on a picture, or a word. A task says how to compare and move them."""
+"""A region is a window on a picture, or a word. A task says how to compare and move its own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What the tasks that write text share: an answer's tokens, the model's own reply, and its score."""
+"""What the tasks that write text share: an answer's tokens, and the model's own reply."""
 
 import re
 import unicodedata

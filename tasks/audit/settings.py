@@ -58,7 +58,7 @@ class Options:
         if self.view not in VIEWS:
             raise SettingError(("view",), unknown("view", self.view, VIEWS))
         if self.forbid and (self.masks or self.view == "mosaic"):
-            cause = "makes all the rest of each picture the evidence, so it goes with neither masks nor a mosaic."
+            cause = "makes the rest the evidence, so it goes with neither masks nor a mosaic."
             raise SettingError(("forbid",), cause)
         for key, count in (("examples", self.examples), ("sample", self.sample)):
             if count is not None and not LEAST_EXAMPLES <= count <= MOST_EXAMPLES:

@@ -59,7 +59,7 @@ def from_repository(repository: Repository, processor: Any, choose: Choose) -> M
             module, revision = adapter.apply(module), adapter.revision(revision)
         missing = [x for x in missing if not adapter.holds(x)]
     if lacking := [x for x in missing if "pooler" not in x or task.heads]:
-        cause = f"{len(lacking)} of its tensors are not in its weights or have another shape, such as {lacking[0]}"
+        cause = f"{len(lacking)} of its tensors are not in its weights, such as {lacking[0]}"
         raise InputError(f"{name}: {cause}.")
     return replace(_as_model(module, name, task, processor), revision=revision)
 

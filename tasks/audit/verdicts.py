@@ -150,8 +150,8 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
         return
     if blind := [x for x in collector.made if Need.ANSWER not in collector.methods[x].needs]:
         yield (
-            f"{', '.join(blind)}: made without the model's last layer, so the same for every answer. "
-            "A model whose last layer takes a shortcut has the same maps as one whose does not."
+            f"{', '.join(blind)}: made without the model's head of classes, so the same for every "
+            "answer. A shortcut that lies in that head alone cannot show there."
         )
     if unknown := int((~collector.queries.answered).sum()):
         yield (

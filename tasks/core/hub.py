@@ -58,10 +58,7 @@ class Repository(NamedTuple):
     def fetch_weights(self, may_be_split: bool, whole: str = WEIGHTS) -> str:
         """Fetch the weights, and give the revision: the hub's commit, or else a hash of the weights."""
         files = [whole]
-        is_split = (
-            may_be_split and (self.folder / INDEX).exists() and not (self.folder / whole).exists()
-        )
-        if is_split or not self.has(whole):
+        if not self.has(whole):
             if not (may_be_split and self.has(INDEX)):
                 raise self._lacking(f"has no {whole}. {_NO_PICKLES}")
             files = sorted({*map(str, dict(self.read(INDEX).get("weight_map", {})).values())})

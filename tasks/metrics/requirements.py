@@ -20,8 +20,8 @@ class Requirement(NamedTuple):
         name, _, question = subject.rpartition(".")
         if not listed or question not in (RIVALS if name else (OF_THE_MODEL,)):
             raise InputError(
-                f"--require {text}: write {OF_THE_MODEL}=no, or a map and one of its verdicts, as in "
-                f"best-head.points=yes. A map's verdicts are: {', '.join(RIVALS)}."
+                f"--require {text}: write {OF_THE_MODEL}=no, or a map and one of its verdicts, as "
+                f"in best-head.points=yes. A map's verdicts are: {', '.join(RIVALS)}."
             )
         words = tuple(x.strip() for x in listed.split(","))
         if wrong := [x for x in words if x not in get_args(Word)]:

@@ -75,9 +75,9 @@ def wrong_reasons(summary: Mapping[str, Any], scores: pd.DataFrame) -> Exhibit |
         for x in wrong.head(LISTED).to_dict("records")
     ]
     note = (
-        f"In {len(wrong)} of {len(each)} edited examples, the answer keeps more of its margin without "
-        "the evidence than with the evidence alone. These are the worst, in % of the mean margin. "
-        "Answers that are known to be wrong are left out, and scores.parquet has all."
+        f"In {len(wrong)} of {len(each)} edited examples, the answer keeps more of its margin "
+        "without the evidence than with the evidence alone. These are the worst, in % of the mean "
+        "margin. Answers that are known to be wrong are left out, and scores.parquet has all."
     )
     table = Table(["example", "answer", "without the evidence", "with it alone"], rows)
     return Exhibit(title="Right for the wrong reason", note=note, table=table) if rows else None
@@ -88,8 +88,8 @@ def _test(entry: Mapping[str, Any]) -> str:
         return ""
     return (
         f"{_OUTCOMES[entry['confirmed']]} Pasted into {entry['pasted']} examples that got other "
-        f"answers, it turns {entry['flipped']} into {entry['class']}. A blank or an unrelated paste "
-        f"turns {entry['flipped_control']}."
+        f"answers, it turns {entry['flipped']} into {entry['class']}. A blank or an unrelated "
+        f"paste turns {entry['flipped_control']}."
     )
 
 

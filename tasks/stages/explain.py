@@ -57,7 +57,7 @@ def explain(
     """Give the maps of the model's own answer to each input. A notebook shows them.
 
     `inputs` is a picture, a text, a file or a folder, or a list of those. The result has the tables
-    `answers` and `weights`, and for a classifier with enough inputs, its decisive regions as `suspects`.
+    `answers` and `weights`. For a classifier with enough inputs, `suspects` has decisive regions.
     """
     display, inputs = display or Silent(), _as_list(inputs)
     try:

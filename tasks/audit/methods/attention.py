@@ -41,7 +41,7 @@ def rollout(call: MapCall) -> Tensor:
 
 @register_map("value-norm", needs=[Need.ATTENTION], is_default=lambda x: Need.CHAIN not in x)
 def value_norm(call: MapCall) -> Tensor:
-    """The last layer's attention, with each weight times its value's norm (Kobayashi et al. 2020)."""
+    """The last layer's weights, each times the norm of its value (Kobayashi et al. 2020)."""
     trace = call.attention()
     norms = by_token(last := trace.layers[-1], trace.calls[-1].values.detach()).norm(dim=-1)
     return last.to_segments((trace.rows[-1] * norms).mean(1))

@@ -84,10 +84,10 @@ class MapCall:
             return weights
         pools = self.batch.pools(self.inputs)
         if weights.shape[:1] != (count,) or weights.shape[1:] not in pools:
-            shapes = dict.fromkeys([*pools, (self.segments,)])
+            shapes = (str([count, *x]) for x in dict.fromkeys([*pools, (self.segments,)]))
             raise InputError(
                 f"the map {name}: returned the shape {[*weights.shape]}. It must weigh the inputs, "
-                f"the tokens or the segments, in one of: {', '.join(str([count, *x]) for x in shapes)}."
+                f"the tokens or the segments, in one of: {', '.join(shapes)}."
             )
         return pools[weights.shape[1:]](weights)
 

@@ -68,7 +68,7 @@ def register_map(
 ) -> Callable[[Function], Function]:
     """Register `call -> weights` as a map, for `maps=`, `--maps` and `audits:`.
 
-    The weights are of `call.inputs`, of the tokens or of the segments. docs/your-method.md has more.
+    The weights are of `call.inputs`, of the tokens or of the segments.
     """
     _check_name(name)
 

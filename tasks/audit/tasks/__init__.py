@@ -53,6 +53,5 @@ def choose_task(architecture: Architecture, name: str | None, takes: Input | Non
         names = ", ".join(x.name for x in fitting) or allowed
         raise InputError(f"{architecture.name}: its task is unclear. Choose with --task: {names}.")
     what = f"has a head for {architecture.head}" if architecture.head else "takes other inputs"
-    raise InputError(
-        f"{architecture.name}: {what}, and we have no such task. We have: {', '.join(TASKS)}.{advice}"
-    )
+    cause = f"{what}, and we have no such task. We have: {', '.join(TASKS)}"
+    raise InputError(f"{architecture.name}: {cause}.{advice}")

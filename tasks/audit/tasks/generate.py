@@ -229,7 +229,7 @@ class Generate(WritingTask):
 
     def notes(self, texts: Sequence[Text]) -> Iterator[str]:
         if chats := sum(map(self._chats, texts)):
-            yield f"{chats:,} prompt(s) are in the model's chat template, with no room for reasoning."
+            yield f"{chats:,} prompt(s) are in the model's chat template, with reasoning off."
 
     def _chats(self, text: Text) -> bool:
         return bool(text.question and self.tokenizer.chat_template)

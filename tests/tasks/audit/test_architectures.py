@@ -1,5 +1,7 @@
 """Each architecture is audited, and checked against its own library's plain pass."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from captum.attr import LayerGradCam
 
 import architectures as tiny
 import sdc
+from sdc.tasks.core.fingerprint import PACKAGE
 
 IN_CI = (  # one of each way to attend, or not to
     *("classify-text: deberta-v2", "classify-text: bart", "classify-text: xlnet"),
@@ -97,3 +100,8 @@ def test_a_vision_language_model(name):
         expected_score, expected = tiny.expected_of_seeing(name, eager, processor, picture)
         assert score == pytest.approx(expected_score, abs=1e-4)
         np.testing.assert_allclose(weights, expected, atol=1e-5)
+
+
+def test_the_manual_lists_every_one():
+    listed = re.split(r"[\s,]+", (PACKAGE / "docs/architectures.md").read_text())
+    assert {*(x.name for x in tiny.CASES), *tiny.SEEING} <= {*listed}

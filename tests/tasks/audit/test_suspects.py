@@ -99,22 +99,21 @@ def test_the_page_leads_with_the_mark_in_colour(audits, page):
     red, green, blue = np.asarray(Image.open(file).convert("RGB")).reshape(-1, 3).T.astype(int)
     assert np.mean((red - green > 150) & (blue - green > 150)) > 0.1
     assert page.get_by_role("heading", name="Right for the wrong reason").is_visible()
-    page.goto((audits[0] / "twin/index.html").as_uri())
-    assert page.get_by_role("heading", name="Right for the wrong reason").count() == 0
+    assert "wrong reason</h3>" not in (audits[0] / "twin/index.html").read_text()
 
 
 def test_forbidden_regions_need_no_masks_of_the_object(folder):
     root = folder[0]
     found = [audit(root, x, masks=None, forbid=root / "forbidden") for x in (True, False)]
     assert [x["verdicts"]["shortcut"] for x in found] == ["yes", "no"]
-    with pytest.raises(InputError, match="--forbid: .* neither masks"):
+    with pytest.raises(InputError, match=r"--forbid: .* neither masks"):
         audit(root, True, forbid=root / "forbidden")
 
 
 def test_a_map_that_cannot_see_the_last_layer_says_so():
     rows, maps = watermarked(8), "last,grad-rollout"
     found = sdc.audit(Wired(CHEATING), rows, maps=maps)
-    assert any(x.startswith("last: made without the model's last layer") for x in found["notes"])
+    assert any(x.startswith("last: made without the model's head") for x in found["notes"])
 
 
 def test_a_planted_word_stays_off_a_page_without_examples(tmp_path):

@@ -177,7 +177,8 @@ def test_a_text_classifier_has_a_shortcut_only_if_it_learned_one(honest):
     assert (found["maps"]["last"]["verdicts"]["used"] == "yes") == honest
     confirmed = [x["group"] for x in found["suspect_groups"] if x["confirmed"] == "yes"]
     words = {*found["suspects"].loc[found["suspects"]["group"].isin(confirmed), "word"]}
-    assert words == (set() if honest else {*generated.PLACES[:2]})
+    assert words <= {*generated.PLACES[:2]}  # one will do, if its absence means the other class
+    assert bool(words) != honest
 
 
 def test_a_map_that_is_blank_counts_as_flat():

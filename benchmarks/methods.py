@@ -1,0 +1,58 @@
+"""Every built-in method, and one that is given as a function, on a ViT and on a text classifier.
+
+`python benchmarks/methods.py path/to/pets path/to/test_paired.tsv`, the second being Kaushik et
+al.'s edited reviews. It fetches ViT-tiny and DistilBERT. Occlusion takes a pass for each segment,
+so the pictures are small and the reviews are short.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from common import publish
+
+import sdc
+from sdc.tasks.audit.methods import BUILT_IN
+from sdc.tasks.datasets.marked_texts.files import open_texts
+
+VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SIDE, REVIEWS = 112, 40
+
+
+def input_times_gradient(call: Any) -> torch.Tensor:
+    inputs = call.inputs.requires_grad_()
+    (gradient,) = torch.autograd.grad(call.score(inputs).sum(), inputs)
+    return (inputs * gradient).abs()
+
+
+def figures_of(found: Any) -> dict[str, Any]:
+    columns = ["mass", "mass_chance", "average_precision", "removal"]
+    table = found.to_frame().set_index("map")
+    verdicts = table[["points", "learned", "faithful"]]
+    rows = verdicts.join(table[columns].astype(float).round(3)).to_dict("index")
+    return {"examples": found["n"], "accuracy": found["accuracy"], "maps": rows}
+
+
+def on_pictures(folder: Path, maps: dict[str, Any]) -> Any:
+    overlay = {"input_size": (3, SIDE, SIDE)}
+    model = timm.create_model(VIT, pretrained=True, img_size=SIDE, pretrained_cfg_overlay=overlay)
+    return sdc.audit(model, folder, view="corner", maps=maps, sample=32, out="build/methods/vit")
+
+
+def on_text(file: Path, maps: dict[str, Any]) -> Any:
+    shortest = sorted(open_texts(file).texts, key=lambda x: len(x.text))[:REVIEWS]
+    rows = [
+        {"text": x.text, "evidence": [*x.spans], "label": x.label, "group": x.group}
+        for x in shortest
+    ]
+    maps = {name: x for name, x in maps.items() if name != "grad-cam"}
+    return sdc.audit(DISTILBERT, rows, maps=maps, sample=20, out="build/methods/distilbert")
+
+
+if __name__ == "__main__":
+    every = {name: name for name in BUILT_IN} | {"ours": input_times_gradient}
+    pictures, text = on_pictures(Path(sys.argv[1]), every), on_text(Path(sys.argv[2]), every)
+    publish("methods", {"ViT-tiny": figures_of(pictures), "DistilBERT": figures_of(text)})
