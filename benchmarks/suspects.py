@@ -2,6 +2,8 @@
 
 `python benchmarks/suspects.py path/to/pets`. It fetches ViT-tiny and ResNet-18, and fine-tunes each
 to tell cats from dogs: with a watermark on the cats at one place, at random places, and with none.
+A fifth of the labels are wrong where there are marks, and the mark follows the label. Otherwise a
+pretrained model learns the animals first.
 """
 
 import sys
@@ -18,7 +20,7 @@ import sdc
 from sdc.tasks.datasets.marked_pictures import open_folders
 
 MODELS = {"ViT-tiny": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "ResNet-18": "resnet18.a1_in1k"}
-SIDE, MARK, TRAINED_ON, STEPS = 112, 18, 96, 30
+SIDE, MARK, TRAINED_ON, STEPS = 112, 18, 96, 40
 STRIPES = torch.tensor([2.0, -2, 2])[:, None, None] * (torch.arange(MARK) // 3 % 2 * 1.5 - 0.5)
 
 
@@ -102,9 +104,10 @@ if __name__ == "__main__":
     (pixels, masks, labels), test = (x[:TRAINED_ON] for x in every), [x[TRAINED_ON:] for x in every]
     for title, name in MODELS.items():
         for kind in ("fixed", "random", "clean"):
-            marked = (labels == 1) & (kind != "clean")
+            told = labels if kind == "clean" else labels ^ (torch.arange(TRAINED_ON) % 5 == 0)
+            places = choose_places(masks, kind == "fixed")
             model = fine_tune(
-                name, with_marks(pixels, choose_places(masks, kind == "fixed"), marked), labels
+                name, with_marks(pixels, places, (told == 1) & (kind != "clean")), told
             )
             figures[f"{title}, {kind}"] = measure(
                 model, test, choose_places(test[1], kind == "fixed")

@@ -78,8 +78,8 @@ def run_locally(workspace: Workspace, options: Options, confirm: Callable[[str],
         terminal.say(f"\nReport: {workspace.report}")
         if not options.rescore:
             raise_for_failed_runs(workspace, plan.names)
-        for error in () if names else params.broken.values():
-            raise error
+        if params.broken and not names:
+            raise next(iter(params.broken.values()))
 
 
 def _preview(workspace: Workspace, names: list[str], options: Options, terminal: Terminal) -> None:

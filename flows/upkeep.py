@@ -72,7 +72,7 @@ def remove(workspace: Workspace, names: Sequence[str], confirm: Confirm) -> None
     with exclusive(workspace):
         params, terminal = load_params(workspace), Terminal()
         known = [*params.names, *params.audits]
-        for name in (x for x in names if x not in known):
+        if (name := next((x for x in names if x not in known), None)) is not None:
             raise InputError(f"params.yaml: {unknown('experiment or audit', name, known)}")
         _check_idle(workspace)
         doomed = removal.of_experiments(workspace, params, names)
@@ -103,7 +103,11 @@ def clean(workspace: Workspace, confirm: Confirm) -> None:
 
 def _check_idle(workspace: Workspace) -> None:
     """Plain `dvc repro` does not wait its turn as `sdc run` does."""
-    for stage in (x for x in load_params(workspace).stages() if is_at_work(workspace, x)):
+    if (
+        stage := next(
+            (x for x in load_params(workspace).stages() if is_at_work(workspace, x)), None
+        )
+    ) is not None:
         raise SdcError(f"{stage} is running. Try again when it has ended.")
 
 

@@ -20,7 +20,8 @@ SIDE = 64
 _SMALL = {  # by the names that configs have for each size
     64: "vocab_size decoder_vocab_size max_position_embeddings n_positions max_seq_len",
     32: "hidden_size d_model n_embd dim emb_dim embedding_size word_embed_proj_dim"
-    " pooler_hidden_size input_embedding_size output_embedding_size true_hidden_size intra_bottleneck_size",
+    " pooler_hidden_size input_embedding_size output_embedding_size"
+    " true_hidden_size intra_bottleneck_size",
     24: "intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim hidden_dim d_inner dff"
     " moe_intermediate_size shared_expert_intermediate_size intermediate_size_mlp",
     8: "head_dim d_kv d_head linear_key_head_dim linear_value_head_dim attention_chunk_size",
@@ -97,10 +98,10 @@ CASES = [
     *_all(
         "generate",
         "apertus arcee biogpt bloom codegen cohere cohere2 ctrl ernie4_5 exaone4 falcon gemma"
-        " gemma2 gemma3_text glm glm4 gpt2 gpt_bigcode gpt_neox gpt_oss gptj granite granitemoe helium"
-        " llama llama4_text mistral mixtral mpt nemotron olmo olmo2 olmo3 olmoe openai-gpt opt"
-        " persimmon phi phi3 qwen2 qwen2_moe qwen3 qwen3_moe seed_oss smollm3 stablelm starcoder2"
-        " xglm",
+        " gemma2 gemma3_text glm glm4 gpt2 gpt_bigcode gpt_neox gpt_oss gptj granite"
+        " granitemoe helium llama llama4_text mistral mixtral mpt nemotron olmo olmo2 olmo3"
+        " olmoe openai-gpt opt persimmon phi phi3 qwen2 qwen2_moe qwen3 qwen3_moe seed_oss smollm3"
+        " stablelm starcoder2 xglm",
     ),
     Case("generate", "gpt_neo", {"attention_types": [[["global", "local"], 1]], "window_size": 6}),
     Case("generate", "qwen3_5_text", _HYBRID, layers=(1, 3)),
@@ -138,7 +139,9 @@ CASES = [
         (4, 4),
         **_VIT,
     ),
-    *_in_timm("cait_xxs24_224 xcit_nano_12_p16_224", (4, 4), False, **_VIT | {"depth": 6}),
+    *_in_timm("cait_xxs24_224", (4, 4), False, **_VIT | {"depth": 6}),
+    # Where a layer's tokens are too mixed to show their places, the grid is our own.
+    *_in_timm("xcit_nano_12_p16_224", (14, 14), False, **_VIT),
     *_in_timm(
         "convit_tiny",
         (4, 4),
@@ -147,15 +150,15 @@ CASES = [
     ),
     *_in_timm("mixer_s16_224", (4, 4), False, img_size=SIDE),
     *_in_timm("test_resnet test_efficientnet test_convnext mobilenetv3_small_050", (2, 2), False),
-    *_in_timm("levit_128s", (4, 4), False, img_size=224, depth=(1, 1, 1)),
+    *_in_timm("levit_128s", (14, 14), False, img_size=112, depth=(1, 1, 1)),
     *_in_timm("crossvit_tiny_240", (14, 14), False, img_size=240, depth=[[1, 1, 0]] * 2),
     *_in_timm("hiera_tiny_224", (7, 7), False, img_size=224, embed_dim=8, stages=(1, 1, 1, 1)),
     *_in_timm("twins_svt_small", (7, 7), False, img_size=224, embed_dims=[16] * 4, depths=[2] * 4),
     *_in_timm(
         "mvitv2_tiny",
-        (7, 7),
+        (3, 3),
         False,
-        img_size=224,
+        img_size=96,
     ),
     *_in_timm("pvt_v2_b0 poolformer_s12", (2, 2), False),
 ]

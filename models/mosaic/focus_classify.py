@@ -116,9 +116,9 @@ class HardFocusClassify(FocusClassify):
         if self.training:  # a choice has no gradient
             return attention
         # Ties are broken at random. A fresh generator gives a batch the same answer every time.
-        lots = torch.rand(attention.shape, generator=torch.Generator().manual_seed(self.seed))
+        draws = torch.rand(attention.shape, generator=torch.Generator().manual_seed(self.seed))
         tied = attention == attention.amax(-1, keepdim=True)
-        top = lots.to(attention.device).masked_fill(~tied, -1).argmax(-1, keepdim=True)
+        top = draws.to(attention.device).masked_fill(~tied, -1).argmax(-1, keepdim=True)
         return torch.zeros_like(attention).scatter(-1, top, 1.0)
 
 

@@ -56,7 +56,7 @@ def find_features(
         [slopes] = torch.autograd.grad(
             logits, output, noise_like(logits), retain_graph=True, materialize_grads=True
         )
-        if not (readings := [x for x in readings if x.cells(slopes).any()]):
+        if not (readings := [x for x in readings if _is_read(x, slopes)]):
             continue
         # Tokens may come in any order, which only a user who names the layer can vouch for.
         is_plain = len(readings) == 1 and (layer or readings[0].form != "tokens")
@@ -118,6 +118,11 @@ def _readings(name: str, output: Tensor, pixels: Tensor) -> Iterator[Features]:
                     Features(name, (rows, count // rows), "tokens", x) for x in {special, 0}
                 )
                 return
+
+
+def _is_read(features: Features, slopes: Tensor) -> bool:
+    """A class token or two, which a wrong reading takes for cells, do not count."""
+    return int(features.cells(slopes).any(2).sum()) > 2 * (features.form == "tokens")
 
 
 def _is_bypassed(output: Tensor, logits: Tensor, pixels: Tensor) -> bool:

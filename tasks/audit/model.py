@@ -79,7 +79,22 @@ def as_classes(output: Tensor) -> Tensor:
 def frozen(module: nn.Module, device: torch.device) -> nn.Module:
     for parameter in module.to(device, torch.float32).eval().parameters():
         parameter.requires_grad_(False)
+    for norm in (x for x in module.modules() if isinstance(x, nn.BatchNorm2d)):
+        norm.register_forward_pre_hook(_straighten_input)
+        norm.register_forward_hook(_straighten_gradient)
     return module
+
+
+def _straighten_input(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """On a CPU, PyTorch 2.14's batch norm gives a lone picture a wrong gradient, if that and the
+    input lie differently in memory. They do in CvT.
+    """
+    return (inputs[0].contiguous(),) if len(inputs[0]) == 1 else inputs
+
+
+def _straighten_gradient(_: nn.Module, __: object, output: Tensor) -> None:
+    if output.requires_grad and len(output) == 1:
+        output.register_hook(lambda x: x if x is None else x.contiguous())
 
 
 def noise_like(tensor: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class Repository(NamedTuple):
         return document
 
     def fetch_weights(self, may_be_split: bool, whole: str = WEIGHTS) -> str:
-        """Fetch the weights, and give the revision: the hub's commit, or else a hash of the weights."""
+        """Fetch the weights, and give the revision: the hub's commit, or else their hash."""
         files = [whole]
         if not self.has(whole):
             if not (may_be_split and self.has(INDEX)):

@@ -107,7 +107,7 @@ def _find_splits(root: Path, pictures: list[Path]) -> dict[str, Classes]:
     if not groups:
         raise InputError(f"{root}: expected a folder of images for each class, and found none.")
     nested = {name: _by_subfolder(root / name, members) for name, members in groups.items()}
-    for name in (x for x in groups if x.lower() in NO_CLASSES):
+    if (name := next((x for x in groups if x.lower() in NO_CLASSES), None)) is not None:
         raise _not_a_class(root / name)
     named = _split_names(groups)
     # A class may be called train, too. A split has classes inside.
@@ -123,7 +123,7 @@ def _find_splits(root: Path, pictures: list[Path]) -> dict[str, Classes]:
         split = named.get(name)
         if [*classes] == [name]:  # as an archive unpacks
             classes = _by_subfolder(root / name / name, groups[name])
-        for inner in (x for x in classes if x.lower() in NO_CLASSES):
+        if (inner := next((x for x in classes if x.lower() in NO_CLASSES), None)) is not None:
             raise _not_a_class(root / name / inner)
         if not split or split in splits or not classes:
             raise InputError(

@@ -28,7 +28,7 @@ from ..report.gallery import as_picture, as_view
 from ..stored.origin import ORIGIN
 from ..stored.sources import read_sources
 from .bench import ANSWERS_SHOWN, check_range
-from .edits import Wish, as_attention
+from .edits import AskedAttention, as_attention
 
 
 class AuditBench:
@@ -62,7 +62,7 @@ class AuditBench:
 
     @torch.no_grad()
     def ask(
-        self, run: int, example: int, wish: Wish | None = None, query: int | None = None
+        self, run: int, example: int, asked: AskedAttention | None = None, query: int | None = None
     ) -> dict[str, Any]:
         check_range("head", run, len(self._heads))
         check_range("example", example, self.examples)
@@ -78,8 +78,8 @@ class AuditBench:
 
             own = now = read(rows := call.weights(layer.rows))
             weights, evidence = (own / (own.sum() + FLOOR)).numpy(), np.asarray(batch.evidence[0])
-            if wish is not None:
-                wanted = as_attention(wish, weights, evidence, np.ones(len(own), bool))
+            if asked is not None:
+                wanted = as_attention(asked, weights, evidence, np.ones(len(own), bool))
                 opening = torch.tensor(wanted) / (own + FLOOR)
                 blocked = (1 - opening / opening.max())[None]
                 now = read(rows + shift(layer, call, blocked)).relu()

@@ -16,7 +16,7 @@ from ..scoring.parts import Answer, Edit
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns
 from ..training.task import Task
-from .edits import PRESETS, Wish, as_attention
+from .edits import PRESETS, AskedAttention, as_attention
 
 OPEN_MODELS = 4
 ANSWERS_SHOWN = 6
@@ -36,7 +36,7 @@ class Workbench:
 
     @torch.no_grad()
     def ask(
-        self, run: int, example: int, wish: Wish | None = None, query: int | None = None
+        self, run: int, example: int, asked: AskedAttention | None = None, query: int | None = None
     ) -> dict[str, Any]:
         """The example, the model's own answer, and its answer with an edit at one query.
 
@@ -54,10 +54,10 @@ class Workbench:
             check_range("query", query, len(queries))
             parts = own.output.attention, own.evidence, own.output.valid
             weights, evidence, valid = (x[0, query].numpy() for x in parts)
-            if wish is not None:
+            if asked is not None:
                 kind = model.may_sum_under_one, bool(model.only_blocks)
-                wanted = as_attention(wish, weights, evidence, valid, *kind)
-                edit = Edit(query, wanted, keeps_sum=wish in PRESETS)
+                wanted = as_attention(asked, weights, evidence, valid, *kind)
+                edit = Edit(query, wanted, keeps_sum=asked in PRESETS)
                 try:
                     now = self.scoring.answer(model, task, batch, edit)
                 except NoSuchEdit as error:

@@ -5,14 +5,17 @@ import re
 import numpy as np
 
 from ..core.errors import InputError
+from ..metrics.interventions import block, overrides
 from ..metrics.measures import normalise
 
-Wish = str | list[float]  # a preset, "on:1,5" or "off:1,5" for some segments, or else the weights
+AskedAttention = (
+    str | list[float]
+)  # a preset, "on:1,5" or "off:1,5" for some segments, or else the weights
 PRESETS = ("oracle", "masked", "flat", "zero")
 
 
 def as_attention(
-    wish: Wish,
+    asked: AskedAttention,
     own: np.ndarray,
     evidence: np.ndarray,
     valid: np.ndarray,
@@ -21,24 +24,26 @@ def as_attention(
 ) -> np.ndarray:
     """It sums to 1, or for a gated model may be all zero."""
     weights = (
-        _weights(wish, own, evidence, only_blocks) if isinstance(wish, str) else np.array(wish)
+        _weights(asked, own, evidence, only_blocks) if isinstance(asked, str) else np.array(asked)
     )
     if len(weights) != len(valid) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(f"the attention must be {len(valid)} finite weights, none negative.")
     return normalise(weights, valid) * (weights.any() or not gated)
 
 
-def _weights(wish: str, own: np.ndarray, evidence: np.ndarray, only_blocks: bool) -> np.ndarray:
-    def leaving(shares: np.ndarray) -> np.ndarray:
-        return own * shares if (own * shares).any() else shares.astype(float)
-
-    if found := re.fullmatch(r"(on|off):(\d{1,9}(?:,\d{1,9})*)", wish):
+def _weights(asked: str, own: np.ndarray, evidence: np.ndarray, only_blocks: bool) -> np.ndarray:
+    every = np.ones(len(own), bool)
+    if found := re.fullmatch(r"(on|off):(\d{1,9}(?:,\d{1,9})*)", asked):
         picked = np.isin(np.arange(len(own)), [*map(int, found[2].split(","))])
-        return picked.astype(float) if found[1] == "on" and not only_blocks else leaving(~picked)
-    if wish not in PRESETS:
+        return picked * 1.0 if found[1] == "on" and not only_blocks else _block(own, picked)
+    if asked not in PRESETS:
         raise InputError(f"the attention must be {', '.join(PRESETS)}, or such as on:1,5 or off:2.")
-    if wish == "oracle":
-        return leaving(evidence > 0) if only_blocks else evidence
-    if wish == "masked":
-        return leaving(evidence == 0 if only_blocks else 1 - evidence)
-    return np.full(len(own), float(wish == "flat"))
+    oracle, flat, masked = overrides(own, evidence, every).values()
+    if only_blocks:
+        oracle, masked = _block(own, evidence == 0), _block(own, evidence > 0)
+    return {"oracle": oracle, "masked": masked, "flat": flat, "zero": 0 * flat}[asked]
+
+
+def _block(own: np.ndarray, blocked: np.ndarray) -> np.ndarray:
+    """If nothing is left, a gated model's attention is zero."""
+    return block(own, blocked, np.ones(len(own), bool)) * (not blocked.all())

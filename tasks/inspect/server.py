@@ -27,7 +27,7 @@ from ..stored.load import open_runs
 from ..stored.origin import Origins
 from .audits import AuditBench
 from .bench import Workbench, check_range
-from .edits import Wish
+from .edits import AskedAttention
 
 HOST = "127.0.0.1"
 WORDS_KEY = "Deeper orange is more weight, and the evidence is underlined in blue."
@@ -45,7 +45,7 @@ Bench = Workbench | AuditBench
 class Question(BaseModel):
     run: int
     example: int
-    attention: Wish | None = None
+    attention: AskedAttention | None = None
     query: int | None = None
 
 

@@ -32,9 +32,9 @@ def choose_blocks(
     """
     touched, others = valid & (evidence > 0), valid & (evidence == 0)
     count = np.minimum(touched.sum(-1), others.sum(-1))
-    lots, blocked = random.random(evidence.shape), []
+    draws, blocked = random.random(evidence.shape), []
     for kind in (touched, others):
-        turn = np.lexsort((lots, -np.where(kind, evidence, -1))).argsort()
+        turn = np.lexsort((draws, -np.where(kind, evidence, -1))).argsort()
         blocked.append(turn < count[..., None])
     return dict(zip(COSTS, blocked, strict=True)), count > 0
 

@@ -39,9 +39,7 @@ _POINTING = ("mass", "mass_chance", "hit", "effect_exact")
 def subject(summary: Mapping[str, Any]) -> str:
     accuracy = "" if summary["accuracy"] is None else f" Accuracy is {summary['accuracy']:.1%}."
     if accuracy and "f1" in summary:
-        accuracy = " Its replies' exact match is {accuracy:.1%}, and their F1 {f1:.1%}.".format(
-            **summary
-        )
+        accuracy = " Exact match is {accuracy:.1%}, and F1 is {f1:.1%}.".format(**summary)
     if summary["top_accuracy"] is not None:
         accuracy = (
             f" It prefers the right answer to the wrong one in {summary['accuracy']:.1%}, and its "

@@ -41,7 +41,7 @@ NOTE = (
 _EDITS = {"values": "Replacing the values of", "block": "Blocking", "removal": "Removing"}
 
 
-class Answer(NamedTuple):
+class Statement(NamedTuple):
     question: str
     verdict: str
     grounds: str
@@ -67,16 +67,16 @@ def of_maps(summary: Mapping[str, Any]) -> dict[str, Findings]:
     return {label(name, x): Findings.from_json(x) for name, x in summary["maps"].items()}
 
 
-def answers(found: Findings) -> list[Answer]:
+def answers(found: Findings) -> list[Statement]:
     each = []
     for key, question in QUESTIONS.items():
         word, _, reason = found.verdicts[key]
         sentences = filter(None, [word and _grounds(key, found), reason])
-        each.append(Answer(question, word or UNTESTED, " ".join(sentences)))
+        each.append(Statement(question, word or UNTESTED, " ".join(sentences)))
     return each
 
 
-def shortcut(summary: Mapping[str, Any]) -> Answer | None:
+def shortcut(summary: Mapping[str, Any]) -> Statement | None:
     """The model's own verdict, which only an audit has."""
     if "verdicts" not in summary:
         return None
@@ -87,7 +87,7 @@ def shortcut(summary: Mapping[str, Any]) -> Answer | None:
             f"over {SHORTCUT:.0%} is a shortcut. With the evidence alone, "
             f"{_percent(summary['evidence_alone'])} is left."
         )
-    return Answer(_OF_THE_MODEL, word or UNTESTED, grounds or "")
+    return Statement(_OF_THE_MODEL, word or UNTESTED, grounds or "")
 
 
 def best_of(summary: Mapping[str, Any]) -> str:

@@ -36,8 +36,8 @@ def run_stage(
     if stage == FINGERPRINT:
         fingerprint.prepare(origins, to_come, display)
         if planned is None:
-            for error in params.broken.values():  # or DVC would delete its shards, and then fail
-                raise error
+            if params.broken:  # or DVC would delete its shards, and then fail
+                raise next(iter(params.broken.values()))
             if warning := fingerprint.upgrade_warning(origins, [*params.experiments]):
                 display.note(warning)
         return

@@ -1,12 +1,12 @@
 """Join a split's captions, objects and image files into pictures, and count what is unusable."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from sys import intern
 
 from ...core.errors import InputError
+from ...core.files import hash_file
 from ..boxes import Faults
 from ..entries import UNSPLIT, Entry, Files
 from ..split import held_out_first
@@ -126,7 +126,7 @@ def without_repeats(corpus: Corpus) -> dict[str, list[Picture]]:
         for picture in corpus.splits[split]:
             name = identity = picture.entry.parts[-1]
             if names[name] > 1:  # each folder may have its own 0001.jpg
-                identity = hashlib.sha256(picture.entry.file.read_bytes()).hexdigest()
+                identity = hash_file(picture.entry.file).hex()
             if identity in seen:
                 corpus.faults["repeat(s) of an image, left out"] += 1
             else:

@@ -98,7 +98,7 @@ def _in_folder(folder: Path, what: str, read_picture: Callable[[Path], np.ndarra
     found = [*walk(folder, strict=True)]
     files = [x for x in found if x.suffix.lower() in (".npy", *SUFFIXES)]
     if not files:
-        for file in (x for x in found if x.suffix.lower() in PICKLES):
+        if (file := next((x for x in found if x.suffix.lower() in PICKLES), None)) is not None:
             raise InputError(f"{file}: {_PICKLED}")
         raise InputError(f"{folder}: holds no {what}, as .npy files or pictures.")
 

@@ -31,7 +31,7 @@ _WAYS = {
 def parse_axes(text: str) -> Axes:
     """Such as "n layers heads h w". `s` stands for flat segments, in place of `h w`."""
     words = re.findall(r"\w+", text.lower())
-    for word in (x for x in words if x not in _SPELLINGS):
+    if (word := next((x for x in words if x not in _SPELLINGS), None)) is not None:
         raise InputError(f"axes: {unknown('axis', word, ('n', 's', *_ORDER))}")
     axes = tuple(_SPELLINGS[word] for word in words)
     if len({*axes}) < len(axes) or "n" in axes[1:] or {*axes} & {*"hws"} not in ({*"hw"}, {"s"}):

@@ -64,7 +64,7 @@ def find_arrays(names: Sequence[str], place: object) -> dict[str, list[int] | in
         ):
             raise InputError(f"{place}: has the column {array}_{number} twice.")
     whole = find_columns(names, [x for x in MAP_COLUMNS if x not in spread], ARRAYS, place)
-    for array in whole.keys() & spread.keys():
+    if array := min(whole.keys() & spread.keys(), default=None):
         raise InputError(f"{place}: has both {array} and numbered columns of it. Keep one kind.")
     numbers = {number for columns in spread.values() for number in columns}
     segments = range(min(1, *numbers), max(numbers) + 1) if numbers else ()

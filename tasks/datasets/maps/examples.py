@@ -72,7 +72,7 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
     listed = [*sets.values(), evidence]
     if pictures:
         listed.append(Arrays(str(reading.images), len(pictures), np.array, [*pictures]))
-    for own in (x for x in listed if not 0 < x.count <= MAX_EXAMPLES):
+    if (own := next((x for x in listed if not 0 < x.count <= MAX_EXAMPLES), None)) is not None:
         raise InputError(
             f"{own.place}: has {own.count:,} examples; the limit is 1 to {MAX_EXAMPLES:,}."
         )

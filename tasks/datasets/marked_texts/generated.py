@@ -40,10 +40,10 @@ def ioi(count: int | None) -> MarkedTexts:
     """Indirect object identification, after Wang et al. (2022), in templates of our own."""
     texts = []
     for number in range(count or COUNT):
-        lots = random.Random(number)
-        receiver, subject = lots.sample(NAMES, 2)
-        both = " and ".join(lots.sample([receiver, subject], 2))
-        words = {"place": lots.choice(PLACES), "thing": lots.choice(THINGS)}
+        generator = random.Random(number)
+        receiver, subject = generator.sample(NAMES, 2)
+        both = " and ".join(generator.sample([receiver, subject], 2))
+        words = {"place": generator.choice(PLACES), "thing": generator.choice(THINGS)}
         template = number % len(IOI_TEMPLATES)
         text = IOI_TEMPLATES[template].format(both=both, subject=subject, **words)
         texts.append(
@@ -64,10 +64,10 @@ def ioi(count: int | None) -> MarkedTexts:
 def induction(count: int | None) -> MarkedTexts:
     texts = []
     for number in range(count or COUNT):
-        lots = random.Random(number)
-        words = lots.sample(THINGS + PLACES + MOODS, lots.randint(16, 32))
-        start = lots.randint(1, len(words) - 4)
-        end = lots.randint(start + 3, len(words) - 1)
+        generator = random.Random(number)
+        words = generator.sample(THINGS + PLACES + MOODS, generator.randint(16, 32))
+        start = generator.randint(1, len(words) - 4)
+        end = generator.randint(start + 3, len(words) - 1)
         first = len(" ".join(words[:end])) + 1
         text, spans = " ".join(words + words[start:end]), [(first, first + len(words[end]))]
         texts.append(Text(name=f"induction-{number}", text=text, spans=spans, answer=words[end]))
@@ -79,16 +79,16 @@ def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], i
     """`measure` counts a sentence's tokens."""
     texts, measure = [], cache(measure)
     for number in range(count or AT_EACH * len(DEPTHS) * len(lengths)):
-        lots, (turn, place) = random.Random(number), divmod(number, len(lengths))
-        names, things = lots.sample(NAMES, FACTS), lots.sample(THINGS, FACTS)
+        generator, (turn, place) = random.Random(number), divmod(number, len(lengths))
+        names, things = generator.sample(NAMES, FACTS), generator.sample(THINGS, FACTS)
         fact, *sentences = (f"{x} has lost the {y}." for x, y in zip(names, things, strict=True))
         room = lengths[place] - AROUND - sum(map(measure, (fact, *sentences)))
-        while (room := room - measure(filler := _filler(lots))) >= 0:
+        while (room := room - measure(filler := _filler(generator))) >= 0:
             sentences.append(filler)
         like_facts = sentences[: FACTS - 1]
-        lots.shuffle(sentences)
+        generator.shuffle(sentences)
         depth = turn % len(DEPTHS)
-        above = int((depth + lots.random()) / len(DEPTHS) * (len(sentences) + 1))
+        above = int((depth + generator.random()) / len(DEPTHS) * (len(sentences) + 1))
         start = sum(len(x) + 1 for x in sentences[:above])
         text = " ".join([*sentences[:above], fact, *sentences[above:]])
         texts.append(
@@ -113,5 +113,7 @@ def _mentions(words: str, text: str) -> list[Span]:
     return [x.span() for x in re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", text)]
 
 
-def _filler(lots: random.Random) -> str:
-    return f"The {lots.choice(PLACES)} was {lots.choice(MOODS)} {lots.choice(TIMES)}."
+def _filler(generator: random.Random) -> str:
+    return (
+        f"The {generator.choice(PLACES)} was {generator.choice(MOODS)} {generator.choice(TIMES)}."
+    )

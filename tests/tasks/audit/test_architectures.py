@@ -16,7 +16,7 @@ IN_CI = (  # one of each way to attend, or not to
     *("classify-text: longformer", "extract: roberta", "generate: bloom", "generate: gpt_oss"),
     *("generate: llama4_text", "generate: opt", "generate: qwen3_5_text", "generate: mamba"),
     *("seq2seq: mbart", "seq2seq: t5gemma", "classify-image: timm cait_xxs24_224"),
-    *("classify-image: timm levit_128s", "classify-image: cvt", "classify-image: beit"),
+    *("classify-image: cvt", "classify-image: beit"),
 )
 
 

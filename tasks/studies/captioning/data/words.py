@@ -36,7 +36,7 @@ def link_words(categories: Sequence[str], table: Path | None = None) -> Links:
     rows = papers = _read_rows(PAPERS_TABLE)
     if table:
         rows, known = _read_rows(table), {*numbers, *(row.category for row in papers)}
-        for row in (row for row in rows if row.category not in known):
+        if (row := next((row for row in rows if row.category not in known), None)) is not None:
             raise InputError(
                 f"{table}, line {row.line}: {unknown('category', row.category, numbers)}"
             )

@@ -48,7 +48,7 @@ def of_classes(photos: Photos, names: Sequence[str]) -> Photos:
         return replace(
             photos, notes=(*photos.notes, "It has none of data.classes, so all are used.")
         )
-    for name in (x for x in names if x not in photos.classes):
+    if (name := next((x for x in names if x not in photos.classes), None)) is not None:
         raise SettingError(("classes",), unknown("class", name, photos.classes))
     chosen = [label for label, name in enumerate(photos.classes) if name in names]
     kept = np.flatnonzero(np.isin(photos.labels, chosen)).tolist()
