@@ -103,12 +103,8 @@ def clean(workspace: Workspace, confirm: Confirm) -> None:
 
 def _check_idle(workspace: Workspace) -> None:
     """Plain `dvc repro` does not wait its turn as `sdc run` does."""
-    if (
-        stage := next(
-            (x for x in load_params(workspace).stages() if is_at_work(workspace, x)), None
-        )
-    ) is not None:
-        raise SdcError(f"{stage} is running. Try again when it has ended.")
+    if running := [x for x in load_params(workspace).stages() if is_at_work(workspace, x)]:
+        raise SdcError(f"{running[0]} is running. Try again when it has ended.")
 
 
 def _show_sizes(doomed: removal.Removal, terminal: Terminal) -> None:

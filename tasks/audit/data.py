@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import platformdirs
 import pyarrow as pa
@@ -49,7 +49,7 @@ def kind_of(data: Any, columns: str | None = None) -> Input | None:
             names = pq.read_schema(Path(data).expanduser()).names
     elif names is None and not isinstance(data, Iterator):
         with suppress(Exception):  # likewise, whatever the user's data set raises
-            first = data if is_folder(data) else next(iter(data))
+            first = data if is_folder(data) else next(iter(cast(Any, data)))
             names = first if isinstance(first, Mapping) else ["image"]
     if names is None:
         return None

@@ -39,12 +39,8 @@ def find_layout(model: Callable[[Tensor], Tensor], pixels: Tensor) -> Layout:
     noise = noise_like(pixels).requires_grad_()
     if not (calls := calls_kept_apart(lambda: model(noise))):
         raise Unreadable("it has no attention")
-    if (
-        number := next(
-            (n for n, x in enumerate(calls[:-1]) if x.values.size(2) != x.output.size(2)), None
-        )
-    ) is not None:
-        raise Unreadable(f"the queries of layer {number} are not its keys")
+    if pooling := [n for n, x in enumerate(calls[:-1]) if x.values.size(2) != x.output.size(2)]:
+        raise Unreadable(f"the queries of layer {pooling[0]} are not its keys")
     grids, extents = zip(*(find_cells(x, noise, n) for n, x in enumerate(calls)), strict=True)
     sides = torch.tensor([x.shape for x in grids])
     if len({*extents}) > 1 or (sides[:-1] % sides[1:]).any():

@@ -238,7 +238,7 @@ class CostSlice(Slice[dict[int, Falls]]):
         else:  # with no context; or in a mosaic, whose other tiles count against it, with no tile
             margins = fall(without(batch.evidence > 0 if target.is_fixed else batch.evidence >= 0))
         edited = dict.fromkeys((*self.tested, *self.heads))
-        tables: tuple[dict[Any, np.ndarray], ...] = (
+        tables = (
             {x: replacing(x, batch.evidence > 0, kind=0) for x in edited},
             {x: replacing(x, others, kind=1) for x in self.tested},
             {name: fall(without(x < REMOVED)) for name, x in ranks.items()},
@@ -248,7 +248,7 @@ class CostSlice(Slice[dict[int, Falls]]):
             example: Falls(
                 None if logits is None else logits[row],
                 None if margins is None else margins[row],
-                *({key: x[row] for key, x in table.items()} for table in tables),
+                *(_row_of(table, row) for table in tables),
             )
             for row, example in enumerate(batch.examples)
         }
@@ -314,6 +314,10 @@ class ShortcutSlice(Slice[dict[int, Ablation]]):
             found = [Ablation(None, x) for x in _as_array(target.margins(outputs, no_context))]
             testable &= target.is_right(outputs[0])
         return {batch.examples[x]: found[x] for x in testable.nonzero()[:, 0].tolist()}
+
+
+def _row_of(table: Mapping[Any, np.ndarray], row: int) -> dict[Any, Any]:
+    return {key: x[row] for key, x in table.items()}
 
 
 def _as_array(tensor: Tensor) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .errors import InputError, SdcError
 
@@ -89,9 +89,9 @@ def load_json(content: bytes | str, place: object) -> dict[str, Any]:
     return document
 
 
-def hash_file(path: Path, algorithm: str = "sha256") -> bytes:
+def hash_file(path: Traversable, algorithm: str = "sha256") -> bytes:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, algorithm).digest()
+        return hashlib.file_digest(cast(Any, stream), algorithm).digest()
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -52,7 +52,9 @@ def unmarked_texts(inputs: Sequence[Any]) -> list[Text]:
     texts = []
     for number, given in enumerate(inputs):
         if isinstance(given, Mapping) and isinstance(given.get("text"), str):
-            fields = {x: given.get(x) for x in ("text", "question", "answer", "label")}
+            fields: dict[str, Any] = {
+                x: given.get(x) for x in ("text", "question", "answer", "label")
+            }
             texts.append(Text(name=str(given.get("id", f"text {number}")), spans=[], **fields))
         elif not isinstance(given, str | os.PathLike):
             raise InputError(f"inputs[{number}]: must be a text, its file, or a dict with a text.")

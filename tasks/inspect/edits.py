@@ -8,9 +8,8 @@ from ..core.errors import InputError
 from ..metrics.interventions import block, overrides
 from ..metrics.measures import normalise
 
-AskedAttention = (
-    str | list[float]
-)  # a preset, "on:1,5" or "off:1,5" for some segments, or else the weights
+# This is a preset, "on:1,5" or "off:1,5" for some segments, or else the weights.
+AskedAttention = str | list[float]
 PRESETS = ("oracle", "masked", "flat", "zero")
 
 

@@ -56,8 +56,8 @@ def compare_audits(first: Audit, second: Audit) -> tuple[Table, list[str]]:
     ):
         raise InputError(f"{both} are of other examples, which have no names to pair them by.")
     paired = before.merge(after, on=["map", "name", "turn"], suffixes=("", " after"))
-    once = (x.drop_duplicates(["name", "turn"]) for x in (before, after))
-    examples = pd.merge(*once, on=["name", "turn"], suffixes=("", " after"))
+    own, other = (x.drop_duplicates(["name", "turn"]) for x in (before, after))
+    examples = own.merge(other, on=["name", "turn"], suffixes=("", " after"))
     if examples.empty:
         raise InputError(f"{both} have no example of the same name, so none can be paired.")
     rows = [x for metric in OF_THE_MODEL for x in _rows(examples.assign(map="the model"), metric)]

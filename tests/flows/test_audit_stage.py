@@ -15,6 +15,13 @@ from sdc.tasks.stored.origin import Origins
 from support import assert_dvc_is_content, command, inspecting
 from text_models import AUDITS, assert_same_numbers, saved
 
+PLUGIN = """import sdc
+
+@sdc.register_map("sizes")
+def sizes(call):
+    return call.inputs.abs()
+"""
+
 
 def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     workspace, page, monkeypatch
@@ -37,7 +44,10 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     lost = sorted((workspace.store / "audits").rglob("*.safetensors"))[1:3]
     lost[0].unlink()
     lost[1].write_bytes(lost[1].read_bytes()[:100])
-    added = ["--set", "audits.second={model: inputs/second, data: induction, examples: 4}"]
+    (root / "plugins").mkdir(exist_ok=True)
+    (root / "plugins/sizes.py").write_text(PLUGIN)
+    second = "{model: inputs/second, data: induction, examples: 4, maps: [last, best-head, sizes]}"
+    added = ["--set", f"audits.second={second}"]
     planned = command(root, "sdc", "run", *added, "--dry-run")
     assert "Would run: audit@second, report." in planned
     command(root, "sdc", "run", *added, "--set", "compute.cpus=1")
@@ -47,6 +57,8 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     assert f"slices: 2 done, {count - 2} in the store" in said
     assert_same_numbers(root / "results/first", found)
 
+    assert "sizes" in {*pd.read_parquet(root / "results/second/maps.parquet")["map"]}
+    assert "first" in command(root, "sdc", "compare", "first", "results/first")
     page.goto(workspace.report.as_uri())
     assert (
         page.locator("table").first.locator("tbody th").all_inner_texts()
@@ -63,6 +75,10 @@ def test_the_stage_gives_the_commands_numbers_and_audits_only_what_is_new(
     origins = Origins(workspace, prepare_params(workspace))
     assert origins.changes(Stage("audit", "first")) == ["its model's files have changed"]
     assert origins.changes(Stage("audit", "second")) == []
+    (root / "plugins/sizes.py").write_text(PLUGIN.replace("abs", "square"))
+    [change] = Origins(workspace, origins.params).changes(Stage("audit", "second"))
+    assert change.startswith("a plug-in")
+    (root / "plugins/sizes.py").write_text(PLUGIN)
     command(root, "sdc", "stage", "report")
     page.goto(workspace.report.as_uri())
     assert page.locator("table").first.locator("td", has_text="out of date").count() == 2

@@ -233,11 +233,8 @@ def _read_record(where: str, fields: dict[str, Any], offsets: list[tuple[str, Sp
         answers = fields.pop("answers")
         pairs = zip(answers.get("text", ()), answers.get("answer_start", ()), strict=False)
         fields = _span_answer([{"text": x, "answer_start": y} for x, y in pairs]) | fields
-    if (
-        key := next(
-            (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields}), None
-        )
-    ) is not None:
+    plurals = (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields})
+    if key := next(plurals, None):
         raise _Damaged(f"has the key {key!r}. {near_miss(key, KEYS)}".rstrip("?") + " instead")
     if len(named := [x for x in TEXT_KEYS if x in fields]) != 1 or "evidence" not in fields:
         found = ", ".join([*fields][:12]) or "none"

@@ -40,10 +40,10 @@ def ioi(count: int | None) -> MarkedTexts:
     """Indirect object identification, after Wang et al. (2022), in templates of our own."""
     texts = []
     for number in range(count or COUNT):
-        generator = random.Random(number)
-        receiver, subject = generator.sample(NAMES, 2)
-        both = " and ".join(generator.sample([receiver, subject], 2))
-        words = {"place": generator.choice(PLACES), "thing": generator.choice(THINGS)}
+        draws = random.Random(number)
+        receiver, subject = draws.sample(NAMES, 2)
+        both = " and ".join(draws.sample([receiver, subject], 2))
+        words = {"place": draws.choice(PLACES), "thing": draws.choice(THINGS)}
         template = number % len(IOI_TEMPLATES)
         text = IOI_TEMPLATES[template].format(both=both, subject=subject, **words)
         texts.append(
@@ -64,10 +64,10 @@ def ioi(count: int | None) -> MarkedTexts:
 def induction(count: int | None) -> MarkedTexts:
     texts = []
     for number in range(count or COUNT):
-        generator = random.Random(number)
-        words = generator.sample(THINGS + PLACES + MOODS, generator.randint(16, 32))
-        start = generator.randint(1, len(words) - 4)
-        end = generator.randint(start + 3, len(words) - 1)
+        draws = random.Random(number)
+        words = draws.sample(THINGS + PLACES + MOODS, draws.randint(16, 32))
+        start = draws.randint(1, len(words) - 4)
+        end = draws.randint(start + 3, len(words) - 1)
         first = len(" ".join(words[:end])) + 1
         text, spans = " ".join(words + words[start:end]), [(first, first + len(words[end]))]
         texts.append(Text(name=f"induction-{number}", text=text, spans=spans, answer=words[end]))
@@ -79,16 +79,16 @@ def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], i
     """`measure` counts a sentence's tokens."""
     texts, measure = [], cache(measure)
     for number in range(count or AT_EACH * len(DEPTHS) * len(lengths)):
-        generator, (turn, place) = random.Random(number), divmod(number, len(lengths))
-        names, things = generator.sample(NAMES, FACTS), generator.sample(THINGS, FACTS)
+        draws, (turn, place) = random.Random(number), divmod(number, len(lengths))
+        names, things = draws.sample(NAMES, FACTS), draws.sample(THINGS, FACTS)
         fact, *sentences = (f"{x} has lost the {y}." for x, y in zip(names, things, strict=True))
         room = lengths[place] - AROUND - sum(map(measure, (fact, *sentences)))
-        while (room := room - measure(filler := _filler(generator))) >= 0:
+        while (room := room - measure(filler := _filler(draws))) >= 0:
             sentences.append(filler)
         like_facts = sentences[: FACTS - 1]
-        generator.shuffle(sentences)
+        draws.shuffle(sentences)
         depth = turn % len(DEPTHS)
-        above = int((depth + generator.random()) / len(DEPTHS) * (len(sentences) + 1))
+        above = int((depth + draws.random()) / len(DEPTHS) * (len(sentences) + 1))
         start = sum(len(x) + 1 for x in sentences[:above])
         text = " ".join([*sentences[:above], fact, *sentences[above:]])
         texts.append(
@@ -113,7 +113,5 @@ def _mentions(words: str, text: str) -> list[Span]:
     return [x.span() for x in re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", text)]
 
 
-def _filler(generator: random.Random) -> str:
-    return (
-        f"The {generator.choice(PLACES)} was {generator.choice(MOODS)} {generator.choice(TIMES)}."
-    )
+def _filler(draws: random.Random) -> str:
+    return f"The {draws.choice(PLACES)} was {draws.choice(MOODS)} {draws.choice(TIMES)}."
