@@ -148,7 +148,8 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
     if not collector.queries.gives_answers:
         yield f"{NO_HEAD} It has no gradient maps and no effects."
         return
-    if blind := [x for x in collector.made if Need.ANSWER not in collector.methods[x].needs]:
+    needs = {name: collector.methods[name].needs for name in collector.made}
+    if blind := [k for k, x in needs.items() if Need.ATTENTION in x and Need.ANSWER not in x]:
         yield (
             f"{', '.join(blind)}: made without the model's head of classes, so the same for every "
             "answer. A shortcut that lies in that head alone cannot show there."

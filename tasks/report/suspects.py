@@ -45,7 +45,7 @@ def describe_groups(
             if isinstance(word, str)
             else "this"
             if cards
-            else "regions that look alike"
+            else "one kind of region"
         )
         finding = (
             f"In {entry['members']} of {entry['of']} examples that it takes for {entry['class']}, "

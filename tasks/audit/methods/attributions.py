@@ -46,7 +46,11 @@ def integrated_gradients(call: MapCall) -> Tensor:
     )
 
 
-@register_map("occlusion", is_default=lambda x: {Need.ATTENTION, Need.GRID, Need.GRADIENTS} <= {*x})
+@register_map(
+    "occlusion",
+    needs=[Need.ANSWER],
+    is_default=lambda x: {Need.ATTENTION, Need.GRID, Need.GRADIENTS} <= {*x},
+)
 def occlusion(call: MapCall) -> Tensor:
     """How far the score falls when each segment in turn is taken out (Zeiler and Fergus 2014)."""
     segments = torch.arange(-1, call.segments, device=call.inputs.device)  # first, none of them

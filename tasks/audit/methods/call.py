@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ...core.errors import InputError
 from ..batch import Batch
 from ..model import Model
+from ..target import Target
 from ..trace import Trace, trace_attention
 
 VALUES_AT_ONCE = 2**20  # of the inputs, where a method runs many edited copies of them
@@ -52,15 +53,13 @@ class MapCall:
     def score(self, inputs: Tensor) -> Tensor:
         """Give the score that is explained, for each row of a batch like `inputs`."""
         batch = self._repeated(len(inputs))
-        assert batch.target
-        return batch.target.score(batch.run_on(self._model, inputs))
+        return self._target_of(batch).score(batch.run_on(self._model, inputs))
 
     @torch.no_grad()
     def score_without(self, removed: Tensor) -> Tensor:
         """Give the score with each row's segments, [rows, segments], taken out of the input."""
         batch = self._repeated(len(removed)).shortened()
-        assert batch.target
-        return batch.target.score(batch.without(removed).bind(self._model)())
+        return self._target_of(batch).score(batch.without(removed).bind(self._model)())
 
     def attention(self, every_call: bool = False, with_gradients: bool = False) -> Trace:
         """Trace the model's attention. Methods share a pass that has all that they ask for."""
@@ -90,6 +89,11 @@ class MapCall:
                 f"the tokens or the segments, in one of: {', '.join(shapes)}."
             )
         return pools[weights.shape[1:]](weights)
+
+    def _target_of(self, batch: Batch) -> Target:
+        if not batch.target:
+            raise ValueError("the model has no head of classes, so there is no score")
+        return batch.target
 
     def _repeated(self, rows: int) -> Batch:
         count = len(self.batch.sizes)

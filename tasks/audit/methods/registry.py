@@ -31,14 +31,14 @@ class Need(StrEnum):
 class Method:
     function: Callable[..., Any]
     about: str = ""
-    needs: frozenset[Need] = frozenset({Need.ANSWER})
+    needs: tuple[Need, ...] = ()
     is_default: Callable[[Collection[Need]], bool] | None = None  # given what the model lacks
     # If the model itself applies these weights: all its heads and the best -> those that do.
     applied_by: Callable[[Sequence[Head], int], Head] | None = None
 
     def for_workers(self) -> "Method":
         """Drop what only the driver uses, so that the rest can be pickled and hashed."""
-        return Method(self.function, needs=tuple(sorted(self.needs)))  # type: ignore[arg-type]
+        return Method(self.function, needs=self.needs)
 
 
 Methods = Mapping[str, Method]
@@ -62,7 +62,7 @@ class _InPlugin:
 def register_map(
     name: str,
     *,
-    needs: Iterable[Need] = (Need.ANSWER,),
+    needs: Iterable[Need] = (),
     is_default: Callable[[Collection[Need]], bool] | None = None,
     applied_by: Callable[[Sequence[Head], int], Head] | None = None,
 ) -> Callable[[Function], Function]:
@@ -76,7 +76,7 @@ def register_map(
         is_ours = getattr(function, "__module__", "").startswith(f"{__package__}.")
         if not is_ours and name.lower() in BUILT_IN:
             raise InputError(f"the name {name} is taken by a built-in map.")
-        method = Method(function, _about(function), frozenset(needs), is_default, applied_by)
+        method = Method(function, _about(function), tuple(needs), is_default, applied_by)
         (BUILT_IN if is_ours else registered_maps.get(_IN_THIS_PROCESS))[name] = method
         return function
 
@@ -116,7 +116,7 @@ def find_methods(
 
 def choose_methods(model: str, asked: Methods, lacking: Mapping[Need, str]) -> dict[str, Method]:
     """Check the methods that were asked for against what the model lacks, or give its defaults."""
-    possible = {name: x for name, x in BUILT_IN.items() if x.needs.isdisjoint(lacking)}
+    possible = {name: x for name, x in BUILT_IN.items() if lacking.keys().isdisjoint(x.needs)}
     for name, method in asked.items():
         if causes := [lacking[x] for x in Need if x in method.needs and x in lacking]:
             others = f" Choose from: {', '.join(possible)}." if possible else ""
