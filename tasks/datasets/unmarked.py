@@ -18,6 +18,7 @@ from .tables import reading_text
 from .walk import walk
 
 MAX_TEXT_BYTES = 2**26
+_FIELDS = ("text", "question", "answer", "label")
 
 
 def unmarked_pictures(inputs: Sequence[Any]) -> MarkedPictures:
@@ -52,9 +53,7 @@ def unmarked_texts(inputs: Sequence[Any]) -> list[Text]:
     texts = []
     for number, given in enumerate(inputs):
         if isinstance(given, Mapping) and isinstance(given.get("text"), str):
-            fields: dict[str, Any] = {
-                x: given.get(x) for x in ("text", "question", "answer", "label")
-            }
+            fields: dict[str, Any] = {x: given.get(x) for x in _FIELDS}
             texts.append(Text(name=str(given.get("id", f"text {number}")), spans=[], **fields))
         elif not isinstance(given, str | os.PathLike):
             raise InputError(f"inputs[{number}]: must be a text, its file, or a dict with a text.")

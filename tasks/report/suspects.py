@@ -12,6 +12,7 @@ from .parts import Exhibit, Table
 from .verdicts import format_share
 
 SIDE, LISTED = 160, 12  # the pixels of a close-up, and the examples in a table
+_UNSEEN = "one kind of region"
 _OUTCOMES = {"yes": "Confirmed.", "no": "Not confirmed.", "unclear": "Not confirmed."}
 
 
@@ -40,13 +41,8 @@ def describe_groups(
         )
         word = own[0].get("word") if own else None
         cards = [_card(x) for x in own if isinstance(x.get("picture"), bytes)]
-        what = (
-            f"the word “{word}”"
-            if isinstance(word, str)
-            else "this"
-            if cards
-            else "one kind of region"
-        )
+        what = "this" if entry["confirmed"] == "yes" else "regions like these"
+        what = f"the word “{word}”" if isinstance(word, str) else what if cards else _UNSEEN
         finding = (
             f"In {entry['members']} of {entry['of']} examples that it takes for {entry['class']}, "
             f"the model relies on {what}. Removing it costs "

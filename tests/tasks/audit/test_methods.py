@@ -113,6 +113,12 @@ def test_a_faulty_method_is_named(maps, cause):
         audit("pictures", maps)
 
 
+def test_a_model_with_no_head_takes_a_method_that_asks_for_no_score():
+    assert [*audit("BERT base", {"sizes": lambda call: call.inputs.abs()})["maps"]] == ["sizes"]
+    with pytest.raises(InputError, match=r"the map ours: .* no head of classes"):
+        audit("BERT base", {"ours": input_times_gradient})
+
+
 def test_a_plug_in_is_found_by_its_name_and_no_other_file_runs(tmp_path, monkeypatch):
     (tmp_path / "plugins").mkdir()
     (tmp_path / "plugins/mine.py").write_text(PLUGIN)
