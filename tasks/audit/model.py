@@ -6,13 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
 from ..core.errors import InputError
+
+if TYPE_CHECKING:
+    from ..core.hub import Repository
 
 Transform = Callable[[Image], Tensor]
 
@@ -33,6 +36,7 @@ class Model:
     classes: Sequence[str] = ()  # each one's names, with commas between them
     is_multi_label: bool = False
     build: Callable[[], nn.Module] | None = None  # the same from its config, with random weights
+    repository: "Repository | None" = None  # for any files beside its weights
     notes: Sequence[str] = ()  # on how it was loaded
 
     @property

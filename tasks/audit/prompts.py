@@ -20,7 +20,7 @@ class Prompt:
     edges: np.ndarray = field(default_factory=lambda: np.arange(0))  # [segments + 1] in the text
     offsets: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))  # as in `Encoded`
     asking: np.ndarray | None = None  # [tokens], those of the question
-    started: tuple[int, ...] = ()  # a decoder's tokens before the answer
+    started: tuple[int, ...] = ()  # a decoder's tokens before the answer, or an embedder's query
     wanted: tuple[int, ...] = (OWN_TOP,)
     foil: int = UNUSED
     others: Mapping[str, Tensor] = field(default_factory=dict)  # such as a picture's inputs

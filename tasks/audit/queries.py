@@ -43,6 +43,7 @@ class QuerySet:
     decode: Callable[[int, list[int]], str]  # an example, and a class in each slot -> the answer
     about: Mapping[str, Any]  # for the summary: `data`, `view`, `measure` and any more
     classifies: bool = False  # whether each answer is one of a fixed list of classes
+    is_lone: bool = False  # whether the model gives one score, which is neither right nor wrong
     numbers: np.ndarray | None = None  # [examples], of each query within its picture or text
     replies: pd.DataFrame | None = None  # its own `prediction` and `right`, with any other scores
     regions: Regions | None = None  # of a classifier, whose suspects can be named

@@ -22,11 +22,16 @@ class Target:
     in_log: bool = False  # whether the score is of log-probabilities, and not of logits
     is_fixed: bool = False  # whether edits follow it even where the model answers otherwise
     is_multi_label: bool = False  # whether each class has a sigmoid of its own
+    is_lone: bool = False  # whether the model gives one score, such as a similarity, and no classes
+
+    @classmethod
+    def of_lone_score(cls, count: int) -> Self:
+        return cls(torch.zeros(count, 1, dtype=torch.long), is_multi_label=True, is_lone=True)
 
     @property
     def is_class(self) -> bool:
         """Whether other examples show what its logit is without it. Mosaics share their tiles."""
-        return not (self.in_log or self.is_fixed) and self.classes.size(1) == 1
+        return not (self.in_log or self.is_fixed or self.is_lone) and self.classes.size(1) == 1
 
     def take(self, examples: Sequence[int]) -> Self:
         foils = None if self.foils is None else self.foils[[*examples]]
@@ -93,8 +98,8 @@ class Target:
         return torch.where(self.foils == UNUSED, self.is_on_top(logits), self.score(logits) > 0)
 
     def is_on_top(self, logits: Tensor) -> Tensor:
-        if self.is_multi_label:
-            return self._sum(logits) > 0
+        if self.is_multi_label:  # a lone score is never wrong
+            return (self._sum(logits) > 0) | self.is_lone
         return ((logits.argmax(-1) == self.classes) | (self.classes == UNUSED)).all(1)
 
     def said(self, logits: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ..core.display import Display, Silent
 from ..datasets.maps.groups import Groups
@@ -13,6 +13,9 @@ from .model import Model
 from .queries import QuerySet
 from .settings import Options
 from .worker import Runner, Worker
+
+if TYPE_CHECKING:
+    from ..core.hub import Repository
 
 Input = Literal["pictures", "text", "audio"]
 
@@ -29,6 +32,7 @@ class Architecture:
     head: str | None  # in transformers, what follows "For" in its class's name; or one of the above
     is_trained: bool = True  # whether that head is
     config: Any = None
+    repository: "Repository | None" = None  # if it came from a folder or the hub
 
     @property
     def is_encoder(self) -> bool:

@@ -73,6 +73,10 @@ class TextTask(Task):
         """Cut a prompt that is too long to a window that holds its evidence."""
         return cut_to_window(prompt, self.window, False, seed)
 
+    def instead(self, given: MarkedTexts) -> "type[TextTask] | None":
+        """Name a wider task, for data that lacks what this one needs. It gets the same module."""
+        return None
+
     def question_for(self, text: Text, instruction: str | None) -> Text:
         """Give the text as this model is asked it. `instruction` is a set's own question."""
         return text
@@ -109,6 +113,8 @@ class TextTask(Task):
 
     def open(self, data: Any) -> QuerySet:
         given, columns = open_texts(data, self.request, self._needle)
+        if not self.request.options.task and (other := self.instead(given)):
+            return other(replace(self.model, task=other.name), self.request).open(given)
         texts, count = [*given.texts], len(self.model.classes) or None
         labelled = {n: x.label for n, x in enumerate(texts) if x.label is not None}
         names = class_names(data, columns)

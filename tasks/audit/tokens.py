@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.hooks import RemovableHandle
 
 from ...models.shared.probe import Call, Unreadable
 from ..core.errors import InputError
@@ -75,12 +76,9 @@ class TokenBatch(Batch):
         return torch.where(is_word, blank, inputs)
 
     def run_on(self, model: Model, inputs: Tensor) -> Tensor:
-        def swap(_: object, __: object, own: Tensor) -> Tensor:
-            hook.remove()  # a decoder may share the embedding
-            return torch.cat([inputs, own[:, inputs.size(1) :]], 1)  # a model may pad them further
-
-        with _embedding(model).register_forward_hook(swap) as hook:
-            return self.whole().bind(model)()
+        run = self.whole().bind(model)
+        with _embedding_as(model, inputs):
+            return run()
 
     def pools(self, inputs: Tensor) -> Pools:
         def of_tokens(weights: Tensor) -> Tensor:
@@ -231,7 +229,8 @@ class Collator(ABC):
     def _find_row(self, prompt: Prompt) -> int | None:
         """Give 0 for the first token, and count any other back from the end."""
         batch = self.on_device([prompt])
-        is_read = find_read(lambda: batch.bind(self.model)()[:, 0], batch.layers[-1])
+        run = batch.bind(self.model)
+        is_read = find_read(lambda: run()[:, 0], batch.layers[-1])
         [row, *more] = is_read.nonzero().flatten().tolist() or [0, 0]
         return None if more else row and row - len(is_read)
 
@@ -241,8 +240,10 @@ class Collator(ABC):
         batch, values = self.on_device([prompt]), []
         blocks = getattr(self.model.config.get_text_config(), "num_hidden_layers", 0)
         inputs = batch.inputs(self.model).detach().requires_grad_()
-        with watching(batch.layers, lambda _, call: values.append(call.values) or call.values):
-            batch.run_on(self.model, inputs)
+        run = batch.bind(self.model)
+        apart = watching(batch.layers, lambda _, call: values.append(call.values) or call.values)
+        with _embedding_as(self.model, inputs), apart:
+            run()
         own = values[-1][:, :, -1]
         [slopes] = torch.autograd.grad(own, inputs, noise_like(own))
         return len(batch.layers) < blocks or bool(slopes[:, :-1].any())
@@ -269,6 +270,16 @@ def has_decoder(model: Model) -> bool:
 
 def _shape_of(call: Call) -> tuple[int, int]:
     return call.output.size(2), call.values.size(2)
+
+
+def _embedding_as(model: Model, inputs: Tensor) -> RemovableHandle:
+    """Give a context in which those are the next embeddings that the model looks up."""
+
+    def swap(_: object, __: object, own: Tensor) -> Tensor:
+        hook.remove()  # a decoder may share the embedding
+        return torch.cat([inputs, own[:, inputs.size(1) :]], 1)  # a model may pad them further
+
+    return (hook := _embedding(model).register_forward_hook(swap))
 
 
 def _embedding(model: Model) -> nn.Module:

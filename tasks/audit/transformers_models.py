@@ -44,7 +44,7 @@ def from_repository(repository: Repository, processor: Any, choose: Choose) -> M
     with _loading(name):
         config = transformers.AutoConfig.from_pretrained(base.folder, trust_remote_code=False)
         network = (adapter and adapter.network(config)) or _saved_network(config)
-    task = choose(architecture := _describe(network, config, name))
+    task = choose(architecture := replace(_describe(network, config, name), repository=repository))
     if architecture.head and not task.heads and type(config) in auto.MODEL_MAPPING:
         network = _bare_network(config)
     if processor is None:
@@ -61,7 +61,9 @@ def from_repository(repository: Repository, processor: Any, choose: Choose) -> M
     if lacking := [x for x in missing if "pooler" not in x or task.heads]:
         cause = f"{len(lacking)} of its tensors are not in its weights, such as {lacking[0]}"
         raise InputError(f"{name}: {cause}.")
-    return replace(_as_model(module, name, task, processor), revision=revision)
+    return replace(
+        _as_model(module, name, task, processor), revision=revision, repository=repository
+    )
 
 
 def from_module(given: Any, module: Any, processor: Any, choose: Choose) -> Model:
@@ -74,12 +76,14 @@ def from_module(given: Any, module: Any, processor: Any, choose: Choose) -> Mode
         architecture = replace(architecture, head=UNKNOWN)
     if architecture.head not in (None, GENERATION) and not is_adapted:
         architecture = replace(architecture, is_trained=_is_head_trained(given, architecture))
-    task = choose(architecture)
+    repository = None
     if processor is None and (source := module.config.name_or_path):
-        name = source
-        processor = load_processor(open_repository(name), task.processor_class(architecture))
+        name, repository = source, open_repository(source)
+    task = choose(architecture := replace(architecture, repository=repository))
+    if repository:
+        processor = load_processor(repository, task.processor_class(architecture))
     notes = [_UNTRAINED] * (not architecture.is_trained and not task.heads)
-    return replace(_as_model(module, name, task, processor), notes=notes)
+    return replace(_as_model(module, name, task, processor), notes=notes, repository=repository)
 
 
 def load_processor(repository: Repository, class_name: str) -> Any:

@@ -114,6 +114,8 @@ def _answers(collector: Collector) -> pd.DataFrame:
     if not queries.gives_answers:
         return table
     predictions = [collector.predictions[x] for x in every]
+    if queries.is_lone:
+        return table.assign(score=[x.score for x in predictions])
     table = table.assign(
         explained=[queries.decode(n, x.explained) for n, x in enumerate(predictions)],
         prediction=[queries.decode(n, x.predicted) for n, x in enumerate(predictions)],
@@ -154,7 +156,7 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
             f"{', '.join(blind)}: made without the model's head of classes, so the same for every "
             "answer. A shortcut that lies in that head alone cannot show there."
         )
-    if unknown := int((~collector.queries.answered).sum()):
+    if not collector.queries.is_lone and (unknown := int((~collector.queries.answered).sum())):
         yield (
             f"{unknown:,} of {collector.count:,} examples have no label or answer that the model "
             "knows. Its own top class was used for those, and there is no accuracy."

@@ -46,13 +46,14 @@ class Repository(NamedTuple):
     def has_weights(self) -> bool:
         return self.has(INDEX) or self.has(WEIGHTS)
 
-    def read(self, file: str) -> dict[str, Any]:
+    def read(self, file: str, kind: type = dict) -> Any:
         try:
             document = json.loads(read_limited(self.folder / file, MAX_BYTES))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.folder / file}: damaged JSON ({error}).") from error
-        if not isinstance(document, dict):
-            raise InputError(f"{self.folder / file}: must be a JSON object.")
+        if not isinstance(document, kind):
+            wanted = "object" if kind is dict else "list"
+            raise InputError(f"{self.folder / file}: must be a JSON {wanted}.")
         return document
 
     def fetch_weights(self, may_be_split: bool, whole: str = WEIGHTS) -> str:

@@ -52,6 +52,8 @@ class AuditBench:
         self.notice = summary.get("unchecked", "")
         if not (queries.heads and queries.gives_answers):
             raise InputError(f"{name}: has no attention to edit, or no answer that would change.")
+        if queries.is_lone:
+            raise InputError(f"{name}: gives a score, and no answer that an edit would change.")
         best = next((x for x in summary["maps"].values() if "head" in x), {})
         first = [x for x in queries.heads if x == (best.get("layer"), best.get("head"))]
         layers = sorted({(x, -1) for x, _ in queries.heads} | {*queries.heads} - {*first})

@@ -55,7 +55,7 @@ def describe_groups(
 def wrong_reasons(summary: Mapping[str, Any], scores: pd.DataFrame) -> Exhibit | None:
     """List the right answers that owe more to the rest of the input than to the evidence."""
     is_confirmed = any(x["confirmed"] == "yes" for x in summary.get("suspect_groups", ()))
-    if "without_evidence" not in scores or not (
+    if not {"without_evidence", "right"} <= {*scores} or not (
         is_confirmed or summary["verdicts"]["shortcut"] == "yes"
     ):
         return None

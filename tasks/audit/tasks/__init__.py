@@ -5,10 +5,13 @@ from ..task import UNKNOWN, Architecture, Input, Task
 from .caption import Caption
 from .classify_image import ClassifyImage
 from .classify_text import ClassifyText
+from .embed import Embed
 from .encode_image import EncodeImage
 from .encode_text import EncodeText
 from .extract import Extract
+from .fill_mask import FillMask
 from .generate import Generate
+from .rerank import Rerank
 from .seq2seq import Seq2Seq
 from .vision_language import VisionLanguage
 
@@ -20,6 +23,9 @@ TASKS: dict[str, type[Task]] = {
         ClassifyText,
         EncodeText,
         Extract,
+        Rerank,
+        Embed,
+        FillMask,
         Generate,
         Seq2Seq,
         VisionLanguage,
@@ -47,6 +53,7 @@ def choose_task(architecture: Architecture, name: str | None, takes: Input | Non
         return TASKS[name]
     fitting = [task for task in TASKS.values() if task.fits(architecture)]
     fitting = [task for task in fitting if task.takes == takes] or fitting
+    fitting = [x for x in fitting if not any(x in y.__mro__[1:] for y in fitting)]  # the narrower
     if len(fitting) == 1:
         return fitting[0]
     if fitting or architecture.head == UNKNOWN:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ...core.errors import InputError
 from ...datasets.marked_texts import MarkedTexts, Text
 from ..model import Model, as_classes
 from ..prompts import Prompt, as_prompt, tokenize
@@ -50,6 +51,12 @@ class ClassifyText(TextTask):
         return as_prompt(text, tokenize(self.tokenizer, text.text, text.question))
 
     def ask(self, kept: MarkedTexts, prompts: list[Prompt]) -> QuerySet:
+        is_lone, is_paired = self.model.config.num_labels == 1, any(x.question for x in kept.texts)
+        if is_lone and is_paired and not self.request.options.task:
+            raise InputError(
+                f"{self.model.name}: gives one logit for a pair of texts. Choose --task rerank, "
+                "which puts the question first, or --task classify-text, which puts it second."
+            )
         self.examine(prompts, finds_row=True)
         classes, labels = (
             self.model.classes,

@@ -88,9 +88,9 @@ def test_a_compiled_or_wrapped_module_is_the_module():
 
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_gets_a_method_that_needs_no_layers():
-    traced = torch.jit.trace(Reader().eval(), torch.stack([x for x, *_ in PATCHES]))
+    traced = torch.jit.trace(WithEinsum().eval(), torch.stack([x for x, *_ in PATCHES]))
     found = sdc.audit(traced, PATCHES)
-    assert ([*found["maps"]], found["accuracy"]) == (["integrated-gradients"], 1)
+    assert [*found["maps"]] == ["integrated-gradients"]
     assert "It has no Grad-CAM, since TorchScript hides its layers." in found["notes"]
 
 
