@@ -33,7 +33,7 @@ _UNTRAINED = (
 
 
 def from_repository(repository: Repository, processor: Any, choose: Choose) -> Model:
-    adapter = adapters.Adapter(repository) if repository.has(ADAPTER) else None
+    adapter = adapters.Adapter(repository) if repository.has_extra(ADAPTER) else None
     base, name = adapter.base if adapter else repository, repository.name
     settings = base.read(CONFIG)
     if settings.get("model_type") not in transformers.CONFIG_MAPPING:

@@ -43,6 +43,18 @@ class Repository(NamedTuple):
             return True
         return bool(self.commit and not is_offline_mode() and _fetch(self.name, file, self.commit))
 
+    def has_extra(self, file: str) -> bool:
+        """Ask for a file that most models lack. A cached model still loads with no network."""
+        if (
+            self.commit
+            and try_to_load_from_cache(self.name, file, revision=self.commit) is not None
+        ):
+            return (self.folder / file).is_file()  # the cache also remembers what the hub lacks
+        try:
+            return self.has(file)
+        except SdcError:
+            return False
+
     def has_weights(self) -> bool:
         return self.has(INDEX) or self.has(WEIGHTS)
 

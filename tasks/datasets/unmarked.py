@@ -90,5 +90,5 @@ def _lines(file: Path) -> list[Text]:
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{file}: is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
     with reading_text(file) as stream:
-        lines = [x.rstrip("\r\n") for x in stream]
+        lines = [x.strip() for x in stream]
     return [Text(name=f"{file.name}:{n}", text=x, spans=[]) for n, x in enumerate(lines, 1)]

@@ -83,7 +83,7 @@ class Embed(EncodeText):
     @classmethod
     def fits(cls, architecture: Architecture) -> bool:
         repository = architecture.repository
-        return super().fits(architecture) and bool(repository and repository.has(MODULES))
+        return super().fits(architecture) and bool(repository and repository.has_extra(MODULES))
 
     @cached_property
     def window(self) -> int:
@@ -114,7 +114,7 @@ class Embed(EncodeText):
 
 def _read_recipe(model: Model) -> Recipe:
     """A model that sentence-transformers did not save is pooled by the mean, as it is there."""
-    if not ((repository := model.repository) and repository.has(MODULES)):
+    if not ((repository := model.repository) and repository.has_extra(MODULES)):
         return Recipe()
 
     def read(file: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -358,6 +359,18 @@ def test_split_weights_load_from_the_cache_offline(hub, monkeypatch, tmp_path):
         hf_hub_download("lab/split", name)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert load_model("lab/split", CPU).revision == "a" * 40
+
+
+def test_a_cached_model_loads_when_the_hub_cannot_be_reached(hub, tmp_path, monkeypatch):
+    hub.files = {
+        x.name: x.read_bytes()
+        for x in save_transformers(tmp_path / "saved", FAMILIES["ViT"]()).iterdir()
+    }
+    revision = load_model("lab/whole", CPU).revision
+    monkeypatch.setattr(
+        "sdc.tasks.core.hub.hf_hub_download", partial(hf_hub_download, local_files_only=True)
+    )
+    assert load_model("lab/whole", CPU).revision == revision
 
 
 def test_workers_get_the_token_only_for_a_model_that_needs_it(hub, monkeypatch):
