@@ -62,7 +62,8 @@ def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
     if not root.is_dir():
         raise InputError(f"{root}: should be a folder. Unpack an archive of images first.")
     files = list(walk(root, strict=True))
-    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
+    others = {*also_read}
+    pictures = [x for x in files if x.suffix.lower() in SUFFIXES and x not in others]
     splits = _find_splits(root, pictures)
     notes = []
     if "validation" in splits and "test" not in splits:
@@ -75,7 +76,7 @@ def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
         for name, members in classes.items()
         for file in members
     ]
-    if left_out := sorted(set(files) - {*also_read} - {file for file, _, _ in rows}):
+    if left_out := sorted(set(files) - others - {file for file, _, _ in rows}):
         example = as_text(str(left_out[0].relative_to(root)))
         notes.append(f"Left out {len(left_out):,} file(s) that are no class's images: {example}.")
     # Classes that training lacks come last, so that they are not the default foreground.

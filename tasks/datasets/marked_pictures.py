@@ -144,7 +144,7 @@ def open_folders(
     files = {x: x.relative_to(root) for root in roots for x in walk(root, strict=True)}
     if masks is None and {"images.txt", "bounding_boxes.txt"} <= {x.name for x in files}:
         return _open_cub(place)
-    masks = masks or _find_evidence(files)
+    masks = masks or find_evidence(files)
     pictures = {
         name.as_posix(): file
         for file, name in files.items()
@@ -183,7 +183,9 @@ def open_folders(
     return found
 
 
-def _find_evidence(files: Mapping[Path, Path]) -> Path | None:
+def find_evidence(
+    files: Mapping[Path, Path], remedy: str = "say with --masks which is the evidence"
+) -> Path | None:
     held = {
         *files,
         *(file.parents[n] for file, x in files.items() for n in range(len(x.parts) - 1)),
@@ -191,7 +193,7 @@ def _find_evidence(files: Mapping[Path, Path]) -> Path | None:
     for pattern in EVIDENCE:
         found = sorted(x for x in held if fnmatchcase(x.name.lower(), pattern))
         if len(found) > 1:
-            raise InputError(f"{found[0]} or {found[1]}: say with --masks which is the evidence.")
+            raise InputError(f"{found[0]} or {found[1]}: {remedy}.")
         if found:
             return found[0]
     return None

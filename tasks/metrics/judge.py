@@ -78,7 +78,11 @@ def judge(scores: pd.DataFrame, trial: Trial | None = None) -> Findings:
 
 def judge_shortcut(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Verdict:
     """`left` is each example's share of the margin without the evidence."""
-    size = estimate_share(left, groups, looks)
+    return decide_shortcut(estimate_share(left, groups, looks))
+
+
+def decide_shortcut(size: Estimate) -> Verdict:
+    """`size` is the estimate of the share of the margin that is left without the evidence."""
     if size["low"] is None or size["low"] <= SHORTCUT <= size["high"]:
         return Verdict("unclear", size)
     return Verdict("yes" if size["low"] > SHORTCUT else "no", size)

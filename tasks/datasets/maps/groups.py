@@ -34,7 +34,7 @@ def given_groups(groups: Groups, names: Sequence[str], in_order: bool = True) ->
     place = "groups"
     values: list[Any]
     if isinstance(groups, str | os.PathLike):
-        place, groups = os.fspath(groups), _read_groups(Path(groups).expanduser())
+        place, groups = os.fspath(groups), read_groups(Path(groups).expanduser())
     elif isinstance(groups, pd.Series) and all(isinstance(x, str) for x in groups.to_dict()):
         groups = groups.to_dict()
     if isinstance(groups, Mapping):
@@ -54,7 +54,7 @@ def given_groups(groups: Groups, names: Sequence[str], in_order: bool = True) ->
     return numbered(keys)
 
 
-def _read_groups(path: Path) -> dict[str, str]:
+def read_groups(path: Path) -> dict[str, str]:
     groups: dict[str, str] = {}
     with reading_text(path) as file:
         table = open_table(file, path, lambda x: {*_COLUMNS} <= {*map(plain, x)}, "name and group")
