@@ -48,6 +48,7 @@ class Detail(StrEnum):
     KIND = "kind"  # VQA: each question's kind and scores
     HOPS = "hops"  # VQA: the same with its hops
     RECONSTRUCTIONS = "reconstructions"  # capsules: the first few, drawn again
+    SUBGROUPS = "subgroups"  # guide: each test example's subgroup and scores
 
 
 ATTENTION_SCHEMA = pa.schema(

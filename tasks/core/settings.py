@@ -152,6 +152,8 @@ def unswept(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings:
+    LEADING: ClassVar[tuple[str, ...]] = ()  # the study's own metrics that the main tables show
+
     examples: Natural | None = 1000  # test examples per run in attention.parquet; null keeps all
     baseline: Text | None = None  # what the other variants are compared with; by default the first
     names: dict[str, Label] | None = None  # what the report calls each variant

@@ -30,6 +30,8 @@ TITLES = {
     "cider_d": "CIDEr-D",
     "meteor": "METEOR",
     "bertscore": "BERTScore",
+    "worst_group": "worst group",
+    "shortcut": "margin left",
     "unmatched_rate": "unmatched",
 }
 OTHER_MEASURES = (

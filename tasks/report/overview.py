@@ -19,7 +19,7 @@ from .tables import BRIEF_METRICS, interval_note
 
 OUT_OF_DATE = "out of date"
 CHOICE = (
-    "the best on validation of those that are no control and never saw the evidence, if there "
+    "the best on validation of those that are not labelled as a control or as supervised, if there "
     "are any"
 )
 

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ..core.results import Detail, Results
 from ..core.settings import unswept
 from ..metrics.intervals import Estimate
+from .findings import listing
 from .look import (
     GREY,
     HALF,
@@ -24,9 +25,9 @@ from .look import (
     mark_style,
     shorten,
 )
-from .numbers import TITLES
+from .numbers import TITLES, title_of
 from .parts import Panel
-from .tables import compared_metrics
+from .tables import compared_metrics, leading_metrics
 
 WIDE_RANGE = 8  # values that span this factor get a logarithmic axis
 
@@ -128,8 +129,8 @@ def forest(
 def sweep_curves(results: Results) -> Panel:
     swept, values, cases = results.about["swept"], list(results.cases), results.cases.values()
     first = results.cases[values[0]]
-    figure = Figure((WIDE, 2.4))
-    for axes, metric in zip(figure.subplots(1, 2), ("ft", "accuracy"), strict=True):
+    figure, metrics = Figure((WIDE, 2.4)), [*(leading_metrics(results) or ["ft"]), "accuracy"]
+    for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
         for variant in first.summary:
             found = [case.summary[variant]["test"][metric] for case in cases]
             _band(axes, values, found, line_style(first, variant) | mark_style(first, variant))
@@ -141,8 +142,9 @@ def sweep_curves(results: Results) -> Panel:
             axes.plot(values, chance, "_:", color=GREY, linewidth=1, label="chance")
         _sweep_axes(axes, swept, values, metric)
     add_legend(figure)
+    title = listing([*map(title_of, metrics)])
     return Panel(
-        title=f"FT and accuracy against {swept}",
+        title=f"{title[0].upper()}{title[1:]} against {swept}",
         caption="On the test set. Lines are means over seeds, and bands their 95% intervals.",
         figure=figure,
         layout="wide",

@@ -61,6 +61,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         ),
         "splits": tables.splits_table(results),
     }
+    main = tables.with_leading(results, MAIN_METRICS)
     panels, exhibits, paired, answers, standings = [], [], None, None, None
     judged = verdicts.by_label(results)
     if results.scored_variants:
@@ -91,9 +92,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
         "paragraphs": figures.describe(results),
         "published": published,
         "tests": {
-            title: place_table(
-                split, results_table(results, split, MAIN_METRICS, published), folder
-            )
+            title: place_table(split, results_table(results, split, main, published), folder)
             for split, title in figures.test_splits.items()
             if split in results.about["examples"]
         },

@@ -46,7 +46,9 @@ def _sweep_headline(results: Results) -> str:
     for value in sorted({min(results.cases), max(results.cases)}):
         case = results.cases[value]
         found = "nothing could be scored" if case.contenders else "no run finished"
-        if variants := [x for x in case.contenders if not math.isnan(case.mean(x, "ft"))]:
+        if case.contenders and case.study.settings.Score.LEADING:
+            found = headline(case).removesuffix(".")
+        elif variants := [x for x in case.contenders if not math.isnan(case.mean(x, "ft"))]:
             ft, chance = [case.mean(x, "ft") for x in variants], case.mean(variants[0], "ft_chance")
             found = f"the variants' FT runs {span(ft)} (chance is {chance:.1%})"
         sentences.append(f"With {results.about['swept']} at {value}, {found}.")

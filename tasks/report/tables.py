@@ -63,8 +63,20 @@ def constant_row(results: Results, metrics: Sequence[str]) -> list[str]:
     return ["best constant", ABSENT, *(format_value(x, constant.get(x)) for x in metrics)]
 
 
+def leading_metrics(results: Results) -> list[str]:
+    """List the study's own main metrics, without those that this data does not have."""
+    return [x for x in results.study.settings.Score.LEADING if results.runs[x].notna().any()]
+
+
+def with_leading(results: Results, metrics: Sequence[str]) -> list[str]:
+    """Put the study's own main metrics in the place of FT and the cosine."""
+    own = leading_metrics(results)
+    return ["accuracy", "accuracy_constant", *own, "mass"] if own else [*metrics]
+
+
 def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> Table:
     """The test results, of every case if the experiment is a sweep."""
+    metrics = with_leading(results, metrics)
     if not results.cases:
         return results_table(results, "test", metrics)
     tables = {value: results_table(case, "test", metrics) for value, case in results.cases.items()}
