@@ -17,6 +17,7 @@ BUILT_IN = {
     "pooling": ("timm",),
     "vqa": ("ijson",),
     "capsules": (),
+    "guide": ("timm",),
 }
 
 

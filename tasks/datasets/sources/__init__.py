@@ -62,6 +62,7 @@ SOURCES = {
     "shapes": Source(generate=generated.write_shapes),
     "shape-pairs": Source(generate=generated.write_shape_pairs),
     "marked-shapes": Source(generate=generated.write_marked_shapes),
+    "masked-shapes": Source(generate=generated.write_masked_shapes),
     "shape-questions": Source(),  # no files: its scenes are drawn as they are sharded
     "mnist": Source(
         url="https://ossci-datasets.s3.amazonaws.com/mnist/",

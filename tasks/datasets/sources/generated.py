@@ -53,6 +53,12 @@ def write_marked_shapes(folder: Path) -> None:
     marked_shapes.write_marked_shapes(folder)
 
 
+def write_masked_shapes(folder: Path) -> None:
+    from . import masked_shapes
+
+    masked_shapes.write_masked_shapes(folder)
+
+
 def write_shape_pairs(folder: Path) -> None:
     """Only a recipe: the pairs are drawn as they are sharded."""
     recipe = {"camera_shift": 0.04, "light": 0.15, "two_changes": 0.3, "tiny_objects": 0.1}

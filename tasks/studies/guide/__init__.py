@@ -1,0 +1,1 @@
+"""Guide: can a few masks cure a pretrained classifier of a shortcut?"""
