@@ -179,6 +179,23 @@ def compare(
 
 
 @app.command()
+def export(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An experiment of the guide study.")],
+    variant: Annotated[str, typer.Argument(metavar="VARIANT")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
+    at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,
+) -> None:
+    """Write a fine-tuned model to a folder that timm or transformers loads."""
+    from ..tasks.stored.export import export
+
+    record, notice = export(Workspace.find(), name, variant, folder, seed, at)
+    if notice:
+        print(notice, file=sys.stderr)
+    print(f"Wrote {record.variant} (seed {record.seed}) to {folder}.")
+
+
+@app.command()
 def remove(
     names: Annotated[list[str], typer.Argument(metavar="NAME...")], yes: Yes = False
 ) -> None:

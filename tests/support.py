@@ -49,8 +49,8 @@ experiments:
 compute: {}
 """
 
-SIX_STUDIES = """\
-sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}}
+EVERY_STUDY = """\
+sources: {digits: {}, shapes: {}, shape-pairs: {}, marked-shapes: {}, shape-questions: {}, masked-shapes: {}}
 experiments:
   mosaic:
     study: mosaic
@@ -81,6 +81,11 @@ experiments:
     study: capsules
     data: {path: data/digits, image_size: 16, canvas: 36, fragments: 1, train: 40, validation: 20, test: 100}
     train: {variants: [CapsNet, AA-Caps], epochs: 1, channels: 8, types: 2}
+    score: {}
+  guide:
+    study: guide
+    data: {path: data/masked-shapes, model: test_vit, weights: random, image_size: 64, plant: background, masks: 8, train: 48, validation: 8, test: 20}
+    train: {variants: [Swap], epochs: 3, lr: 0.001}
     score: {}
 """  # noqa: E501
 

@@ -6,6 +6,7 @@
     training       open_task(run, shards, device), which returns a `training.task.Task`
     scoring        SCORING, a `scoring.study.Scoring`
     figures        FIGURES, a `report.study.Figures`; it may be left out
+    export         write_model(model, info, folder), for `sdc export`; it may be left out
 
 A part is imported only by the stage that needs it, so editing a figure retrains nothing.
 """

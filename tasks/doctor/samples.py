@@ -150,6 +150,21 @@ def _pictures(random: Generator, count: int) -> Made:
     return rows | {IMAGE_ID: np.arange(count)}, {}, info | PICTURES
 
 
+def _masked(random: Generator, count: int) -> Made:
+    """Its network is a small ViT with no stored weights."""
+    rows = _labelled(random, count, CELLS) | {"picture": _pixels(random, count)}
+    rgba = np.concatenate([rows["picture"], np.zeros((count, 32, 32, 1), np.uint8)], -1)
+    rgba[:, 8:24, 8:24, 3] = 255
+    tables = {
+        "masked": {"rgba": rgba, "label": rows["label"]},
+        "backbone": {"safetensors": np.frombuffer(save({}), np.uint8)},
+    }
+    arguments = {"img_size": 32, "patch_size": 8, "depth": 2}
+    info = {"config": {"architecture": "test_vit", "num_classes": 3, "model_args": arguments}}
+    info |= {"size": 32, "mean": [0.5] * 3, "std": [0.5] * 3, "plant": "none", "masks": {}}
+    return rows | {IMAGE_ID: np.arange(count)}, tables, info | GRID | PICTURES
+
+
 def _labelled(random: Generator, count: int, cells: int) -> Columns:
     return {"label": random.integers(3, size=count), "evidence": _cells(random, count, cells=cells)}
 
@@ -185,4 +200,5 @@ SAMPLES = {
         "vqa", _questions, ("GCN-aligned", "GAT-bidirectional"), {"curriculum": 0.6, "clip": 1.0}
     ),
     "capsules": Sample("capsules", _pictures, ("CapsNet", "AA-Caps"), {"channels": 16, "types": 4}),
+    "guide": Sample("guide", _masked, ("Attention", "Gradient", "Swap")),
 }

@@ -5,7 +5,7 @@ import pytest
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.params.load import load_params
-from support import SIX_STUDIES, report_here, run_here
+from support import EVERY_STUDY, report_here, run_here
 
 WIDTHS = {"desktop": 1280, "phone": 375}
 
@@ -14,7 +14,7 @@ WIDTHS = {"desktop": 1280, "phone": 375}
 def studies(tmp_path_factory):
     """Each study in small, with two seeds, and their report."""
     workspace = create_workspace(tmp_path_factory.mktemp("pages"))
-    params = SIX_STUDIES.replace("seeds: [0, 1], ", "").replace(
+    params = EVERY_STUDY.replace("seeds: [0, 1], ", "").replace(
         "], epochs", "], seeds: [0, 1], epochs"
     )
     params = params.replace("TAB-heads, ", "").replace("[GCN-aligned]", "[GCN-aligned, GCN-fusion]")

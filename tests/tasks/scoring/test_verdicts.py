@@ -1,4 +1,4 @@
-"""What must hold of the judge, of edits and of `sdc.score` in each of the six studies."""
+"""What must hold of the judge, of edits and of `sdc.score` in each study."""
 
 import numpy as np
 import pytest
@@ -14,13 +14,13 @@ from sdc.tasks.params.load import load_params
 from sdc.tasks.stored.trained import StoredRun
 from sdc.tasks.studies import BUILT_IN
 from sdc.tasks.training.learner import Learner
-from support import SIX_STUDIES, from_preset, inspecting, score_here, train_here
+from support import EVERY_STUDY, from_preset, inspecting, score_here, train_here
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     workspace = create_workspace(tmp_path_factory.mktemp("verdicts"))
-    (workspace.root / "params.yaml").write_text(SIX_STUDIES)
+    (workspace.root / "params.yaml").write_text(EVERY_STUDY)
     return workspace
 
 
