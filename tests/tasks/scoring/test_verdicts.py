@@ -116,7 +116,7 @@ def test_the_constant_answer_is_the_best_one(trained):
 
 def test_examples_that_share_a_picture_or_scene_are_one_group(trained):
     queries = score_here(*trained).detail("queries")
-    shared = trained[1].name in ("mosaic", "change", "vqa")
+    shared = trained[1].name in ("mosaic", "change", "vqa", "guide")
     assert (queries["group"].nunique() < queries["id"].nunique()) == shared
 
 
