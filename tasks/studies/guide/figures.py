@@ -19,7 +19,7 @@ from .settings import PLAIN, TWIN, Info
 
 SHOWN_SUBGROUPS = 20
 PLANTED = {
-    "mark": "a coloured square in the corner",
+    "mark": "a striped square in the corner",
     "background": "a drawn background",
 }
 

@@ -40,7 +40,7 @@ guide-pets:
       variants: [Plain, Attention, Gradient, Swap, Twin]
       seeds: [0, 1, 2, 3, 4]
       epochs: 6
-      lr: [0.0001]
+      lr: [0.0002]
       schedule: cosine
       warmup: 0.1
     score: {}
@@ -68,7 +68,7 @@ guide-backgrounds:
       variants: [Plain, Attention, Gradient, Swap, Twin]
       seeds: [0, 1, 2, 3, 4]
       epochs: 6
-      lr: [0.0001]
+      lr: [0.0002]
       schedule: cosine
       warmup: 0.1
     score: {}

@@ -1,4 +1,4 @@
-"""Shortcuts to plant in pictures. Each class has a cue: a mark or a background of its colour."""
+"""Shortcuts to plant in pictures. Each class has a cue: a striped mark, or a background."""
 
 import colorsys
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-MARK, STRIPES = 0.28, 4  # its side, as a share of the picture's, and the stripes across it
+MARK, STRIPES = 0.42, 4  # its side, as a share of the picture's, and the stripes across it
 BLOTCHES = (3, 12)  # across a background, at its coarse and at its fine scale
 
 

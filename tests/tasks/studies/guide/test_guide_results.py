@@ -86,7 +86,7 @@ def cured(tmp_path_factory):
     """A small ViT learns the colour of shapes whose background gives it away."""
     root = tmp_path_factory.mktemp("cured")
     data = "model: inputs/vit, plant: background, validation: 8, test: 48"
-    train = "variants: [Plain, Swap, Twin], seeds: [0, 1], epochs: 5, lr: 0.001, schedule: cosine"
+    train = "variants: [Plain, Swap, Twin], seeds: [0, 1], epochs: 8, lr: 0.001, schedule: cosine"
     workspace, experiment = set_up(root, data, train)
     save_timm(root / "inputs/vit", ["other"])
     return workspace, *finish_here(root, experiment)
