@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _WATERBIRDS_VALUES = {"y": "01", "split": "012", "place": "01"}
 
 @dataclass(frozen=True, kw_only=True)
 class PartlyMasked(Listing):
-    has_mask: np.ndarray  # [images]
+    has_mask: Callable[[int], bool]  # of an image's number; an empty mask is none
     # An image's number and a size -> its pixels and its shares of evidence, both stretched square.
     read: Callable[[int, int], tuple[np.ndarray, np.ndarray]]
     doubts: Callable[[], list[str]]  # notes on those that have been read
@@ -60,11 +61,11 @@ def read_class_folders(root: Path, objects: Sequence[int]) -> PartlyMasked:
     return _with_masks(listing, tree, objects, [known.get(x) or None for x in names])
 
 
-def read_pets(root: Path, objects: Sequence[int], cache: Path) -> PartlyMasked:
-    """Read Oxford-IIIT Pet as cats and dogs. Its archives are unpacked into `cache`."""
+def read_pets(root: Path, objects: Sequence[int], unpacked: Path) -> PartlyMasked:
+    """Read Oxford-IIIT Pet as cats and dogs. Its archives are unpacked into `unpacked`."""
     archives = [x for x in walk(root, depth=0) if x.name.endswith(ENDINGS)]
     is_packed = archives and not (root / "images").is_dir()
-    tree = _open_tree([unpack(x, cache) for x in archives] if is_packed else [root])
+    tree = _open_tree([unpack(x, unpacked) for x in archives] if is_packed else [root])
     kinds, masks = dict.fromkeys(CATS, 0) | dict.fromkeys(DOGS, 1), tree.of_evidence
     labels = {
         file: kinds[breed]
@@ -154,6 +155,10 @@ def _with_masks(
     if strays := [x for x in names if x not in matched]:
         notes.append(f"Left out {len(strays):,} mask(s) of no picture in use: {strays[0]}.")
 
+    @cache
+    def has_mask(index: int) -> bool:
+        return files[index] in masks and bool(evidence.read(masks[files[index]]).on((1, 1)).any())
+
     def read(index: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         if (file := files[index]) not in masks:
             return read_picture(file, size), np.zeros((size, size))
@@ -163,7 +168,7 @@ def _with_masks(
 
     return PartlyMasked(
         **vars(replace(listing, notes=(*notes,))),
-        has_mask=np.array([x in masks for x in files]),
+        has_mask=has_mask,
         read=read,
         doubts=fitting.notes,
         subgroups=subgroups,

@@ -83,6 +83,16 @@ def test_pictures_without_masks_are_trained_on_and_validation_gets_masks(tmp_pat
     assert {*rows["label"][rows["evidence"].any(1)]} == {0, 1}
 
 
+def test_an_empty_mask_is_no_mask(tmp_path):
+    empty = {f"masks/{x}/{n}.png": mask(inside=0) for x in CLASSES for n in range(8, 24)}
+    shards = shards_of(tmp_path / "many", folder() | empty)
+    assert shards.columns("masked")["rgba"][..., 3].any((1, 2)).all()
+    assert sum(shards.info.masks.values()) + len(with_evidence(shards, "test")) == 16
+    one = folder() | {"masks/cat/3.png": mask(inside=0)}
+    notes = shards_of(tmp_path / "one", one, plant="background").info.notes
+    assert "Left out 1 picture(s) that have no mask, such as 3.png." in notes
+
+
 def test_validation_shows_its_masked_objects_on_the_other_classs_backgrounds(tmp_path):
     rows = shards_of(tmp_path, folder(), masks=16).columns("validation")
     assert (rows["picture"][:, -1, -1, 2] == 100 + 100 * rows["label"]).all()
