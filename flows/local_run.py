@@ -142,7 +142,7 @@ def _show_results(results: Results, terminal: Terminal) -> None:
     for row in rows:
         if results.cases:
             terminal.say(f"At {row.results.name}: {subject(row.results)}")
-        for question, verdict, grounds in verdicts.answers(row.findings):
+        for question, verdict, grounds in verdicts.of_chosen(row.results):
             terminal.say(f"{question} {verdict.capitalize()}.", style="bold")
             terminal.say_wrapped(grounds, indent="  ")
     if whose and len(results.scored_variants) > 1:

@@ -73,8 +73,7 @@ def _case(results: Results, folder: Folder) -> dict[str, Any]:
             "variant", judged, comparisons, results.about.get("salience"), folder
         )
         if judged:
-            found = verdicts.answers(judged[results.label(results.chosen)])
-            answers = {"subject": f"{subject(results)}:", "answers": found}
+            answers = {"subject": f"{subject(results)}:", "answers": verdicts.of_chosen(results)}
             standings["is_short"] = False  # the chosen variant's grounds lead the section
         if any(x.leads for x in judged.values()):
             contents["measures"] = results_table(results, "test", OTHER_MEASURES)

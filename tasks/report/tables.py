@@ -69,9 +69,9 @@ def leading_metrics(results: Results) -> list[str]:
 
 
 def with_leading(results: Results, metrics: Sequence[str]) -> list[str]:
-    """Put the study's own main metrics in the place of FT and the cosine."""
+    """Put the study's own main metrics in the place of those of the attention."""
     own = leading_metrics(results)
-    return ["accuracy", "accuracy_constant", *own, "mass"] if own else [*metrics]
+    return ["accuracy", "accuracy_constant", *own] if own else [*metrics]
 
 
 def overview_table(results: Results, metrics: Sequence[str] = BRIEF_METRICS) -> Table:

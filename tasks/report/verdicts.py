@@ -77,17 +77,29 @@ def answers(found: Findings) -> list[Statement]:
 
 
 def shortcut(summary: Mapping[str, Any]) -> Statement | None:
-    """The model's own verdict, which only an audit has."""
+    """Give the model's own verdict, which only audits and some studies have."""
     if "verdicts" not in summary:
         return None
     word, size, grounds = Findings.from_json(summary).verdicts["shortcut"]
     if size:
         grounds = (
             f"With the evidence taken out, {_percent(size)} of the answer's margin is left, and "
-            f"over {SHORTCUT:.0%} is a shortcut. With the evidence alone, "
-            f"{_percent(summary['evidence_alone'])} is left."
+            f"over {SHORTCUT:.0%} is a shortcut."
+        )
+    if size and "evidence_alone" in summary:
+        grounds = (
+            f"{grounds} With the evidence alone, {_percent(summary['evidence_alone'])} is left."
         )
     return Statement(_OF_THE_MODEL, word or UNTESTED, grounds or "")
+
+
+def of_chosen(results: Results) -> list[Statement]:
+    """Give the verdicts on a study's chosen variant: any on its model, then those on its map."""
+    of_model = shortcut(results.conclusions.get("models", {}).get(results.chosen, {}))
+    return [
+        *filter(None, [of_model]),
+        *answers(Findings.from_json(results.summary[results.chosen])),
+    ]
 
 
 def best_of(summary: Mapping[str, Any]) -> str:
