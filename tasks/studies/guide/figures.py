@@ -34,10 +34,8 @@ def headline(results: Results[Info]) -> str:
         against = f", against {listing(beside)}" if beside else ""
         sentences.append(f"Its worst group has {results.mean(chosen, 'worst_group'):.1%}{against}.")
     words = {x: _shortcut(results, x)[0] for x in results.scored_variants}
-    if found := [f"{word} for {results.label(x)}" for x, word in words.items() if word != ABSENT]:
-        sentences.append(f"Can it answer without the evidence? It is {listing(found)}.")
-    else:
-        sentences.append("The test pictures allow no verdict on a shortcut.")
+    if cheaters := [results.label(x) for x, word in words.items() if word == "yes"]:
+        sentences.append(f"A shortcut is shown for {listing(cheaters)}.")
     return " ".join(sentences)
 
 

@@ -20,20 +20,28 @@ BLOCKS = {
     "images": block("digits", variants="SpMax-1", shared_backgrounds=20, refills=3, shift=1),
     "normalised": block("digits", variants="SM-1", focus_channels=[4]),
 }
+GUIDE = {
+    "study": "guide",
+    "data": {"path": "data/masked-shapes", "model": "test_vit", "weights": "random"}
+    | {"image_size": 32, "masks": 8, "train": 17, "validation": 8, "test": 2},
+    "train": {"variants": "Swap", "epochs": 2, "batch_size": 8},
+    "score": {},
+}
 
 
 @pytest.fixture(scope="module")
 def groups(tmp_path_factory):
     root = tmp_path_factory.mktemp("groups")
-    for experiment in parse_params({"sources": {}, "experiments": BLOCKS}).experiments.values():
+    blocks = BLOCKS | {"guide": GUIDE}
+    for experiment in parse_params({"sources": {}, "experiments": blocks}).experiments.values():
         make_shards(root, experiment)
-    return train_as_group(root, BLOCKS, 1), train_as_group(root, BLOCKS, 2)
+    return train_as_group(root, blocks, 1), train_as_group(root, blocks, 2)
 
 
-@pytest.mark.parametrize("name", ["points", "streamed", "images"])
+@pytest.mark.parametrize("name", ["points", "streamed", "images", "guide"])
 def test_two_workers_match_one(groups, name):
     one, two = (group[name] for group in groups)
-    assert len(one["losses"]) == 18
+    assert len(one["losses"]) == (6 if name == "guide" else 18)
     assert two["losses"] == pytest.approx(one["losses"], abs=1e-4)
     assert two["curve"][-1] == pytest.approx(one["curve"][-1], abs=1e-3)
 

@@ -17,6 +17,7 @@ from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.params.load import load_params
 from sdc.tasks.params.plugins import find_plugins
+from sdc.tasks.report.verdicts import of_chosen
 from sdc.tasks.stored.export import export
 from sdc.tasks.training.learner import starting_model
 from sdc.tasks.training.plan import plan_runs
@@ -86,7 +87,9 @@ def cured(tmp_path_factory):
     """A small ViT learns the colour of shapes whose background gives it away."""
     root = tmp_path_factory.mktemp("cured")
     data = "model: inputs/vit, plant: background, validation: 8, test: 48"
-    train = "variants: [Plain, Swap, Twin], seeds: [0, 1], epochs: 8, lr: 0.001, schedule: cosine"
+    train = (
+        "variants: [Plain, Swap, Twin], seeds: [0, 1, 2], epochs: 6, lr: 0.001, schedule: cosine"
+    )
     workspace, experiment = set_up(root, data, train)
     save_timm(root / "inputs/vit", ["other"])
     return workspace, *finish_here(root, experiment)
@@ -101,7 +104,14 @@ def test_plain_fine_tuning_takes_the_shortcut_and_a_swap_cures_it(cured):
     assert results.chosen == "Swap"
     gain = results.mean("Swap", "worst_group") - results.mean("Plain", "worst_group")
     assert results.conclusions["worst_group_less"]["Plain"]["Swap"]["mean"] == pytest.approx(gain)
-    for text in ("worst group", "Swap less Twin", "blue, other background", "Twin (control)"):
+    assert of_chosen(results)[0][:2] == ("Can the model answer without the evidence?", "no")
+    for text in (
+        "A shortcut is shown for Plain.",
+        "worst group",
+        "Swap less Twin",
+        "blue, other background",
+        "Twin (control)",
+    ):
         assert text in page
 
 
