@@ -56,8 +56,8 @@ def read_class_folders(root: Path, objects: Sequence[int]) -> PartlyMasked:
     listing = list_folder(root, also_read={*tree.of_evidence, *tables})
     names = [tree.files[Path(str(x))].as_posix() for x in listing.files]
     known = by_name(names, read_groups(tables[0]), str(tables[0])) if tables else {}
-    if tables and not known:
-        raise InputError(f"{tables[0]}: names none of the pictures, such as {names[0]}.")
+    if tables and not any(known.values()):
+        raise InputError(f"{tables[0]}: gives a group to none of the pictures, such as {names[0]}.")
     return _with_masks(listing, tree, objects, [known.get(x) or None for x in names])
 
 
@@ -110,8 +110,8 @@ def _read_metadata(path: Path, tree: _Tree) -> dict[Path, dict[str, int]]:
         columns = find_columns(table.header, wanted, (), path)
         for line, cells in table.rows:
             row = {name: cells[table.header.index(own)] for name, own in columns.items()}
-            if (picture := path.parent / row.pop("img_filename")) not in tree.files:
-                raise InputError(f"{path}, line {line}: there is no picture {picture}.")
+            if (picture := path.parent / (listed := row.pop("img_filename"))) not in tree.files:
+                raise InputError(f"{path}, line {line}: there is no picture {listed!r} beside it.")
             for name, allowed in _WATERBIRDS_VALUES.items():
                 if row[name] not in [*allowed]:
                     cause = f"{name} must be one of {', '.join(allowed)}, not {row[name]!r}"

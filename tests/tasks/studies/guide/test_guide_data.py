@@ -185,7 +185,10 @@ FAULTS = {
     r"such as x\.png, name none of the pictures": (folder(0) | {"masks/x.png": mask()}, {}),
     r"data\.plant: a new background needs every": (folder(8), {"plant": "background"}),
     r"cat/3\.png: damaged": (folder() | {"cat/3.png": b"none"}, {}),
-    r"subgroups\.csv: names none": (folder() | {"subgroups.csv": b"name,group\nx,1"}, {}),
+    r"subgroups\.csv: gives a group to none": (
+        folder() | {"subgroups.csv": b"name,group\nx,1"},
+        {},
+    ),
     "has no picture named as a pet is": (folder(), {"format": "pets"}),
     r"should hold one metadata\.csv": (folder(), BIRDS),
     r"csv, line 2: split must be one of 0, 1, 2, not '7'": (
