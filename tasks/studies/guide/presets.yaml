@@ -1,6 +1,6 @@
 guide:
   about: Your own folder of classes, with masks for some pictures
-  cost: 20 min on 2 cores
+  cost: 10 min on 2 cores  # for 160 pictures
   experiment:
     study: guide
     data:
@@ -12,14 +12,14 @@ guide:
       variants: [Plain, Attention, Gradient, Swap]
       seeds: [0, 1]
       epochs: 6
-      lr: [0.0001]
+      lr: [0.0002]  # try 0.00003 too for a larger model
       schedule: cosine
       warmup: 0.1
     score: {}
 
 guide-pets:
   about: Cats and dogs with a mark that gives the class away, and 16 masks
-  cost: 7 min on 2 cores
+  cost: 6 min on 2 cores
   source: pets
   experiment:
     study: guide
@@ -47,7 +47,7 @@ guide-pets:
 
 guide-backgrounds:
   about: The same pets, on drawn backgrounds that give the class away
-  cost: 7 min on 2 cores
+  cost: 6 min on 2 cores
   source: pets
   experiment:
     study: guide
@@ -75,7 +75,7 @@ guide-backgrounds:
 
 waterbirds-paper:
   about: Waterbirds with CUB's masks, and a ResNet-50
-  cost: 150 core-hours
+  cost: 200 core-hours
   experiment:
     study: guide
     data:
