@@ -22,6 +22,7 @@ nav:
       - pooling.md
       - vqa.md
       - capsules.md
+      - guide.md
       - results.md
   - Your own work:
       - your-method.md

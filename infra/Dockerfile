@@ -19,7 +19,7 @@ FROM base AS cpu
 ARG TORCH_INDEX
 RUN pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} torch torchvision
 COPY . /opt/sdc
-RUN pip install "/opt/sdc[audit,captioning,change,pooling,vqa]" "ray[default]"
+RUN pip install "/opt/sdc[audit,captioning,change,guide,pooling,vqa]" "ray[default]"
 
 FROM base AS cuda
 # The wheels carry CUDA itself; NVIDIA's container runtime adds the host's driver.
@@ -27,4 +27,4 @@ ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN pip install torch torchvision
 COPY . /opt/sdc
 # The autoscaler on a head node starts EC2 machines through boto3.
-RUN pip install "/opt/sdc[audit,captioning,change,pooling,vqa]" "ray[default]" boto3
+RUN pip install "/opt/sdc[audit,captioning,change,guide,pooling,vqa]" "ray[default]" boto3
