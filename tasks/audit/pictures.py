@@ -13,6 +13,7 @@ from PIL.Image import Image
 from torch import Tensor
 from torch.nn import functional
 
+from ...models.shared.blanking import blank
 from ...models.shared.probe import Unreadable
 from ..core.errors import InputError
 from ..datasets import marked_pictures
@@ -109,17 +110,12 @@ class PictureBatch(Batch):
 
 
 def blank_cells(pixels: Tensor, removed: Tensor, layout: Layout) -> Tensor:
-    """Give those segments, [examples, segments], the mean colour of what is left.
-
-    The whole picture's mean would still tell something of what was removed.
-    """
+    """Give those segments, [examples, segments], the mean colour of what is left."""
     (height, width), (down, across) = pixels.shape[2:], layout.extent_hw
     cells = removed.view(-1, 1, *layout.grid).float()
     covered = functional.interpolate(cells, (down, across), mode="nearest-exact")
     covered = functional.pad(covered, (0, width - across, 0, height - down))
-    left = 1 - covered * (covered < 1).flatten(1).any(1)[:, None, None, None]
-    colour = (pixels * left).sum((2, 3), keepdim=True) / left.sum((2, 3), keepdim=True)
-    return torch.where(covered > 0, colour, pixels)
+    return blank(pixels, covered)
 
 
 def examine(
@@ -161,9 +157,9 @@ def examine(
 
 
 def with_layout(batch: PictureBatch, layout: Layout) -> PictureBatch:
-    blank = PictureBatch.of(batch.pixels, layout)
+    laid_out = PictureBatch.of(batch.pixels, layout)
     return replace(
-        batch, **{x: getattr(blank, x) for x in ("evidence", "sizes", "layers", "layout")}
+        batch, **{x: getattr(laid_out, x) for x in ("evidence", "sizes", "layers", "layout")}
     )
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sdc.tasks.core.old_formats import upgrade_study
 from sdc.tasks.core.results import Results
 from sdc.tasks.metrics.judge import judge
 from sdc.tasks.metrics.verdicts import Findings
@@ -29,7 +30,8 @@ def results(name, mass, changes=(), seeds=3, judged=True):
         for variant in "AB"
     }
     found = Results(Path(name), changes)
-    vars(found).update(summary=summary, cases={}, about={"study": "mosaic"})
+    conclusions = upgrade_study({"variants": summary})
+    vars(found).update(conclusions=conclusions, cases={}, about={"study": "mosaic"})
     return found
 
 
