@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,39 +37,44 @@ _REVIEWS = ("sentiment", "text", "batch_id")
 Record = tuple[str, Any]  # its place, and its fields
 
 
-class _Damaged(Exception):
+class Damaged(Exception):
     """What is wrong with one record."""
 
 
-class _Cells(dict[str, str]):
+class Cells(dict[str, str]):
     """A row of a CSV file, in which a list is written as text."""
 
 
 def open_texts(file: Path, columns: Columns | None = None, most: int | None = None) -> MarkedTexts:
     """Give `most` examples at random, or all. A table or JSON Lines is read a row at a time."""
-    if not file.is_file():
-        raise InputError(f"{file}: a model of text needs a file: JSON Lines, CSV or Parquet.")
-    if (size := file.stat().st_size) > MAX_BYTES:
-        raise InputError(f"{file}: larger than the limit of {MAX_BYTES:,} bytes.")
-    columns, suffix = columns or {}, file.suffix.lower()
-    if suffix == ".parquet":
-        records = partial(_parquet_rows, file)
-    elif suffix in (".tsv", ".csv"):
+    columns = columns or {}
+    records = open_records(file, columns)
+    if file.suffix.lower() in (".tsv", ".csv"):
         with reading_text(file) as lines:
             header = [*map(plain, _open_table(lines, file, columns).header)]
         if {*_REVIEWS} <= {*header} and "evidence" not in (*header, *columns):
             return _open_reviews(file).cut(most)
-        records = partial(_csv_rows, file, columns)
-    elif _has_json_lines(file):
-        records = partial(_json_lines, file)
-    else:
-        records = [*_json_records(file)].__iter__
-    return _draw(records, str(file), columns, most, size)
+    return _draw(records, str(file), columns, most, file.stat().st_size)
+
+
+def open_records(
+    file: Path, columns: Columns, keys: Sequence[str] = TEXT_KEYS
+) -> Callable[[], Iterator[Record]]:
+    """Give a function that reads the file anew. A CSV file's header has one of `keys`."""
+    if not file.is_file():
+        raise InputError(f"{file}: a model of text needs a file: JSON Lines, CSV or Parquet.")
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file}: larger than the limit of {MAX_BYTES:,} bytes.")
+    if (suffix := file.suffix.lower()) == ".parquet":
+        return partial(_parquet_rows, file)
+    if suffix in (".tsv", ".csv"):
+        return partial(_csv_rows, file, columns, keys)
+    return partial(_json_lines, file) if _has_json_lines(file) else [*_json_records(file)].__iter__
 
 
 def in_memory(examples: Any, columns: Columns | None = None, groups: Any = None) -> MarkedTexts:
     """`groups` has a value for each row."""
-    records = [*_numbered(as_rows(examples))]
+    records = [*numbered(as_rows(examples))]
     texts, notes = _read_records(records, "examples", columns or {})
     if groups is not None:
         numbers = given_groups(groups, [where for where, _ in records])
@@ -101,7 +106,7 @@ def _draw(
     return MarkedTexts(place=place, texts=[*texts.values()], notes=notes).cut(most)
 
 
-def _numbered(rows: Iterable[Any]) -> Iterator[Record]:
+def numbered(rows: Iterable[Any]) -> Iterator[Record]:
     return ((f"record {n}", x) for n, x in enumerate(rows, start=1))
 
 
@@ -136,31 +141,33 @@ def _json_records(file: Path) -> Iterator[Record]:
     rows = tree if isinstance(tree, list) else [tree]
     if rows and isinstance(rows[0], dict) and "supporting_facts" in rows[0]:
         return _hotpot(rows, file)
-    return _numbered(rows)
+    return numbered(rows)
 
 
 def _parquet_rows(file: Path) -> Iterator[Record]:
     with reading_parquet(file) as table:
-        yield from _numbered(row for batch in table.iter_batches(64) for row in batch.to_pylist())
+        yield from numbered(row for batch in table.iter_batches(64) for row in batch.to_pylist())
 
 
-def _open_table(lines: Iterable[str], file: Path, columns: Columns) -> TextTable:
+def _open_table(
+    lines: Iterable[str], file: Path, columns: Columns, keys: Sequence[str] = TEXT_KEYS
+) -> TextTable:
     """Its cells keep their spaces, which offsets count."""
-    texts = [plain(x) for key, x in columns.items() if key in TEXT_KEYS] or TEXT_KEYS
-    wanted = f"the column {texts[0]} (name another with --columns text=NAME)"
+    texts = [plain(x) for key, x in columns.items() if key in keys] or keys
+    wanted = f"the column {texts[0]} (name another with --columns {keys[0]}=NAME)"
     return open_table(
         lines, file, lambda x: len(x) > 1 and bool({*map(plain, x)} & {*texts}), wanted, strip=False
     )
 
 
-def _csv_rows(file: Path, columns: Columns) -> Iterator[Record]:
+def _csv_rows(file: Path, columns: Columns, keys: Sequence[str] = TEXT_KEYS) -> Iterator[Record]:
     with reading_text(file) as lines:
-        table = _open_table(lines, file, columns)
+        table = _open_table(lines, file, columns, keys)
         for name in filter(None, names := [*map(plain, table.header)]):
             if names.count(name) > 1:
                 raise InputError(f"{file}: has the column {name} twice.")
         for line, cells in table.rows:
-            yield f"line {line}", _Cells(zip(table.header, cells, strict=False))
+            yield f"line {line}", Cells(zip(table.header, cells, strict=False))
 
 
 def _read_records(
@@ -170,10 +177,10 @@ def _read_records(
     texts, left_out, damaged, offsets, count = {}, LeftOut(), [], [], 0
     for count, (where, record) in enumerate(records, start=1):
         try:
-            texts[count - 1] = _read_record(where, _as_fields(record, columns, where), offsets)
+            texts[count - 1] = _read_record(where, as_fields(record, columns, where), offsets)
         except Unusable as cause:
             left_out[str(cause)].append(where)
-        except _Damaged as cause:
+        except Damaged as cause:
             damaged.append(f"{where}: {cause}.")
         except MissingColumn as cause:
             damaged.append(str(cause))
@@ -184,23 +191,23 @@ def _read_records(
     return texts, [*notes, *left_out.notes()]
 
 
-def _as_fields(record: Any, columns: Columns, where: str) -> dict[str, Any]:
+def as_fields(record: Any, columns: Columns, where: str) -> dict[str, Any]:
     try:
         record = json.loads(record) if isinstance(record, str) else record
     except (ValueError, RecursionError) as error:
-        raise _Damaged(f"damaged JSON ({str(error).partition(': line')[0]})") from error
+        raise Damaged(f"damaged JSON ({str(error).partition(': line')[0]})") from error
     if not isinstance(record, Mapping):
-        raise _Damaged('must be an object, such as {"text": ..., "evidence": ...}')
+        raise Damaged('must be an object, such as {"text": ..., "evidence": ...}')
     fields = {k: _as_lists(x) for k, x in fields_of(record, columns, where).items()}
     if chosen := [x for x in TEXT_KEYS if x in columns]:
         fields = {k: x for k, x in fields.items() if k not in TEXT_KEYS or k in chosen}
     if "answers" not in fields and "evidence" in (*columns, *(plain(str(x)) for x in record)):
         fields.setdefault("evidence", "")  # an empty cell
-    if not isinstance(record, _Cells):
+    if not isinstance(record, Cells):
         return fields
     fields = {k: x if k in TEXT_KEYS else x.strip() for k, x in fields.items()}
     text = next((fields[x] for x in TEXT_KEYS if x in fields), "")
-    fields |= {k: _from_cell(fields[k], text) for k in ("evidence", "answers") if k in fields}
+    fields |= {k: from_cell(fields[k], text) for k in ("evidence", "answers") if k in fields}
     if re.fullmatch(r"\d+\.0", fields.get("label", "")):  # by pandas, if some label is missing
         fields["label"] = fields["label"].removesuffix(".0")
     return {k: x for k, x in fields.items() if x != "" or k == "evidence"}
@@ -215,7 +222,7 @@ def _as_lists(value: Any, depth: int = 3) -> Any:
     return [_as_lists(x, depth - 1) for x in value] if is_nested else value
 
 
-def _from_cell(cell: str, text: str) -> Any:
+def from_cell(cell: str, text: str) -> Any:
     """A cell that reads as a list is one, as Python or JSON writes it. Any other is a quotation."""
     if cell[:1] in ("[", "(", "{") and len(cell) < MAX_CHARACTERS:
         for parse in (json.loads, ast.literal_eval):
@@ -229,52 +236,61 @@ def _from_cell(cell: str, text: str) -> Any:
 
 def _read_record(where: str, fields: dict[str, Any], offsets: list[tuple[str, Span]]) -> Text:
     """It adds its bare offsets to `offsets`."""
-    if isinstance(fields.get("answers"), Mapping):  # SQuAD, as a row of a table
-        answers = fields.pop("answers")
-        pairs = zip(answers.get("text", ()), answers.get("answer_start", ()), strict=False)
-        fields = _span_answer([{"text": x, "answer_start": y} for x, y in pairs]) | fields
+    fields = with_first_answer(fields)
     plurals = (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields})
     if key := next(plurals, None):
-        raise _Damaged(f"has the key {key!r}. {near_miss(key, KEYS)}".rstrip("?") + " instead")
+        raise Damaged(f"has the key {key!r}. {near_miss(key, KEYS)}".rstrip("?") + " instead")
     if len(named := [x for x in TEXT_KEYS if x in fields]) != 1 or "evidence" not in fields:
         found = ", ".join([*fields][:12]) or "none"
-        raise _Damaged(
+        raise Damaged(
             f"needs `evidence`, and one of `text`, `context` or `prompt`; it has {found}. Name "
             "yours with --columns, as in text=review,evidence=rationale"
         )
-    text, label = _string(fields, named[0]) or "", fields.get("label")
+    text, label = string_field(fields, named[0]) or "", fields.get("label")
     if isinstance(label, bool | float) and label % 1 == 0:
         label = int(label)
     if not isinstance(label, str | int | None):
-        raise _Damaged(f"its label must be a name or a class's number, not {label!r:.40}")
-    evidence = fields["evidence"]
-    items = (
-        evidence if isinstance(evidence, list | tuple) and not _is_pair(evidence) else [evidence]
-    )
-    offsets += [(text, span) for x in items if (span := _offsets(x)) and "text" not in x]
-    if not (spans := [_read_span(text, x) for x in items if x != ""]):
+        raise Damaged(f"its label must be a name or a class's number, not {label!r:.40}")
+    if not (spans := read_evidence(text, fields["evidence"], offsets)):
         raise Unusable("with no evidence")
     return Text(
-        name=_string(fields, "id") or where,
+        name=string_field(fields, "id") or where,
         text=text,
         spans=spans,
-        group=_string(fields, "group"),
-        question=_string(fields, "question"),
-        answer=_string(fields, "answer"),
+        group=string_field(fields, "group"),
+        question=string_field(fields, "question"),
+        answer=string_field(fields, "answer"),
         label=label,
     )
 
 
-def _string(fields: Mapping[str, Any], key: str) -> str | None:
+def with_first_answer(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(fields.get("answers"), Mapping):  # SQuAD, as a row of a table
+        answers = fields.pop("answers")
+        pairs = zip(answers.get("text", ()), answers.get("answer_start", ()), strict=False)
+        fields = _span_answer([{"text": x, "answer_start": y} for x, y in pairs]) | fields
+    return fields
+
+
+def read_evidence(text: str, evidence: Any, offsets: list[tuple[str, Span]]) -> list[Span]:
+    """It adds its bare offsets to `offsets`."""
+    items = (
+        evidence if isinstance(evidence, list | tuple) and not _is_pair(evidence) else [evidence]
+    )
+    offsets += [(text, span) for x in items if (span := _offsets(x)) and "text" not in x]
+    return [_read_span(text, x) for x in items if x != ""]
+
+
+def string_field(fields: Mapping[str, Any], key: str) -> str | None:
     if isinstance(value := fields.get(key, ""), bool) or not isinstance(value, str | int | float):
-        raise _Damaged(f"its {key} must be text, not {value!r:.40}")
+        raise Damaged(f"its {key} must be text, not {value!r:.40}")
     if (
         len(text := str(int(value) if isinstance(value, float) and value % 1 == 0 else value))
         > MAX_CHARACTERS
     ):
-        raise _Damaged(f"its {key} is over the limit of {MAX_CHARACTERS:,} characters")
+        raise Damaged(f"its {key} is over the limit of {MAX_CHARACTERS:,} characters")
     if text.encode(errors="replace").decode() != text:
-        raise _Damaged(f"its {key} has half of a surrogate pair")
+        raise Damaged(f"its {key} has half of a surrogate pair")
     return text if text.strip() else None
 
 
@@ -298,11 +314,11 @@ def _read_span(text: str, item: Any) -> Span:
             else find_quotation(text, quoted)
         )
     if not span:
-        raise _Damaged(
+        raise Damaged(
             f"evidence is a quotation or [start, end], or a list of those; not {item!r:.40}"
         )
     if not 0 <= span[0] < span[1] <= len(text):
-        raise _Damaged(f"the evidence {[*span]} is no span of its {len(text):,} characters")
+        raise Damaged(f"the evidence {[*span]} is no span of its {len(text):,} characters")
     return span
 
 
