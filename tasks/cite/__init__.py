@@ -1,0 +1,1 @@
+"""Cite the sources of a generated answer, and check whether the citations hold."""
