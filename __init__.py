@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .tasks.datasets.evidence import evidence_from_boxes as evidence_from_boxes
     from .tasks.datasets.evidence import evidence_from_mask as evidence_from_mask
     from .tasks.stages.audit import audit as audit
+    from .tasks.stages.cite import cite as cite
+    from .tasks.stages.cite import fit_heads as fit_heads
     from .tasks.stages.explain import explain as explain
     from .tasks.stages.own_maps import score as score
     from .tasks.stored.load import load as load

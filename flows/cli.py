@@ -52,7 +52,7 @@ def every_command(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    if context.invoked_subcommand in ("score", "audit", "init", "doctor"):  # they need no workspace
+    if context.invoked_subcommand in ("score", "audit", "cite", "init", "doctor"):  # no workspace
         return
     with suppress(SdcError, OSError):  # outside a workspace, or in a read-only one
         workspace = Workspace.find()
@@ -398,6 +398,56 @@ def explain(
 
     options = {"maps": maps, "limit": examples, "task": task, "layer": layer, "classes": classes}
     run_explain(model, inputs, out, revision=revision, **options)
+
+
+@app.command()
+def cite(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A language model: hub name or folder.")
+    ],
+    data: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="Prompts with a question, sources and any answer."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")] = Path("cited"),
+    method: Annotated[
+        str | None, typer.Option(metavar="blocks|heads|deletion", help="By default, late blocks.")
+    ] = None,
+    fit: Annotated[
+        bool, typer.Option("--fit", help="Only learn the heads' weights, and save them.")
+    ] = False,
+    heads: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The heads that --fit saves.")
+    ] = None,
+    template: Annotated[
+        str | None, typer.Option(metavar="TEXT|FILE", help="With {sources} and {question}.")
+    ] = None,
+    check: Annotated[
+        int | None, typer.Option(metavar="N", help="Check so many by deletion. By default 32.")
+    ] = None,
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", help="Only so many, at random. With --fit, 50.")
+    ] = None,
+    max_new_tokens: Annotated[
+        int, typer.Option(metavar="N", help="Of a generated answer, with its thinking.")
+    ] = 256,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="OURS=YOURS,...", help="The file's own names, as in sources=chunks."),
+    ] = None,
+    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
+) -> None:
+    """Find which sources each statement of an answer came from."""
+    if fit and (method not in (None, "heads") or check is not None):
+        raise InputError("--fit only saves the heads, so it takes no --method or --check.")
+    from .cite import run_cite, run_fit
+
+    options = {"limit": examples, "max_new_tokens": max_new_tokens}
+    options |= {"columns": columns, "revision": revision}
+    if fit:
+        run_fit(model, data, out, template, heads, **options)
+    else:
+        run_cite(model, data, out, template, heads=heads, method=method, check=check, **options)
 
 
 @app.command()
