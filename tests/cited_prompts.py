@@ -1,4 +1,4 @@
-"""Prompts to cite, and a tiny model whose weights are set by hand to answer them from their sources."""
+"""Prompts to cite, and a tiny model with hand-set weights that answers them from their sources."""
 
 import json
 
