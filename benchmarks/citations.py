@@ -40,7 +40,7 @@ from sdc.tasks.stages.cite import open_prompts
 DATA = Path(sys.argv[1])
 MODELS = {"smol": "HuggingFaceTB/SmolLM2-135M-Instruct", "t5": "google/flan-t5-small"}
 LONGEST = 500  # tokens of a prompt, so that it fits flan-t5's window
-FITTED, RANKED, DELETED, HARD, TIMED = 50, 120, 48, 32, 16  # prompts
+FITTED, RANKED, DELETED, HARD, TIMED = 50, 120, 48, 36, 16  # prompts
 AGAINST_CONTEXT_CITE, AT2_MASKS = 8, 16  # its own default is 32 masks
 
 Row = dict[str, Any]
@@ -198,8 +198,7 @@ def _auroc(true: np.ndarray, false: np.ndarray) -> float:
 
 
 def on_hard(name: str, rows: Callable[[], list[Row]]) -> dict[str, Any]:
-    count = HARD * (2 if name == "t5" else 1)
-    return {k: x for k, x in quality(name, rows(), count, count).items() if k != "cited"}
+    return {k: x for k, x in quality(name, rows(), HARD, HARD).items() if k != "cited"}
 
 
 @torch.no_grad()
@@ -345,7 +344,7 @@ def _peak(length: int, method: str) -> dict[str, float]:
 
 def memory() -> dict[str, Any]:
     figures = {}
-    for length in (2048, 4096, 8192):
+    for length in (2048, 8192):
         for method in ("heads", "blocks"):
             with fresh_processes(1) as pool:
                 figures[f"{length}, {method}"] = pool.submit(_peak, length, method).result()

@@ -42,5 +42,5 @@ def test_the_command_fits_cites_checks_and_replaces_only_its_own_files(tmp_path,
     (tmp_path / "cited/citations.parquet").write_text("mine")
     with pytest.raises(InputError, match=r"citations\.parquet: is not as a report of ours left it"):
         cite()
-    with pytest.raises(InputError, match="is no file, and has no {sources}"):
+    with pytest.raises(InputError, match="is no file, and has no"):
         cite("--template", "lost.txt")

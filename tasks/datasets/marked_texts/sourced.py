@@ -227,6 +227,11 @@ def _numbered_evidence(evidence: Any, spans: Sequence[Span]) -> tuple[set[int], 
     """Give the sources that the evidence names by number, and its quotations."""
     numbers, quotations = set(), []
     for item in evidence if isinstance(evidence, list | tuple) else [evidence]:
+        if isinstance(item, str) and item.strip() in map(str, range(len(spans))):
+            raise Damaged(
+                f"its evidence {item!r} may be a source's number or a quotation. Write a number "
+                "without quotes, or quote more words"
+            )
         if isinstance(item, str):
             quotations.append(item)
         elif type(item) not in (int, float) or item % 1:

@@ -166,6 +166,8 @@ def test_evidence_is_numbers_in_a_list_and_offsets_in_a_text():
     forms = [(PASSAGES, [0, 2]), (text, [0, 3]), (text, "a book"), (PASSAGES, ["a book", 2])]
     found = open_prompts([ASKED | {"sources": x, "evidence": y} for x, y in forms], Options())
     assert [x.evidence for x in found.prompts] == [[0, 2], [0], [1], [1, 2]]
+    [fault] = open_prompts([ASKED | {"evidence": ["1"]}], Options()).faults
+    assert "may be a source's number or a quotation" in fault.cause
 
 
 def test_squad_and_hotpot_are_read_as_they_are(real_data):
