@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from .model import Call, Model, Probe
 
 PACKED_UP_TO = 1024  # tokens; past that a mask of every pair costs more than a second, short pass
-BATCH_VALUES = 2**24  # the most in one tensor of a batch of hidden sources
+BATCH_VALUES = 2**24  # the most in one tensor of a pass that reuses the cache
 ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 # It gets a layer's number, and a function for its weights as [heads, answer, prompt].
@@ -133,6 +133,8 @@ class _Causal(Passes):
 
     def given(self, prompt: np.ndarray) -> Tensor:
         shared, rest = self._after_shared_start(prompt)
+        if len(rest) * len(prompt) > BATCH_VALUES:  # only a whole pass does without a mask
+            shared, rest = 0, torch.cat([self._tensor(prompt), self.answer[:-1]])
         cache = _SharedStart(self._cache, shared) if self._cache and shared else None
         return self._run(rest[None], cache)[0]
 

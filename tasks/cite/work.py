@@ -86,8 +86,7 @@ def generate(model: Model, piece: Generate) -> Generated:
     written = module.generate(  # type: ignore[operator]
         input_ids=prompt,
         attention_mask=torch.ones_like(prompt),
-        max_length=start + piece.most,
-        max_new_tokens=None,
+        max_new_tokens=piece.most,
         pad_token_id=0,  # nothing is padded, but it warns without one
         **GREEDY,
     )

@@ -94,7 +94,11 @@ class ByHand:
 
 
 @pytest.mark.parametrize("family", [*FORMS, "Mamba"])
-def test_deletion_and_support_are_those_of_shorter_prompts(family):
+@pytest.mark.parametrize("is_long", [False, True])
+def test_deletion_and_support_are_those_of_shorter_prompts(family, is_long, monkeypatch):
+    if is_long:
+        monkeypatch.setattr(passes, "BATCH_VALUES", 1)
+        monkeypatch.setattr(passes, "PACKED_UP_TO", 1)
     hand = ByHand(family)
     found, scores = hand.cite(method="deletion")
     full = hand.probabilities().log()
