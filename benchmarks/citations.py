@@ -27,15 +27,13 @@ from sklearn.metrics import roc_auc_score
 
 import sdc
 from sdc.tasks.cite import check
-from sdc.tasks.cite.citing import Answered, Cited, Citer, groups_of
+from sdc.tasks.cite.citing import Answered, Cited, Citer, groups_of, open_prompts
 from sdc.tasks.cite.heads import FittedHeads, fit
-from sdc.tasks.cite.model import Model, load_generator
+from sdc.tasks.cite.model import Model, Worker, load_generator
 from sdc.tasks.cite.settings import Options
-from sdc.tasks.cite.work import Worker
 from sdc.tasks.core.display import Silent
-from sdc.tasks.datasets.marked_texts.sourced import find_sentences
+from sdc.tasks.datasets.marked_texts.sourced import Prompts, find_sentences
 from sdc.tasks.metrics.intervals import Measurement
-from sdc.tasks.stages.cite import open_prompts
 
 DATA = Path(sys.argv[1])
 MODELS = {"smol": "HuggingFaceTB/SmolLM2-135M-Instruct", "t5": "google/flan-t5-small"}
@@ -107,7 +105,8 @@ def citer(name: str, rows: Sequence[Row], method: str = "blocks") -> Citer:
     options = Options(heads="fitted") if method == "heads" else Options(method=method)
     heads = fitted(name).heads if method == "heads" else ()
     runner = partial(map, Worker(load(name)).do)
-    return Citer(load(name), open_prompts(rows, options), options, heads, runner, Silent().progress)
+    given = open_prompts(rows, options) if rows else Prompts(place="", prompts=[])
+    return Citer(load(name), given, options, heads, runner, Silent().progress)
 
 
 def usable(name: str, rows: Sequence[Row], count: int) -> list[Answered]:
@@ -243,7 +242,7 @@ def _with_stored_falls(count: int) -> Iterator[Cited]:
     stored = json.loads((RESULTS / "citations-smol-falls.json").read_text())
     cited = citer("smol", [], "heads").cite(usable("smol", xquad(1), count))
     for (one, measured), (_, falls) in zip(cited, stored, strict=False):
-        yield Cited(one, measured._replace(falls=np.array(falls)))
+        yield Cited(one, replace(measured, falls=np.array(falls)))
 
 
 def _stored_blocks(count: int) -> list[np.ndarray]:

@@ -8,8 +8,6 @@ from typing import Any
 from ..tasks.core.errors import InputError
 from ..tasks.datasets.tables import reading_text
 from ..tasks.report import citations
-from ..tasks.stages.cite import cite, fit_heads
-from ..tasks.stages.maps_report import PAGE
 from .terminal import Terminal, printable
 
 HEADS = "heads.json"
@@ -17,6 +15,9 @@ MAX_TEMPLATE = 1_000_000  # characters
 
 
 def run_cite(model: str, data: Path, out: Path, template: str | None, **options: Any) -> None:
+    from ..tasks.stages.cite import cite  # `sdc run` shows citations, and does without torch
+    from ..tasks.stages.maps_report import PAGE
+
     with Terminal() as terminal:
         text = _read_template(template)
         found = cite(model, data=data, out=out, template=text, display=terminal, **options)
@@ -27,6 +28,8 @@ def run_cite(model: str, data: Path, out: Path, template: str | None, **options:
 def run_fit(
     model: str, data: Path, out: Path, template: str | None, heads: Path | None, **options: Any
 ) -> None:
+    from ..tasks.stages.cite import fit_heads
+
     file = heads or (out if out.suffix.lower() == ".json" else out / HEADS)
     with Terminal() as terminal:
         text = _read_template(template)

@@ -1,25 +1,41 @@
 """Prompts -> their answers, and a score for each statement and source."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..datasets.marked_texts import Span
-from ..datasets.marked_texts.sourced import BadPrompt, Fault, Prompt, Prompts, find_sentences
+from ..datasets.marked_texts.files import numbered, open_records
+from ..datasets.marked_texts.sourced import (
+    KEYS,
+    SOURCE_KEYS,
+    BadPrompt,
+    Fault,
+    Prompt,
+    Prompts,
+    find_sentences,
+    nothing_to_cite,
+    read_prompts,
+)
+from ..datasets.records import as_rows, parse_columns
 from ..metrics.map_sets import Progress
-from .model import Model
+from .model import Model, Runner
 from .passes import Tokens
 from .prompter import Prompter, Rendered
 from .settings import Options
 from .thinking import Reply
-from .work import Generate, Generated, Head, Measure, Measured, Runner
+from .work import Generate, Head, Measure, Measured
 
 MAX_STATEMENTS = 500
+
+Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +81,7 @@ class Citer:
                 ready.append((prompt, rendered, piece))
         written, answered = self._runner(x for *_, x in ready if x), []
         for done, (prompt, rendered, piece) in enumerate(ready, 1):
-            text = Generated(**next(written)).tokens if piece else prompt.answer or ""
+            text = next(written) if piece else prompt.answer or ""
             with self._counting_faults(prompt):
                 reply = self.prompter.read_reply(rendered, text)
                 if len(statements := find_sentences(reply.answer)) > MAX_STATEMENTS:
@@ -84,7 +100,7 @@ class Citer:
         checked, cited = {*checked}, []
         pieces = (self._piece(x, x in checked, every_head=to_fit) for x in answered)
         for one, measured in zip(answered, self._run(pieces, "citing", len(answered)), strict=True):
-            if all(np.isfinite(x).all() for x in measured):
+            if all(np.isfinite(x).all() for x in vars(measured).values()):
                 cited.append(Cited(one, measured))
             else:
                 self.faults.append(Fault(one.prompt.place, "the model's output is not finite"))
@@ -108,9 +124,9 @@ class Citer:
         return Measure(one.tokens, method, self.heads, deleted, every_head, untrained)
 
     def _run(self, pieces: Iterable[Measure], label: str, count: int) -> Iterator[Measured]:
-        for done, arrays in enumerate(self._runner(pieces), 1):
+        for done, measured in enumerate(self._runner(pieces), 1):
             self._progress(label, done, count)
-            yield Measured(**arrays)
+            yield measured
 
     @contextmanager
     def _counting_faults(self, prompt: Prompt) -> Iterator[None]:
@@ -124,14 +140,16 @@ class Citer:
             raise nothing_to_cite(self.given.place, self.faults)
 
 
-def nothing_to_cite(place: str, faults: Sequence[Fault]) -> InputError:
-    if not faults:
-        return InputError(f"{place}: has no prompts.")
-    where = ", ".join(filter(None, (place, faults[0].place)))
-    others = f" None of its {len(faults):,} records can be cited." * (len(faults) > 1)
-    return InputError(
-        f"{where}: {faults[0].cause.rstrip('.')}{'.' * (faults[0].cause[-1] != '?')}{others}"
-    )
+def open_prompts(data: Data, options: Options) -> Prompts:
+    """Read a file of prompts, or rows in memory."""
+    columns = parse_columns(options.columns, KEYS)
+    if not isinstance(data, str | os.PathLike):
+        records, place = numbered(as_rows(data, "data")), "data"
+    elif (file := Path(data).expanduser()).exists():
+        records, place = open_records(file, columns, SOURCE_KEYS)(), str(file)
+    else:
+        raise InputError(f"{file}: no such file.")
+    return read_prompts(records, place, columns, options.examples)
 
 
 def draw_sample(answered: Iterable[Answered], most: int) -> list[Answered]:

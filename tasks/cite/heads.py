@@ -30,9 +30,9 @@ class FittedHeads:
     heads: list[Head]
 
     @classmethod
-    def read(cls, file: Path) -> Self:
+    def read(cls, name: str | Path) -> Self:
         try:
-            read_limited(file, MAX_BYTES)
+            read_limited(file := Path(name).expanduser(), MAX_BYTES)
         except OSError as error:
             raise InputError(describe(error)) from error
         tree = read_tree(file)

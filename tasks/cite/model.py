@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 
-from ..audit.checks import blaming as blaming
 from ..audit.loading import load_model
 from ..audit.model import Model as Model
-from ..audit.probe import Call as Call
-from ..audit.probe import Probe as Probe
+from ..audit.records import Record as Record
+from ..audit.replies import GREEDY as GREEDY
+from ..audit.worker import Runner as Runner
+from ..audit.worker import Worker as Worker
 from ..core.errors import InputError
 
 _SAMPLED = 256  # weights of each tensor
@@ -18,9 +19,8 @@ _SAMPLED = 256  # weights of each tensor
 def load_generator(
     source: Any, device: torch.device, tokenizer: Any = None, revision: str | None = None
 ) -> Model:
-    model = load_model(source, device, processor=tokenizer, revision=revision)
-    writes = getattr(model.module, "can_generate", bool)()
-    if not writes or not getattr(model.processor, "is_fast", False):
+    model = load_model(source, device, processor=tokenizer, revision=revision, takes="text")
+    if model.task not in ("generate", "seq2seq"):
         cause = "only a causal or an encoder-decoder language model has answers to cite"
         raise InputError(f"{model.name}: {cause}.")
     return model

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
+from ...models.shared.probe import Call, Probe
 from ..core.errors import InputError
-from .model import Call, Model, Probe
+from .model import Model
 
 PACKED_UP_TO = 1024  # tokens; past that a mask of every pair costs more than a second, short pass
 BATCH_VALUES = 2**24  # the most in one tensor of a pass that reuses the cache

@@ -2,30 +2,39 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.names import last_name, shown_name
 from ..core.settings import LEAST_EXAMPLES
+from ..datasets.marked_texts.sourced import Prompts
 from ..metrics.map_sets import Progress
 from .check import check_citations
 from .citing import Cited, Citer, draw_sample
-from .model import Model
+from .heads import FittedHeads
+from .model import Model, Runner
+from .settings import TASK, Options
 from .verdicts import UNTRAINED_SEEDS, can_be_judged, judge_citations
 
 LITTLE_SUPPORT = 0.2
 LISTED_FAULTS = 1000
 
 
-class Results(NamedTuple):
-    summary: dict[str, Any]
-    tables: dict[str, pd.DataFrame]  # by the stems of their files
-
-
-def cite_and_check(model: Model, citer: Citer, progress: Progress) -> Results:
-    answered, options = citer.answer(), citer.options
+def cite_and_check(
+    model: Model,
+    given: Prompts,
+    options: Options,
+    fitted: FittedHeads | None,
+    runner: Runner,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Give the summary, which also holds the tables under the stems of their files."""
+    if fitted:
+        fitted.check_model(model, options.heads)
+    citer = Citer(model, given, options, fitted.heads if fitted else (), runner, progress)
+    answered = citer.answer()
     cited = citer.cite(answered, checked=draw_sample(answered, options.check))
     check, judged = check_citations(cited), judge_citations(citer, cited, progress)
     tables = {
@@ -34,13 +43,15 @@ def cite_and_check(model: Model, citer: Citer, progress: Progress) -> Results:
         "sources": pd.DataFrame([row for x in cited for row in _sources(x)]),
         "answers": pd.DataFrame(map(_answer, cited)),
     }
-    shown = dataclasses.asdict(options) | {"heads": options.heads and last_name(options.heads)}
+    shown = {x.name: getattr(options, x.name) for x in dataclasses.fields(Options)}
+    shown["heads"] = options.heads and last_name(options.heads)
     summary = {
+        "task": TASK,
         "model": shown_name(model.name),
         "revision": model.revision,
         "data": shown_name(citer.given.place),
         "method": options.chosen_method,
-        "options": {k: x for k, x in shown.items() if k not in ("model", "data", "revision")},
+        "options": shown,
         "n": len(cited),
         "left_out": len(citer.faults),
         "faults": [x._asdict() for x in citer.faults[:LISTED_FAULTS]],
@@ -53,7 +64,7 @@ def cite_and_check(model: Model, citer: Citer, progress: Progress) -> Results:
         summary |= {key: judged.summary[key] for key in ("maps", "differences")}
         summary["notes"] += judged.summary["notes"]
         tables["scores"] = judged.scores.drop(columns="id").rename(columns={"name": "id"})
-    return Results(summary, tables)
+    return summary | tables
 
 
 def _citations(cited: Cited) -> pd.DataFrame:

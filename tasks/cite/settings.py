@@ -1,4 +1,4 @@
-"""What can be asked of citing: by `sdc cite`, from Python, or under `citations` in params.yaml."""
+"""What can be asked of citing: by `sdc cite`, from Python, or under `audits` in params.yaml."""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ Method = Literal["blocks", "heads", "deletion"]
 METHODS = get_args(Method)
 SOURCES, QUESTION = "{sources}", "{question}"
 PLACEHOLDER = re.compile(r"\{(?:sources|question)\}")
+TASK = "cite"  # it marks an entry under `audits`, and a summary
 CHECKED, FITTED, NEW_TOKENS = 32, 50, 256
 
 
@@ -48,6 +49,7 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class CiteSettings(Options):
+    task: Text = TASK
     model: Text  # a hub name, or a folder
     data: Text  # a file of prompts
     revision: Text | None = None  # on the hub; by default its latest when the stage first runs

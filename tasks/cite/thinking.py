@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..datasets.marked_texts.sourced import BadPrompt
 
 MARKS = (  # what opens the thinking, and what closes it
-    ("<think>", "</think>"),
+    *((f"<{x}>", f"</{x}>") for x in ("think", "thinking", "thought", "reasoning", "seed:think")),
     ("[THINK]", "[/THINK]"),
     ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
 )

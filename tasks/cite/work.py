@@ -1,8 +1,8 @@
 """The work that needs the model, in pieces. Each holds only arrays, and gives only arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -10,15 +10,9 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ..core.errors import InputError
-from .model import Model, blaming
+from .model import GREEDY, Model, Record, Worker
 from .passes import Passes, Tokens
 from .settings import Method
-
-Arrays = dict[str, np.ndarray]
-
-# A checkpoint's own settings may ask for sampling, beams or penalties.
-GREEDY = {"do_sample": False, "num_beams": 1, "temperature": 1.0, "top_p": 1.0, "top_k": 50}
-GREEDY |= {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
 class Head(NamedTuple):
@@ -32,9 +26,18 @@ class Generate:
     prompt: np.ndarray
     most: int  # new tokens
 
-
-class Generated(NamedTuple):
-    tokens: np.ndarray
+    @torch.no_grad()
+    def run(self, worker: Worker) -> np.ndarray:
+        model, module = worker.model, cast(Any, worker.model.module)
+        prompt = torch.tensor(self.prompt, dtype=torch.long, device=model.device)[None]
+        written = module.generate(
+            input_ids=prompt,
+            attention_mask=torch.ones_like(prompt),
+            max_new_tokens=self.most,
+            pad_token_id=0,  # nothing is padded, but it warns without one
+            **GREEDY,
+        )
+        return written[0, 1 if model.config.is_encoder_decoder else prompt.size(1) :].cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,14 @@ class Measure:
     every_head: bool = False  # whether to give their attention, to fit on
     untrained: int | None = None  # the seed of an untrained model that is to stand in
 
+    @torch.no_grad()
+    def run(self, worker: Worker) -> "Measured":
+        model = worker.model if self.untrained is None else worker.untrained(self.untrained)
+        return _measure(model, self)
 
-class Measured(NamedTuple):
+
+@dataclass(frozen=True)
+class Measured(Record):
     """What was not asked for has no rows."""
 
     scores: np.ndarray  # [statements, sources]
@@ -57,43 +66,7 @@ class Measured(NamedTuple):
     attention: np.ndarray  # [layers, heads, statements, sources]
 
 
-Piece = Generate | Measure
-Runner = Callable[[Iterable[Piece]], Iterator[Arrays]]
-
-
-class Worker:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._untrained: dict[int, Model] = {}  # one at a time
-
-    @torch.no_grad()
-    def do(self, piece: Piece) -> Arrays:
-        with blaming(self._model.name, "fails on a prompt"):
-            if isinstance(piece, Generate):
-                return generate(self._model, piece)._asdict()
-            return measure(self._model_for(piece.untrained), piece)._asdict()
-
-    def _model_for(self, seed: int | None) -> Model:
-        if seed is not None and seed not in self._untrained:
-            self._untrained.clear()
-            self._untrained[seed] = self._model.untrained(seed)
-        return self._model if seed is None else self._untrained[seed]
-
-
-def generate(model: Model, piece: Generate) -> Generated:
-    prompt = torch.tensor(piece.prompt, dtype=torch.long, device=model.device)[None]
-    module, start = model.module, 1 if model.config.is_encoder_decoder else prompt.size(1)
-    written = module.generate(  # type: ignore[operator]
-        input_ids=prompt,
-        attention_mask=torch.ones_like(prompt),
-        max_new_tokens=piece.most,
-        pad_token_id=0,  # nothing is padded, but it warns without one
-        **GREEDY,
-    )
-    return Generated(written[0, start:].numpy(force=True))
-
-
-def measure(model: Model, piece: Measure) -> Measured:
+def _measure(model: Model, piece: Measure) -> Measured:
     tokens, passes = piece.tokens, Passes.of(model, piece.tokens)
     statements = torch.arange(tokens.statement_count)[:, None] == torch.tensor(tokens.statements)
     sums = statements.float().to(model.device)  # [statements, answer]

@@ -6,6 +6,7 @@ from pathlib import Path
 from ruamel.yaml import CommentedMap
 
 from ..audit.settings import PICTURE_SETS, TEXT_SETS
+from ..cite.settings import CiteSettings
 from ..core.errors import InputError, near_miss, unknown
 from ..core.files import write_whole
 from ..core.settings import Experiment, SettingError
@@ -113,18 +114,29 @@ def _use_own_copy(workspace: Workspace, document: CommentedMap, name: str, data:
 
 
 def _check_audit(workspace: Workspace, params: Params, name: str) -> None:
-    keys = ("audits", name, "data")
-    text = params.audits[name].data
+    if isinstance(settings := params.audits[name], CiteSettings):
+        _check_citing(workspace, settings, name)
+        return
+    keys, text = ("audits", name, "data"), settings.data
     sets = (*PICTURE_SETS, *TEXT_SETS)
     if (path := (workspace.root / Path(text).expanduser()).resolve()).exists():
         _check_apart(workspace, path, keys)
     elif text.lower() not in sets:
         raise SettingError(keys, f"no such file or folder, and {unknown('set', text, sets)}")
-    if maps := params.audits[name].maps:
+    if maps := settings.maps:
         try:
             find_maps(workspace.root, maps)
         except InputError as error:
             raise SettingError(("audits", name, "maps"), str(error)) from error
+
+
+def _check_citing(workspace: Workspace, settings: CiteSettings, name: str) -> None:
+    for key, text in (("data", settings.data), ("heads", settings.heads)):
+        if text is None:
+            continue
+        if not (path := (workspace.root / Path(text).expanduser()).resolve()).is_file():
+            raise SettingError(("audits", name, key), f"no such file: {path}.")
+        _check_apart(workspace, path, ("audits", name, key))
 
 
 def _check_apart(workspace: Workspace, path: Path, keys: Keys) -> None:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from ..audit.settings import AuditSettings
+from ..cite.settings import TASK, CiteSettings
 from ..core.compute import ComputeSettings
 from ..core.errors import InputError, unknown
 from ..core.settings import Case, DataSettings, Experiment, SettingError
@@ -36,7 +37,7 @@ class Params:
     sources: dict[str, SourceSettings]
     experiments: dict[str, Experiment]
     compute: ComputeSettings
-    audits: dict[str, AuditSettings] = field(default_factory=dict)
+    audits: dict[str, AuditSettings | CiteSettings] = field(default_factory=dict)
     broken: dict[str, BrokenStudy] = field(
         default_factory=dict
     )  # experiments, by their study's fault
@@ -53,6 +54,11 @@ class Params:
         return self.experiments[name]
 
     def audit(self, name: str) -> AuditSettings:
+        if isinstance(settings := self.audit_or_citing(name), CiteSettings):
+            raise InputError(f"params.yaml: audits.{name} cites sources, and has no maps to judge.")
+        return settings
+
+    def audit_or_citing(self, name: str) -> AuditSettings | CiteSettings:
         if name not in self.audits:
             raise InputError(f"params.yaml: {unknown('audit', name, self.audits)}")
         return self.audits[name]
@@ -100,7 +106,7 @@ def parse_params(document: Mapping[str, Any]) -> Params:
         if name.lower() in map(str.lower, document["experiments"]):
             raise SettingError(("audits", name), "an experiment has that name. Choose another.")
     return Params(
-        audits={k: parse_section(AuditSettings, x, ("audits", k)) for k, x in audits.items()},
+        audits={name: _parse_audit(name, block) for name, block in audits.items()},
         sources={
             name: parse_section(SourceSettings, block, ("sources", name))
             for name, block in document["sources"].items()
@@ -109,6 +115,12 @@ def parse_params(document: Mapping[str, Any]) -> Params:
         broken=broken,
         compute=parse_section(ComputeSettings, document.get("compute") or {}, ("compute",)),
     )
+
+
+def _parse_audit(name: str, block: Any) -> AuditSettings | CiteSettings:
+    if isinstance(block, Mapping) and block.get("task") == TASK:
+        return parse_section(CiteSettings, block, ("audits", name))
+    return parse_section(AuditSettings, block, ("audits", name))
 
 
 def parse_section(settings: type[Section], block: Any, keys: Keys) -> Section:

@@ -73,8 +73,14 @@ class CitedResults(dict[str, Any]):
         return render("citations_notebook.html", **_values(self, NOTEBOOK_PROMPTS))
 
 
-def render_page(found: Mapping[str, Any]) -> str:
-    values = _values(found, PAGE_PROMPTS)
+def render_section(name: str, found: Mapping[str, Any], page: bytes, notice: str) -> str:
+    """Give what a workspace's report says of these citations. It holds their own page."""
+    values: dict[str, Any] = {"subject": subject(found), "holds": check_answer(found)}
+    return render("citations_section.html", name=name, page=page, notice=notice, **values)
+
+
+def render_page(found: Mapping[str, Any], notice: str = "") -> str:
+    values = _values(found, PAGE_PROMPTS) | {"notice": notice}
     return render("citations_page.html", version=__version__, numbers=SUMMARY, **values)
 
 

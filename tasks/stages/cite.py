@@ -1,8 +1,7 @@
 """`sdc.cite` and `sdc.fit_heads`, and the work of `sdc cite`: a model and prompts -> citations."""
 
-import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,25 +9,19 @@ from typing import Any
 import torch
 
 from ..cite import heads as fitting
-from ..cite.citing import Citer, draw_sample, nothing_to_cite
+from ..cite.citing import Citer, Data, draw_sample, open_prompts
 from ..cite.heads import FittedHeads
-from ..cite.model import Model, load_generator
-from ..cite.results import Results, cite_and_check
+from ..cite.model import Model, Runner, Worker, load_generator
+from ..cite.results import cite_and_check
 from ..cite.settings import CHECKED, FITTED, NEW_TOKENS, Options
-from ..cite.work import Runner, Worker
 from ..core.device import best_device, check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
-from ..core.files import dump_json
-from ..core.results import SUMMARY, write_table
 from ..core.settings import SettingError
-from ..datasets.marked_texts.files import numbered, open_records
-from ..datasets.marked_texts.sourced import KEYS, SOURCE_KEYS, Prompts, read_prompts
-from ..datasets.records import as_rows, parse_columns
+from ..datasets.marked_texts.sourced import read_prompts
 from ..report.citations import CitedResults, render_page
+from ..stored.citation_files import dump_citations
 from .maps_report import PAGE, check_folder, put_in_place
-
-Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 def cite(
@@ -76,25 +69,18 @@ def cite(
     )
     if out is not None:
         check_folder(Path(out))
-    given = (
-        read_prompts([("", record)], "the prompt", {})
-        if data is None
-        else open_prompts(data, options)
-    )
-    if not given.prompts:
-        raise nothing_to_cite(given.place, given.faults)
-    fitted = heads if isinstance(heads, FittedHeads) else read_heads(options)
-    check_gpu(None, display)
-    with torch.inference_mode(False):
-        loaded = load_generator(model, best_device(), tokenizer, revision)
-        results = run_citing(
-            loaded, given, options, fitted, partial(map, Worker(loaded).do), display
-        )
-    if out is not None:
-        put_in_place(Path(out), result_files(results))
-    found = CitedResults(results.summary | results.tables)
     if data is None:
-        found.update(results.tables["answers"].loc[0, ["answer", "thinking"]])
+        given = read_prompts([("", record)], "the prompt", {})
+    else:
+        given = open_prompts(data, options)
+    if not isinstance(heads, FittedHeads | None):
+        heads = FittedHeads.read(os.fspath(heads))
+    loaded, runner = _load(model, tokenizer, revision, display)
+    found = CitedResults(cite_and_check(loaded, given, options, heads, runner, display.progress))
+    if out is not None:
+        put_in_place(Path(out), dump_citations(found) | {PAGE: render_page(found).encode()})
+    if data is None:
+        found.update(found["answers"].loc[0, ["answer", "thinking"]])
     return found
 
 
@@ -122,58 +108,26 @@ def fit_heads(
     )
     if file:
         fitting.check_may_save(file)
-    if not (given := open_prompts(data, options)).prompts:
-        raise nothing_to_cite(given.place, given.faults)
-    check_gpu(None, display)
-    with torch.inference_mode(False):
-        loaded = load_generator(model, best_device(), tokenizer, revision)
-        citer = Citer(loaded, given, options, (), partial(map, Worker(loaded).do), display.progress)
-        several = draw_sample(citer.answer(), most)
-        found = fitting.fit(
-            loaded, citer.cite(several, to_fit=True) if several else [], given.place
-        )
-    for place, cause in citer.faults[:1]:
+    given = open_prompts(data, options)
+    loaded, runner = _load(model, tokenizer, revision, display)
+    citer = Citer(loaded, given, options, (), runner, display.progress)
+    several = draw_sample(citer.answer(), most)
+    found = fitting.fit(loaded, citer.cite(several, to_fit=True) if several else [], given.place)
+    if citer.faults:
+        place, cause = citer.faults[0]
         display.note(f"Left out {len(citer.faults):,} record(s). The first is {place}: {cause}.")
     if file:
         found.save(file)
     return found
 
 
-def open_prompts(data: Data, options: Options) -> Prompts:
-    columns = parse_columns(options.columns, KEYS)
-    if not isinstance(data, str | os.PathLike):
-        return read_prompts(numbered(as_rows(data, "data")), "data", columns, options.examples)
-    file = Path(data).expanduser()
-    if not file.exists():
-        raise InputError(f"{file}: no such file.")
-    records = open_records(file, columns, SOURCE_KEYS)
-    return read_prompts(records(), str(file), columns, options.examples)
-
-
-def read_heads(options: Options) -> FittedHeads | None:
-    return FittedHeads.read(Path(options.heads).expanduser()) if options.heads else None
-
-
-def run_citing(
-    model: Model,
-    given: Prompts,
-    options: Options,
-    fitted: FittedHeads | None,
-    runner: Runner,
-    display: Display,
-) -> Results:
-    if fitted:
-        fitted.check_model(model, options.heads)
-    citer = Citer(model, given, options, fitted.heads if fitted else (), runner, display.progress)
-    return cite_and_check(model, citer, display.progress)
-
-
-def result_files(results: Results) -> dict[str, bytes]:
-    files = {SUMMARY: dump_json(results.summary)}
-    for name, table in results.tables.items():
-        write_table(stream := io.BytesIO(), table)
-        files[f"{name}.parquet"] = stream.getvalue()
-    return files | {PAGE: render_page(results.summary | results.tables).encode()}
+def _load(
+    model: Any, tokenizer: Any, revision: str | None, display: Display
+) -> tuple[Model, Runner]:
+    check_gpu(None, display)
+    with torch.inference_mode(False):
+        loaded = load_generator(model, best_device(), tokenizer, revision)
+    return loaded, partial(map, Worker(loaded).do)
 
 
 def _options(columns: str | Mapping[str, str] | None, **settings: Any) -> Options:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..cite.settings import CiteSettings
 from ..core.display import Display
 from ..core.errors import InputError, unknown
 from ..core.process import prepare_process
@@ -83,6 +84,12 @@ def _fill(origins: Origins, stage: Stage, folder: Path, display: Display, debug:
         from ..core.device import check_gpu
 
         check_gpu(params.compute.gpu, display)
+    if stage.kind == "audit" and isinstance(
+        own := params.audit_or_citing(stage.name), CiteSettings
+    ):
+        from .cite_stage import cite_stage
+
+        return cite_stage(origins, stage.name, own, folder, display, debug)
     if stage.kind == "audit":
         from .audit_stage import audit_stage
 

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 from sentencex import get_sentence_boundaries  # pyright: ignore[reportAttributeAccessIssue]
 
-from ...core.errors import near_miss
+from ...core.errors import InputError, near_miss
 from ..records import Columns, MissingColumn
 from . import Span, Unusable
 from .files import (
@@ -101,6 +101,8 @@ def read_prompts(
         else:
             keep = heapq.heappushpop if len(kept) == most else heapq.heappush
             keep(kept, (random.random(), number, prompt))
+    if not kept:
+        raise nothing_to_cite(place, faults)
     check_offsets(offsets, place)
     notes = [f"These columns were not read: {', '.join([*unread][:12])}."] * bool(unread)
     if len(kept) < len(places):
@@ -111,6 +113,14 @@ def read_prompts(
         faults=faults,
         notes=notes,
     )
+
+
+def nothing_to_cite(place: str, faults: Sequence[Fault]) -> InputError:
+    if not faults:
+        return InputError(f"{place}: has no prompts.")
+    where, cause = ", ".join(filter(None, (place, faults[0].place))), faults[0].cause.rstrip(".")
+    others = f" None of its {len(faults):,} records can be cited." * (len(faults) > 1)
+    return InputError(f"{where}: {cause}{'' if cause.endswith('?') else '.'}{others}")
 
 
 def find_sentences(text: str) -> list[Span]:

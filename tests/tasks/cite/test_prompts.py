@@ -6,12 +6,12 @@ import pytest
 
 import sdc
 from cited_prompts import ASKED, PASSAGES, write_lines
+from sdc.tasks.cite.citing import open_prompts
 from sdc.tasks.cite.prompter import Piece, Rendered
 from sdc.tasks.cite.settings import Options
 from sdc.tasks.cite.thinking import Reply, split_reply
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets.marked_texts.sourced import BadPrompt, find_sentences
-from sdc.tasks.stages.cite import open_prompts
 from text_models import network
 
 A, B, C = PASSAGES
@@ -166,7 +166,7 @@ def test_evidence_is_numbers_in_a_list_and_offsets_in_a_text():
     forms = [(PASSAGES, [0, 2]), (text, [0, 3]), (text, "a book"), (PASSAGES, ["a book", 2])]
     found = open_prompts([ASKED | {"sources": x, "evidence": y} for x, y in forms], Options())
     assert [x.evidence for x in found.prompts] == [[0, 2], [0], [1], [1, 2]]
-    [fault] = open_prompts([ASKED | {"evidence": ["1"]}], Options()).faults
+    [fault] = open_prompts([ASKED, ASKED | {"evidence": ["1"]}], Options()).faults
     assert "may be a source's number or a quotation" in fault.cause
 
 
