@@ -9,6 +9,7 @@ from ..tasks.core.results import Results, read_audit
 from ..tasks.core.workspace import Stage, Workspace
 from ..tasks.params.load import expand_groups, prepare_params
 from ..tasks.stages.fingerprint import write_fingerprints
+from ..tasks.stored.citation_files import holds_citations, load_citations
 from ..tasks.stored.origin import Origins
 from ..tasks.stored.outputs import protect
 from ..tasks.stored.upgrade import upgrade_pipeline
@@ -122,10 +123,15 @@ def _run(origins: Origins, plan: Plan, due: list[Stage], options: Options) -> No
 
 def _show_audits(workspace: Workspace, names: Sequence[str], terminal: Terminal) -> None:
     from ..tasks.report.atlas import BRIEF, Audited, brief_table
+    from .cite import show_citations
 
-    audits = [Audited(x, read_audit(workspace.results(x))) for x in names]
-    terminal.say(f"\n{BRIEF}")
-    terminal.show_table(*brief_table(audits))
+    cited = [x for x in names if holds_citations(workspace.results(x))]
+    for name in cited:
+        terminal.say(f"\n{name}", style="bold")
+        show_citations(terminal, load_citations(workspace.results(name)))
+    if audits := [Audited(x, read_audit(workspace.results(x))) for x in names if x not in cited]:
+        terminal.say(f"\n{BRIEF}")
+        terminal.show_table(*brief_table(audits))
 
 
 def _show_results(results: Results, terminal: Terminal) -> None:

@@ -23,6 +23,7 @@ from ..params.load import load_params
 from ..report.gallery import KEY
 from ..report.pages import render
 from ..report.study import figures_of
+from ..stored.citation_files import holds_citations
 from ..stored.load import open_runs
 from ..stored.origin import Origins
 from .audits import AuditBench
@@ -95,6 +96,8 @@ def _open(name: str, at: float | None) -> Iterator[tuple[Bench, dict[str, Any]]]
 
 
 def _open_audit(folder: Path, changes: list[str]) -> tuple[Bench, dict[str, Any]]:
+    if holds_citations(folder):
+        raise InputError(f"{folder}: holds citations, which have a page but no attention to edit.")
     bench = AuditBench(folder)
     key = WORDS_KEY if bench.queries.examples.words else KEY
     notice = out_of_date(folder.name, changes) if changes else bench.notice

@@ -33,7 +33,9 @@ def prepare(origins: Origins, to_come: Sequence[Stage], display: Display) -> Non
             keep_in_store(workspace.output(stage), RunStore(LocalFolder(workspace.store)))
             _remember_machine(origins, stage)
         if stage.kind == "audit":
-            pin_that_of_results(workspace, stage.name, origins.params.audit(stage.name).model)
+            pin_that_of_results(
+                workspace, stage.name, origins.params.audit_or_citing(stage.name).model
+            )
     protect(workspace, to_come, display)
 
 

@@ -9,20 +9,22 @@ from pathlib import Path
 
 import matplotlib
 
-from ..core.files import hash_file, whole_folder
+from ..core.files import hash_file, whole_folder, write_whole
 from ..core.old_formats import has_its_own_page
-from ..core.results import Results, read_audit
+from ..core.results import Results, out_of_date, read_audit
 from ..core.study import BrokenStudy
 from ..core.version import __version__
 from ..core.workspace import Stage
+from ..report import citations
 from ..report.atlas import Audited, build_atlas
 from ..report.export import Folder
 from ..report.look import STYLE
 from ..report.pages import render
 from ..report.section import build_overview, build_section
+from ..stored.citation_files import holds_citations, load_citations
 from ..stored.origin import ORIGIN, Origins
 from ..stored.private_files import delete_files, our_files
-from .maps_report import audit_page
+from .maps_report import PAGE, audit_page
 
 SECTION = "section.html"
 
@@ -41,6 +43,7 @@ def report(origins: Origins, folder: Path) -> None:
         shutil.copytree(drawn / name, folder / name)
         sections[name] = (drawn / SECTION).read_text("utf-8")
         found.append(results)
+    sections |= _draw_citations(origins, folder)
     exports, audits = Folder(""), [*_draw_audits(origins, folder)]
     with matplotlib.rc_context(STYLE):
         overview = build_overview(found, exports) if len(found) > 1 else None
@@ -58,11 +61,25 @@ def _draw_audits(origins: Origins, folder: Path) -> Iterator[Audited]:
     for name in origins.params.audits:
         if not ((results := origins.workspace.results(name)) / ORIGIN).exists():
             continue
+        if holds_citations(results):
+            continue
         shutil.copytree(results, folder / name, ignore=shutil.ignore_patterns("*.parquet", ORIGIN))
         if not has_its_own_page(results):
             drawn = _draw_once(origins, results, "", partial(_draw_audit, results))
             shutil.copytree(drawn / name, folder / name, dirs_exist_ok=True)
         yield Audited(name, read_audit(results), origins.changes(Stage("audit", name)))
+
+
+def _draw_citations(origins: Origins, folder: Path) -> dict[str, str]:
+    sections = {}
+    for name in (x for x in origins.params.audits if holds_citations(origins.workspace.results(x))):
+        changes = origins.changes(Stage("audit", name))
+        notice = out_of_date(name, changes) if changes else ""
+        found = load_citations(origins.workspace.results(name))
+        page = citations.render_page(found, notice).encode()
+        write_whole(folder / name / PAGE, page)
+        sections[name] = citations.render_section(name, found, page, notice)
+    return sections
 
 
 def _draw_audit(results: Path) -> dict[str, bytes]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..audit.settings import PATHS
+from ..cite.settings import CiteSettings
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, stamp, write_whole
 from ..core.fingerprint import Code
@@ -51,6 +52,7 @@ CHANGES = {
     ("audit", "masks"): "its masks have changed",
     ("audit", "forbid"): "its forbidden regions have changed",
     ("audit", "groups"): "its groups have changed",
+    ("audit", "heads"): "its fitted heads have changed",
     ("audit", "model"): "its model's files have changed",
 }
 
@@ -173,10 +175,11 @@ class Origins:
         return self._of_audit(name) | {"code": str(code)}
 
     def _of_audit(self, name: str) -> dict[str, Any]:
-        settings = _as_json(dataclasses.asdict(self.params.audit(name)))
-        hashes = {x: settings[x] and self._hash_files(settings[x]) for x in PATHS}
-        code = self.code.fingerprint(f"{STAGES}.audit_stage")
-        paths = map_plugin_paths(self.workspace.root, settings["maps"] or ())
+        settings = _as_json(dataclasses.asdict(own := self.params.audit_or_citing(name)))
+        hashes = {key: x and self._hash_files(x) for key, x in _paths_in(settings).items()}
+        stage = "cite_stage" if isinstance(own, CiteSettings) else "audit_stage"
+        code = self.code.fingerprint(f"{STAGES}.{stage}")
+        paths = map_plugin_paths(self.workspace.root, settings.get("maps") or ())
         plugins = [str(self.code.fingerprint(self.code.plugin(path))) for path in paths]
         return {"settings": settings, "code": str(code), "plugins": plugins, **hashes}
 
@@ -198,8 +201,8 @@ class Origins:
         A file that is changed and put back has its old hash, but never its old stamp.
         """
         if stage.kind == "audit":
-            settings = vars(self.params.audit(stage.name))
-            return {x: [settings[x] and self._stamp_tree(settings[x])] for x in PATHS}
+            paths = _paths_in(vars(self.params.audit_or_citing(stage.name)))
+            return {key: [x and self._stamp_tree(x)] for key, x in paths.items()}
         if stage.kind == "shard":
             paths = self._paths(self.params.experiment(stage.name))
             return {"files": [*map(self._stamp_tree, paths)]}
@@ -272,6 +275,10 @@ def _blocks(experiment: Experiment) -> Sequence[dict[str, Any]]:
     if experiment.sweep:
         data[str(experiment.sweep[0].swept)] = [case.value for case in experiment.sweep]
     return _as_json([data, train, score])
+
+
+def _paths_in(audit: dict[str, Any]) -> dict[str, Any]:
+    return {key: audit[key] for key in (*PATHS, "heads") if key in audit}
 
 
 def _up_to(kind: str) -> list[str]:
