@@ -440,8 +440,10 @@ def cite(
     """Find which sources each statement of an answer came from."""
     if fit and (method not in (None, "heads") or check is not None):
         raise InputError("--fit only saves the heads, so it takes no --method or --check.")
+    from ..tasks.audit.checks import require
     from .cite import run_cite, run_fit
 
+    require("sentencex", "transformers")
     options = {"limit": examples, "max_new_tokens": max_new_tokens}
     options |= {"columns": columns, "revision": revision}
     if fit:
