@@ -37,7 +37,7 @@ class Check:
     exact: Choice
     shared_words: Choice
     random: Choice
-    lead_over_random: Estimate  # as a share of the statement's loss once its citation is deleted
+    lead_over_random: Estimate  # in each answer's best supported statement, as a share of its loss
     lead_over_shared_words: Estimate  # in nats
 
 
@@ -51,7 +51,10 @@ def check_citations(cited: Sequence[Cited]) -> Check | None:
     shared = fall_of_first([shared_words(x.answered) for x in cited], falls)
     exact, random = fall_of_first(falls, falls), np.concatenate([x.mean(1) for x in falls])
     loss = first - np.concatenate([x.measured.log_probability for x in cited])
-    lead = estimate_mean((first - random) / loss.clip(min=1), groups)
+    # An answer that goes on to ramble has statements that no source could matter to.
+    supports = [x.measured.support for x in cited]
+    main = np.concatenate([np.arange(len(x)) == x.argmax() for x in supports])
+    lead = estimate_mean(((first - random) / loss.clip(min=1))[main], groups[main])
     ours, *others = (
         Choice(fall=estimate_mean(x, groups), share=estimate_ratio(x, exact, groups))
         for x in (first, exact, shared, random)
@@ -123,6 +126,6 @@ def _decide(lead: Estimate, share: Estimate, groups: int) -> tuple[Word, str]:
     if matters == "yes" and share["low"] >= LEAST_SHARE:
         return (
             "yes",
-            "The answers depend on their first citations, and on no other source much more.",
+            "Deleting a first citation costs nearly as much as deleting any source can.",
         )
     return "unclear", "The intervals are too wide to tell. Raise --check, or give more prompts."

@@ -122,8 +122,9 @@ def check_note(found: Mapping[str, Any]) -> str:
         f"Each source was really deleted from {check['prompts']:,} prompt(s), with "
         f"{check['statements']:,} statement(s). The fall is that of a statement's log-probability, "
         f"with a 95% interval. The first citation leads shared words by "
-        f"{_in_nats(check['lead_over_shared_words'])} nats, and a random source by "
-        f"{format_lead(check['lead_over_random'])} % of the statement's loss."
+        f"{_in_nats(check['lead_over_shared_words'])} nats. In each answer's best supported "
+        f"statement, it leads a random source by {format_lead(check['lead_over_random'])} % of the "
+        "loss."
     )
 
 

@@ -87,6 +87,9 @@ def _fill(origins: Origins, stage: Stage, folder: Path, display: Display, debug:
     if stage.kind == "audit" and isinstance(
         own := params.audit_or_citing(stage.name), CiteSettings
     ):
+        from ..audit.checks import require
+
+        require("sentencex", "transformers")
         from .cite_stage import cite_stage
 
         return cite_stage(origins, stage.name, own, folder, display, debug)

@@ -108,3 +108,9 @@ def test_the_interval_of_a_share_covers_the_truth():
         found = estimate_ratio(exact * (random.random(32) < 0.8), exact, np.arange(32))
         covered += found["low"] <= 0.8 <= found["high"]
     assert covered >= 186
+
+
+def test_an_answer_that_rambles_on_still_has_citations_that_hold():
+    rows = [x | {"answer": x["answer"] + "\n\nit is" * 9} for x in without(ROWS[:12], "evidence")]
+    check = cite(reader(), rows)["check"]
+    assert (check["holds"], check["statements"]) == ("yes", 120)
