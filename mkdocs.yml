@@ -12,6 +12,7 @@ nav:
   - Start:
       - audit.md
       - audit-language.md
+      - cite.md
       - shortcuts.md
       - your-maps.md
       - reading.md

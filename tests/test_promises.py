@@ -15,6 +15,7 @@ import sdc.study
 from sdc.flows.cli import app
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.audit.settings import AuditSettings
+from sdc.tasks.cite.settings import CiteSettings
 from sdc.tasks.core.compute import ComputeSettings
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.files import FORMAT_VERSION
@@ -37,7 +38,8 @@ def public_names():
     from sdc.flows.flow import full
 
     commands = typer.main.get_command(app).commands
-    sections = {"compute": ComputeSettings, "audits": AuditSettings} | {
+    sections = {"compute": ComputeSettings, "audits": AuditSettings}
+    sections |= {"audits that cite": CiteSettings} | {
         f"{name}.{part.lower()}": getattr(Study(name).settings, part)
         for name in BUILT_IN
         for part in ("Data", "Train", "Score")
