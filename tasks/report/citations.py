@@ -11,7 +11,6 @@ from . import verdicts
 from .numbers import ABSENT, format_estimate, format_lead
 from .pages import render
 from .parts import Table
-from .verdicts import Answer
 
 METHODS = {"blocks": "late blocks", "heads": "fitted heads", "deletion": "exact deletion"}
 SCORES = {
@@ -93,12 +92,16 @@ def subject(found: Mapping[str, Any]) -> str:
     )
 
 
-def check_answer(found: Mapping[str, Any]) -> Answer:
+def check_answer(found: Mapping[str, Any]) -> verdicts.Statement:
     question = "Do the citations hold?"
     if not (check := found["check"]):
         cause = "no prompt has two sources" if found["options"]["check"] else "`check` is 0"
-        return Answer(question, verdicts.UNTESTED, f"No source was deleted, since {cause}.")
-    return Answer(question, check["holds"], f"{HOLDS[check['holds']]}. {check['reason']}")
+        return verdicts.Statement(
+            question, verdicts.UNTESTED, f"No source was deleted, since {cause}."
+        )
+    return verdicts.Statement(
+        question, check["holds"], f"{HOLDS[check['holds']]}. {check['reason']}"
+    )
 
 
 def check_table(found: Mapping[str, Any]) -> Table:
