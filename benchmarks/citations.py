@@ -39,7 +39,8 @@ DATA = Path(sys.argv[1])
 MODELS = {"smol": "HuggingFaceTB/SmolLM2-135M-Instruct", "t5": "google/flan-t5-small"}
 LONGEST = 500  # tokens of a prompt, so that it fits flan-t5's window
 FITTED, RANKED, DELETED, HARD, TIMED = 50, 120, 48, 36, 16  # prompts
-AGAINST_CONTEXT_CITE, AT2_MASKS = 8, 16  # its own default is 32 masks
+AGAINST_CONTEXT_CITE = 8
+AT2_PROMPTS, AT2_MASKS = 32, 16  # to save time; its own default is 32 masks
 
 Row = dict[str, Any]
 
@@ -275,7 +276,7 @@ def against_context_cite() -> dict[str, Any]:
 
 
 def against_at2() -> dict[str, Any]:
-    """Trained on the prompts that our heads were fitted on, in bfloat16 as it is by default."""
+    """Trained on the first of the prompts that our heads were fitted on, in its usual bfloat16."""
     with patch("nltk.download"):
         from at2.attribution.attributors import ScoreEstimationAttributor
         from at2.attribution.features import AttentionFeatureExtractor
@@ -298,7 +299,7 @@ def against_at2() -> dict[str, Any]:
 
     model, cited = load("smol"), [*_with_stored_falls(DELETED)]
     module, tokenizer = load_generator(MODELS["smol"], DEVICE).module.bfloat16(), model.processor
-    training = usable("smol", xquad(0), FITTED)
+    training = usable("smol", xquad(0), AT2_PROMPTS)
     features = AttentionFeatureExtractor(30, 9, "llama")
     with tempfile.TemporaryDirectory() as folder:
         trainer = LinearScoreEstimatorTrainer(
