@@ -79,7 +79,8 @@ def render_section(name: str, found: Mapping[str, Any], page: bytes, notice: str
 
 
 def render_page(found: Mapping[str, Any], notice: str = "") -> str:
-    values = _values(found, PAGE_PROMPTS) | {"notice": notice}
+    values = _values(found, PAGE_PROMPTS)
+    values["notice"] = notice
     return render("citations_page.html", version=__version__, numbers=SUMMARY, **values)
 
 
