@@ -257,11 +257,11 @@ def score(
 ) -> None:
     """Score attention that any other code produced, against its evidence."""
     from ..tasks.datasets.maps.axes import parse_axes
-    from ..tasks.datasets.maps.examples import Reading
+    from ..tasks.datasets.maps.examples import FileOptions
     from .score_file import score_files
 
     parsed = None if axes is None else parse_axes(axes)
-    reading = Reading(
+    reading = FileOptions(
         images=images,
         names=names,
         axes=parsed,

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..tasks.core.errors import InputError
 from ..tasks.datasets.maps import READERS, read_maps
 from ..tasks.datasets.maps.arrays import ARRAY_FILES, PICKLES
-from ..tasks.datasets.maps.examples import Reading, name_sources
+from ..tasks.datasets.maps.examples import FileOptions, name_sources
 from ..tasks.metrics.maps import Summary, score_rows, summarise, summarise_groups
 from ..tasks.metrics.measures import RANKED, SPARSITY
 from ..tasks.metrics.row_sets import MOST_PARTS, count_parts
@@ -22,7 +22,7 @@ COUNTS = ("n", "excluded")
 def score_files(
     paths: Sequence[Path],
     masks: Path | None,
-    reading: Reading,
+    reading: FileOptions,
     report: Path | None,
     by: Sequence[str],
     in_json: bool,
@@ -88,7 +88,7 @@ def _show_scores(summary: Summary, terminal: Terminal) -> None:
         terminal.say(f"\nAccuracy is {summary['accuracy']:.1%}.")
 
 
-def _score_table(path: Path, reading: Reading, by: Sequence[str], in_json: bool) -> None:
+def _score_table(path: Path, reading: FileOptions, by: Sequence[str], in_json: bool) -> None:
     """The means over all rows and over each group, and then the verdicts."""
     maps = as_read(read_maps(path, by), reading, path)
     scores = score_rows(maps)

@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..datasets import marked_pictures
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import digest_of
-from ..datasets.maps.masks import Marked, spread_over
+from ..datasets.maps.masks import EvidenceMask, spread_over
 from .batch import Batch, Pools, Run
 from .checks import check_probe, has_gradients
 from .data import open_pictures
@@ -288,11 +288,11 @@ def as_examples(views: Views, layout: Layout, notes: Sequence[str]) -> Examples:
     height, width = layout.extent_hw
     pictures = views.pictures
 
-    def evidence(example: int) -> Marked:
+    def evidence(example: int) -> EvidenceMask:
         shares = view(example).evidence[:height, :width]
-        return Marked(shares.shape, partial(views.shares, shares))
+        return EvidenceMask(shares.shape, partial(views.shares, shares))
 
-    def picture(example: int, _: Marked) -> np.ndarray:
+    def picture(example: int, _: EvidenceMask) -> np.ndarray:
         return view(example).pixels[:, :height, :width].permute(1, 2, 0).numpy()
 
     cells = "The segments are {}×{} cells.".format(*layout.grid)

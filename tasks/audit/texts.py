@@ -16,7 +16,7 @@ from torch import nn
 from ..core.errors import InputError
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
-from ..datasets.maps.masks import Marked
+from ..datasets.maps.masks import EvidenceMask
 from ..datasets.marked_texts import LeftOut, MarkedTexts, Text, Unusable
 from ..datasets.records import class_names
 from ..metrics.salience import of_words
@@ -237,9 +237,9 @@ def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
     def pieces(example: int) -> list[str]:
         return [texts[example].text[x:y] for x, y in pairwise(prompts[example].edges)]
 
-    def evidence(example: int) -> Marked:
+    def evidence(example: int) -> EvidenceMask:
         shares = prompts[example].evidence[None]
-        return Marked(shares.shape, partial(evidence_from_mask, shares))
+        return EvidenceMask(shares.shape, partial(evidence_from_mask, shares))
 
     def foil(example: int) -> np.ndarray:
         starts, numbers = prompts[example].edges[:-1], np.zeros(len(prompts[example].evidence), int)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.settings import LEAST_EXAMPLES
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples
-from ..datasets.maps.masks import Marked
+from ..datasets.maps.masks import EvidenceMask
 from ..metrics.judge import Trial
 from ..metrics.map_sets import Judged, Map, Progress, judge_scores, score_maps
 from .check import shared_words
@@ -37,9 +37,9 @@ def judge_citations(citer: Citer, cited: Sequence[Cited], progress: Progress) ->
         lacking = np.full((UNTRAINED_SEEDS, answered[example].tokens.source_count), np.nan)
         return np.array(untrained.get(answered[example], lacking))
 
-    def evidence(example: int) -> Marked:
+    def evidence(example: int) -> EvidenceMask:
         shares = _evidence(answered[example])[None]
-        return Marked(shares.shape, partial(evidence_from_mask, shares))
+        return EvidenceMask(shares.shape, partial(evidence_from_mask, shares))
 
     examples = Examples(
         names=[x.prompt.id for x in answered],

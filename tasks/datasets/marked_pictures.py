@@ -21,10 +21,10 @@ from .evidence import evidence_from_boxes
 from .folder import NO_CLASSES, SPLITS
 from .layouts import read_cub
 from .lists import read_lines
-from .maps.examples import Reading, open_evidence
+from .maps.examples import FileOptions, open_evidence
 from .maps.fitting import Fitting
 from .maps.groups import Copies, digest_of, join_groups, numbered
-from .maps.masks import Evidence, Marked
+from .maps.masks import Evidence, EvidenceMask
 from .maps.matching import by_name
 from .picture import SUFFIXES, read_shape
 from .scenes import draw_scene, random_scene
@@ -162,7 +162,7 @@ def open_folders(
         )
     if masks and not (masks.is_dir() or masks.suffix.lower() == ".json"):
         raise InputError(f"{masks}: should be a folder of masks or boxes, or a JSON file of boxes.")
-    reading = Reading(objects=objects, main_kind=True)
+    reading = FileOptions(objects=objects, main_kind=True)
     evidence = open_evidence(masks, pictures, reading, ExitStack(), True) if masks else None
     found = _match(place, pictures, evidence or no_evidence([*pictures]))
     breeds = [Path(x).stem.rpartition("_")[0] for x in found.names]
@@ -200,7 +200,7 @@ def find_evidence(
 
 
 def no_evidence(names: Sequence[str]) -> Evidence:
-    blank = Marked(None, lambda grid: np.zeros(grid).ravel())
+    blank = EvidenceMask(None, lambda grid: np.zeros(grid).ravel())
     return Evidence("", len(names), lambda _: blank, names, [])
 
 
@@ -232,7 +232,7 @@ def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> Mar
     )
 
 
-def _read_pair(fitting: Fitting, file: Path, name: str, marked: Marked) -> Pair:
+def _read_pair(fitting: Fitting, file: Path, name: str, marked: EvidenceMask) -> Pair:
     picture = fitting.read(file, name, marked, None)
     size = picture.shape[0], picture.shape[1]
     return picture, marked.on(size).reshape(size)
@@ -252,7 +252,7 @@ def _open_cub(root: Path) -> MarkedPictures:
     def read(example: int) -> Pair:
         shares = (box := boxes[example]) and as_shares(box, sizes[example])
         on = partial(evidence_from_boxes, [shares] if shares else [], (1, 1))
-        return _read_pair(fitting, files[example], names[example], Marked(None, on))
+        return _read_pair(fitting, files[example], names[example], EvidenceMask(None, on))
 
     return MarkedPictures(
         place=str(root),

@@ -14,7 +14,7 @@ from ..core.names import as_text
 from .entries import ENDINGS, unpack
 from .folder import Listing, list_folder
 from .maps.columns import find_columns, plain
-from .maps.examples import Reading, open_evidence
+from .maps.examples import FileOptions, open_evidence
 from .maps.fitting import Fitting
 from .maps.groups import read_groups
 from .maps.matching import by_name
@@ -141,7 +141,7 @@ def _with_masks(
 ) -> PartlyMasked:
     files = [Path(str(x)) for x in listing.files]
     pictures = {tree.files[x].as_posix(): x for x in files}
-    reading = Reading(objects=objects, main_kind=True)
+    reading = FileOptions(objects=objects, main_kind=True)
     evidence = open_evidence(tree.evidence, pictures, reading, ExitStack(), True)
     names, masks = [*(evidence.names or ())], dict[Path, int]()
     matched = by_name(names, pictures)

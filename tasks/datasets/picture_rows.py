@@ -16,7 +16,7 @@ from .evidence import evidence_from_mask
 from .maps.arrays import Arrays
 from .maps.fitting import Fitting
 from .maps.groups import given_groups
-from .maps.masks import Evidence, Marked, from_masks, read_mask
+from .maps.masks import Evidence, EvidenceMask, from_masks, read_mask
 from .marked_pictures import MarkedPictures, Pair, no_evidence
 from .picture import Held, Picture
 from .records import Columns, as_rows, class_names, fields_of
@@ -113,13 +113,13 @@ def _as_file(given: Any, place: str) -> Picture | None:
     return Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
 
 
-def _as_shares(mask: np.ndarray, place: str) -> Marked:
+def _as_shares(mask: np.ndarray, place: str) -> EvidenceMask:
     mask = mask[0] if mask.ndim == 3 and len(mask) == 1 else mask
     try:
         evidence_from_mask(mask, (1, 1))
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
-    return Marked(mask.shape, partial(evidence_from_mask, mask))
+    return EvidenceMask(mask.shape, partial(evidence_from_mask, mask))
 
 
 def _as_pixels(given: Any, place: str) -> np.ndarray:

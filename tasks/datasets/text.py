@@ -71,5 +71,5 @@ def split_captions(row: np.ndarray) -> list[list[int]]:
     return [x[:-1].tolist() for x in np.split(row, np.flatnonzero(row == END) + 1)[:-1]]
 
 
-def spell(row: np.ndarray, lexicon: Sequence[str]) -> list[Words]:
+def decode_words(row: np.ndarray, lexicon: Sequence[str]) -> list[Words]:
     return [tuple(lexicon[word] for word in words) for words in split_captions(row)]

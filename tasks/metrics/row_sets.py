@@ -14,7 +14,7 @@ from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.columns import plain
 from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import Groups, given_groups, join_groups, numbered
-from ..datasets.maps.masks import Marked
+from ..datasets.maps.masks import EvidenceMask
 from ..datasets.maps.rows import Maps, rows_by_length
 from .map_sets import Judged, Map, judge_scores
 from .maps import real_rows, score_rows
@@ -130,7 +130,9 @@ def _as_examples(
     return Examples(
         names=within_their_folder(names),
         maps={},
-        evidence=lambda n: Marked(None, partial(evidence_from_mask, rows.read(rows.evidence, n))),
+        evidence=lambda n: EvidenceMask(
+            None, partial(evidence_from_mask, rows.read(rows.evidence, n))
+        ),
         groups=numbers,
         columns=columns,
         notes=notes + ["The files are matched row by row."] * is_matched,

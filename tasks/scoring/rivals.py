@@ -85,7 +85,7 @@ class RunRivals(NamedTuple):
     seed: int
 
     @torch.no_grad()
-    def face(self, ask: Ask) -> pd.DataFrame:
+    def score(self, ask: Ask) -> pd.DataFrame:
         """The rivals' scores and the edits' costs, indexed by each asked query's id and number."""
         index, blocks = self._collect(ask)
         if not blocks:

@@ -84,7 +84,7 @@ def score_split(
         queries.loc[queries["accuracy"].notna(), "label"]
     )
     if rivals and split == "test":
-        queries = queries.join(rivals.face(partial(_ask, model, task)), on=["id", "query"])
+        queries = queries.join(rivals.score(partial(_ask, model, task)), on=["id", "query"])
     return SplitScores(queries, maps, unasked)
 
 

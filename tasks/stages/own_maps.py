@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..datasets.maps.axes import SIGNS, parse_axes, with_sign
-from ..datasets.maps.examples import MAX_MAPS, Examples, Reading, open_examples
+from ..datasets.maps.examples import MAX_MAPS, Examples, FileOptions, open_examples
 from ..datasets.maps.groups import Groups
 from ..datasets.maps.rows import Maps, as_ragged, is_square
 from ..datasets.values import as_array
@@ -51,7 +51,7 @@ def score(
     `per_example` adds the table `examples`.
     """
     parsed, task = None if axes is None else parse_axes(axes), {}
-    reading = Reading(
+    reading = FileOptions(
         images=images,
         names=names,
         axes=parsed,
@@ -86,7 +86,7 @@ def score(
     return MapResults(as_json(judged) | task | ({"examples": judged.scores} if per_example else {}))
 
 
-def as_read(maps: Maps, reading: Reading, place: object) -> Maps:
+def as_read(maps: Maps, reading: FileOptions, place: object) -> Maps:
     """Flat rows, with the user's rule for signs."""
     if reading.images or reading.names or reading.objects:
         raise InputError(f"{place}: has flat rows. Images, names and objects go with masks.")
@@ -102,7 +102,7 @@ def as_read(maps: Maps, reading: Reading, place: object) -> Maps:
 def judge_files(
     maps: Sequence[Any],
     masks: Any,
-    reading: Reading,
+    reading: FileOptions,
     report: str | Path | None,
     progress: Progress = lambda *_: None,
 ) -> Judged:
@@ -117,7 +117,10 @@ def judge_files(
 
 
 def judge_tables(
-    tables: Mapping[str, Maps], reading: Reading, report: str | Path | None, by: Sequence[str] = ()
+    tables: Mapping[str, Maps],
+    reading: FileOptions,
+    report: str | Path | None,
+    by: Sequence[str] = (),
 ) -> Judged:
     most = MOST_PARTS if report is None else MAX_MAPS
     if (count := sum(count_parts(x, by) for x in tables.values())) > most:

@@ -19,7 +19,7 @@ from ..core.results import SUMMARY, VERSION_KEY, parse_table, write_table
 from ..datasets.drawing import as_jpeg, as_png
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
-from ..datasets.maps.masks import Marked
+from ..datasets.maps.masks import EvidenceMask
 from ..metrics.map_sets import Judged, Map
 
 Files = Mapping[str, bytes]
@@ -85,9 +85,9 @@ def load_audit(files: Files) -> tuple[Examples, Judged]:
     weights = {(x["map"], x["id"]): np.reshape(x["weights"], x["grid"]) for x in stored.to_pylist()}
     each = scores.drop_duplicates("id").set_index("id").reindex(range(summary["n"]))
 
-    def evidence(example: int) -> Marked:
+    def evidence(example: int) -> EvidenceMask:
         shares = _pixels(rows[example]["evidence"]) / 255
-        return Marked(shares.shape, partial(evidence_from_mask, shares))
+        return EvidenceMask(shares.shape, partial(evidence_from_mask, shares))
 
     def words(example: int) -> Words:
         question = rows[example]["question"]

@@ -34,7 +34,7 @@ from ..evidence import evidence_from_boxes, evidence_from_mask
 from ..lists import number as finite
 from ..picture import read_shape
 from ..walk import walk
-from .masks import Evidence, Marked
+from .masks import Evidence, EvidenceMask
 from .matching import by_name
 
 MAX_BYTES = 2**20  # of one picture's file
@@ -98,7 +98,7 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
     ]
     notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
 
-    def read_one(index: int) -> Marked:
+    def read_one(index: int) -> EvidenceMask:
         name, own = every[index]
         return _as_marked(own, f"{path}, {name}")
 
@@ -119,7 +119,7 @@ def _read_each(files: Mapping[str, Path], read: Callable[[str, Path], Drawn]) ->
     return drawn
 
 
-def _as_marked(drawn: Drawn, place: str) -> Marked:
+def _as_marked(drawn: Drawn, place: str) -> EvidenceMask:
     if drawn.fault:
         raise drawn.fault
     size_hw = None if drawn.size_wh == (1, 1) else drawn.size_wh[::-1]
@@ -133,11 +133,11 @@ def _as_marked(drawn: Drawn, place: str) -> Marked:
         elif shares := as_shares(box, drawn.size_wh):
             boxes.append(shares)
     if not masks:
-        return Marked(size_hw, partial(evidence_from_boxes, boxes, (1, 1)))
+        return EvidenceMask(size_hw, partial(evidence_from_boxes, boxes, (1, 1)))
     if boxes:
         boxed = evidence_from_boxes(boxes, (1, 1), (height, width)).reshape(height, width)
         masks = [np.maximum(masks[0], boxed)]
-    return Marked(size_hw, partial(evidence_from_mask, masks[0]))
+    return EvidenceMask(size_hw, partial(evidence_from_mask, masks[0]))
 
 
 def _of_main_kind(drawn: Drawn) -> Drawn:

@@ -19,7 +19,7 @@ from .axes import SIGNS, Axes, arrange, check_sign, read_grey, with_sign
 from .columns import plain
 from .fitting import Fitting, is_crosswise
 from .groups import SIDE, Copies, Groups, copied_maps, given_groups, join_groups
-from .masks import Evidence, Marked, from_masks, read_mask, spread_over
+from .masks import Evidence, EvidenceMask, from_masks, read_mask, spread_over
 from .matching import match, read_names
 
 PICTURE_SIDE = 224
@@ -28,7 +28,7 @@ _EVIDENCE_KEYS = ("evidence", "masks", "mask")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class FileOptions:
     """What the user says of the files."""
 
     images: str | Path | None = None
@@ -50,9 +50,9 @@ class Words(NamedTuple):
 class Examples:
     names: Sequence[str]
     maps: Mapping[str, Callable[[int], np.ndarray]]  # each gives [layers, heads, height, width]
-    evidence: Callable[[int], Marked]
+    evidence: Callable[[int], EvidenceMask]
     groups: np.ndarray  # examples that share one were not sampled apart
-    picture: Callable[[int, Marked], np.ndarray] | None = None  # stretched to a square
+    picture: Callable[[int, EvidenceMask], np.ndarray] | None = None  # stretched to a square
     colours: Callable[[int], np.ndarray] | None = None  # that picture for a page, in RGB of uint8
     words: Callable[[int], Words] | None = None
     salience: Callable[[int], list[np.ndarray]] | None = None  # cues, if there is no picture
@@ -63,7 +63,9 @@ class Examples:
     at_hand: Collection[int] | None = None  # those that can be drawn, if not all
 
 
-def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: ExitStack) -> Examples:
+def open_examples(
+    maps: Sequence[Any], masks: Any, reading: FileOptions, stack: ExitStack
+) -> Examples:
     """Each source is a path, or else arrays in memory."""
     batched, pictures = not reading.axes or "n" in reading.axes, _pictures(reading.images)
     sets = _open_maps(maps, masks, stack, batched)
@@ -79,7 +81,7 @@ def open_examples(maps: Sequence[Any], masks: Any, reading: Reading, stack: Exit
     names, places, note = match(listed, _listed_names(reading.names))
     files, fitting, shown = [*pictures.values()], Fitting(evidence), within_their_folder(names)
 
-    def read_marked(example: int, marked: Marked) -> np.ndarray:
+    def read_marked(example: int, marked: EvidenceMask) -> np.ndarray:
         return fitting.read(files[places[-1][example]], shown[example], marked, PICTURE_SIDE)
 
     def read_map(arrays: Arrays, place: Sequence[int], example: int) -> np.ndarray:
@@ -190,7 +192,7 @@ def _open_maps(
 
 
 def open_evidence(
-    source: Any, pictures: Mapping[str, Path], reading: Reading, stack: ExitStack, batched: bool
+    source: Any, pictures: Mapping[str, Path], reading: FileOptions, stack: ExitStack, batched: bool
 ) -> Evidence:
     from .box_files import open_boxes  # `sdc doctor --gpu` does without its libraries
 

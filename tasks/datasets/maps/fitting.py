@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ..picture import Picture, read_picture, read_shape
-from .masks import Evidence, Marked, spread_over
+from .masks import Evidence, EvidenceMask, spread_over
 
 TAGGED = "have an EXIF tag that turns or flips them. Their evidence is taken to be drawn upright"
 STRETCHED = "have evidence of another aspect ratio. It is taken to be stretched, and not cropped"
@@ -19,7 +19,7 @@ class Fitting:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._doubts = evidence, defaultdict[str, dict[str, None]](dict)
 
-    def read(self, file: Picture, name: str, marked: Marked, side: int | None) -> np.ndarray:
+    def read(self, file: Picture, name: str, marked: EvidenceMask, side: int | None) -> np.ndarray:
         """Give the picture upright, unless its evidence has the shape in which it is stored."""
         shape, size = read_shape(file), marked.size_hw
         if not shape:
@@ -35,7 +35,7 @@ class Fitting:
             self._doubts[TAGGED][name] = None
         return read_picture(file, side)
 
-    def check(self, place: object, name: str, size_hw: Sequence[int], marked: Marked) -> None:
+    def check(self, place: object, name: str, size_hw: Sequence[int], marked: EvidenceMask) -> None:
         """Evidence of another shape is accepted only where a whole set was brought to one size."""
         if not (size := marked.size_hw) or _is_alike(size_hw, size):
             return

@@ -29,7 +29,7 @@ SAMPLE = 200  # masks from which the rule is read
 VOID_COLOUR = (224, 224, 192)  # of 255 in Pascal VOC's palette
 
 
-class Marked(NamedTuple):
+class EvidenceMask(NamedTuple):
     """One example's evidence."""
 
     size_hw: Sequence[float] | None
@@ -40,7 +40,7 @@ class Marked(NamedTuple):
 class Evidence:
     place: str
     count: int
-    read: Callable[[int], Marked]
+    read: Callable[[int], EvidenceMask]
     names: Sequence[str] | None
     notes: Sequence[str]  # how it was read
     labels: Sequence[str | None] | None = None  # the kind of object, if only one was kept
@@ -85,9 +85,9 @@ def from_masks(masks: Arrays, objects: Sequence[int]) -> Evidence:
             )
         return rule
 
-    def read(index: int) -> Marked:
+    def read(index: int) -> EvidenceMask:
         own = shares(index, rule)
-        return Marked(own.shape, partial(evidence_from_mask, own))
+        return EvidenceMask(own.shape, partial(evidence_from_mask, own))
 
     rule = given_rule(objects) if objects else choose_rule()
     return Evidence(masks.place, masks.count, read, masks.names, [f"In the masks, {rule.about}."])

@@ -41,7 +41,7 @@ class ChangeTask(Task):
         self.base, self.own = run.settings.base_of(run.variant), run.parts
         supervised = self.base not in UNSUPERVISED and self.info.boxed_pairs["train"]
         self.role = "supervised" if supervised else None
-        self.reading = Reading(self.info)
+        self.reading = CaptionContent(self.info)
         if self.settings.flip and not self.info.stem_stride:
             raise SettingError(("flip",), "a backbone's stored features cannot be mirrored.")
         self._mean = torch.tensor(self.info.mean, device=device)
@@ -115,7 +115,7 @@ class ChangeTask(Task):
 
     def judge(self, batch: Batch, output: Output) -> Judgement:
         """Both queries have the pair's own figures. A label is a kind: the first, if several."""
-        captions = self.reading.spell(output.prediction.words.cpu().numpy())
+        captions = self.reading.decode_words(output.prediction.words.cpu().numpy())
         kinds, named = batch.evidence.kinds, self.reading.kinds(captions)
         label, prediction = (np.where(x.max(-1) > 0, x.argmax(-1), -1) for x in (kinds, named))
         correct = self.reading.has_kinds(captions, kinds)
@@ -140,14 +140,14 @@ class ChangeTask(Task):
         )
 
 
-class Reading:
+class CaptionContent:
     """What a generated caption says: the kinds of change, and the objects."""
 
     def __init__(self, info: Info) -> None:
         self.info, self.kind_phrases = info, Phrases(info.kind_phrases)
         self.object_phrases = Phrases({name: n for n, name in enumerate(info.objects)})
 
-    def spell(self, words: np.ndarray) -> list[Words]:
+    def decode_words(self, words: np.ndarray) -> list[Words]:
         return [tuple(self.info.classes[int(x)] for x in row if x > END) for row in words.tolist()]
 
     def kinds(self, captions: list[Words]) -> np.ndarray:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import marked_pictures
-from sdc.tasks.datasets.maps.examples import Reading, open_examples
+from sdc.tasks.datasets.maps.examples import FileOptions, open_examples
 from sdc.tasks.datasets.maps.groups import given_groups
 from sdc.tasks.datasets.picture_rows import in_memory
 
@@ -88,7 +88,7 @@ def test_groups_that_do_not_fit_are_refused(tmp_path, groups, cause):
 
 def groups_of(maps, masks, **reading):
     with ExitStack() as stack:
-        return open_examples([maps], masks, Reading(**reading), stack).groups.tolist()
+        return open_examples([maps], masks, FileOptions(**reading), stack).groups.tolist()
 
 
 def test_without_pictures_only_detailed_maps_show_a_copy():

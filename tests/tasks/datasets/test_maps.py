@@ -11,7 +11,7 @@ from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets import maps as files
 from sdc.tasks.datasets.maps import spreadsheet
 from sdc.tasks.datasets.maps.axes import parse_axes
-from sdc.tasks.datasets.maps.examples import Reading
+from sdc.tasks.datasets.maps.examples import FileOptions
 from support import command
 
 HEADER = (
@@ -35,7 +35,7 @@ def score(tmp_path, capsys):
     def score(name, content=None, by=("model",), **reading):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        score_files([tmp_path / name], None, Reading(**reading), None, by, in_json=True)
+        score_files([tmp_path / name], None, FileOptions(**reading), None, by, in_json=True)
         return json.loads(capsys.readouterr().out)
 
     return score

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from sdc.tasks.core.errors import InputError
-from sdc.tasks.datasets.maps.examples import Reading, open_evidence
+from sdc.tasks.datasets.maps.examples import FileOptions, open_evidence
 
 SIDE, GRID = 168, 7
 FILTERS = {x.name: x for x in Image.Resampling} | {
@@ -102,7 +102,7 @@ def save(folder, name, suffix, content):
 
 def evidence(folder, objects=()):
     with ExitStack() as stack:
-        found = open_evidence(folder, {}, Reading(objects=objects), stack, True)
+        found = open_evidence(folder, {}, FileOptions(objects=objects), stack, True)
         return [found.read(n).on((GRID, GRID)) for n in range(found.count)]
 
 

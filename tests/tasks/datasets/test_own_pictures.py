@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.datasets.maps import read_maps
-from sdc.tasks.datasets.maps.examples import Reading, open_evidence, open_examples
+from sdc.tasks.datasets.maps.examples import FileOptions, open_evidence, open_examples
 from sdc.tasks.datasets.marked_pictures import open_folders, readable
 from sdc.tasks.datasets.picture_rows import in_memory
 from support import write_files
@@ -86,7 +86,7 @@ def test_a_mask_of_another_shape_is_refused_everywhere(tmp_path, odd, cause):
     pictures = opened(tmp_path, files(5) | {"masks/2.png": saved(odd)})
     assert len(pictures.names) == 4
     assert cause in pictures.notes[-1]
-    reading = Reading(images=tmp_path / "photos")
+    reading = FileOptions(images=tmp_path / "photos")
     with pytest.raises(InputError, match=rf"2\.png: is 40×60.*{cause}"), ExitStack() as stack:
         open_examples([np.ones((5, 7, 7))], tmp_path / "masks", reading, stack)
     rows = [(np.zeros((3, 40, 60)), x > 0) for x in (MASK, MASK, odd, MASK)]
@@ -132,7 +132,7 @@ OUTLINES = {
 
 def shares(source, grid=(1, 2)):
     with ExitStack() as stack:
-        evidence = open_evidence(source, {}, Reading(), stack, True)
+        evidence = open_evidence(source, {}, FileOptions(), stack, True)
         return [evidence.read(n).on(grid) for n in range(evidence.count)], evidence.notes
 
 
@@ -165,7 +165,7 @@ def test_a_map_named_mask_is_scored_unless_it_is_the_evidence(tmp_path):
     np.savez(both := tmp_path / "both.npz", cam=maps[0], mask=maps[1], evidence=masks)
     with ExitStack() as stack:
         for source, evidence in ((tmp_path / "maps.npz", masks), (both, both)):
-            found = open_examples([source], evidence, Reading(), stack)
+            found = open_examples([source], evidence, FileOptions(), stack)
             assert (found.maps["mask"](1)[0, 0] == maps[1, 1]).all()
             assert [*found.maps] == ["cam", "mask"]
 
@@ -180,7 +180,7 @@ def test_no_name_or_note_has_the_users_folders(tmp_path):
     np.save(home / "bare.npy", np.ones((2, 4, 6)))
     with ExitStack() as stack:
         sources = [home / "a/cams.npz", home / "b/cams.npz", str(home / "bare.npy")]
-        found = open_examples(sources, f"{home}/masks/", Reading(), stack)
+        found = open_examples(sources, f"{home}/masks/", FileOptions(), stack)
     assert [*found.maps][:2] == ["a/cams.npz", "b/cams.npz"]
     assert found.names == ["a.jpg", "caf\\xe9.jpg"]
     assert "clients" not in " ".join([*found.notes, *found.maps])

@@ -13,7 +13,7 @@ import sdc
 from known_truth import CLASSES, OBJECT, Head, Wired, watermarked
 from sdc.flows.score_file import score_files
 from sdc.models.shared.contract import Output
-from sdc.tasks.datasets.maps.examples import Reading
+from sdc.tasks.datasets.maps.examples import FileOptions
 from sdc.tasks.metrics.judge import judge
 from sdc.tasks.metrics.measures import score_queries
 from sdc.tasks.metrics.salience import of_pictures
@@ -61,7 +61,7 @@ def test_a_study_hands_them_over(given):
     )
     task = SimpleNamespace(grid=GRID, evaluation_batch_size=16)
     salience = Salience("", lambda rows, _: of_pictures(rows["pictures"], GRID))
-    scores = RunRivals(lambda x: x, task, shards, salience, np.arange(COUNT), 0).face(ask)
+    scores = RunRivals(lambda x: x, task, shards, salience, np.arange(COUNT), 0).score(ask)
     found = judge(scores.assign(**score_queries(given.maps, given.evidence)).reset_index())
     assert_same(found.as_json(), given.audited, ["salience"])
 
@@ -93,7 +93,7 @@ def test_a_table_hands_them_over_and_variants_are_never_pooled(
     given, table, capsys, by, with_report
 ):
     report = table.parent / "out" if with_report else None
-    score_files([table], None, Reading(), report, by, in_json=True)
+    score_files([table], None, FileOptions(), report, by, in_json=True)
     found = json.loads(capsys.readouterr().out)
     good, noise = found["maps"].values()
     assert_same(good, given.audited, [])
@@ -127,7 +127,7 @@ def test_every_format_has_variants_seeds_and_groups(table, capsys, suffix):
         rows.to_json(file, orient="records", lines=True)
     sizes = []
     for path in (table, file):
-        score_files([path], None, Reading(), None, ["variant"], in_json=True)
+        score_files([path], None, FileOptions(), None, ["variant"], in_json=True)
         found = json.loads(capsys.readouterr().out)
         assert (len(found["maps"]), "one group" in found["notes"][0]) == (2, True)
         sizes.append(found["groups"][0]["sizes"]["points"])
@@ -136,5 +136,5 @@ def test_every_format_has_variants_seeds_and_groups(table, capsys, suffix):
 
 def test_a_seed_of_the_whole_file_is_no_column(given, tmp_path, capsys):
     np.savez(tmp_path / "a.npz", attention=given.maps, evidence=given.evidence, seed=3, variant="A")
-    score_files([tmp_path / "a.npz"], None, Reading(), None, [], in_json=True)
+    score_files([tmp_path / "a.npz"], None, FileOptions(), None, [], in_json=True)
     assert_same(json.loads(capsys.readouterr().out)["maps"]["a"], given.audited, [])

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from sdc.flows.score_file import score_files
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.results import read_table
-from sdc.tasks.datasets.maps.examples import Reading
+from sdc.tasks.datasets.maps.examples import FileOptions
 from sdc.tasks.datasets.shards import Shards
 from sdc.tasks.report.notebook import ExperimentResults
 from support import make_experiment, score_here, train_here
@@ -120,7 +120,7 @@ def test_damaged_weights_are_named(tmp_path):
 def test_sdc_score_on_the_attention_file_gives_the_runs_file(scored, capsys):
     results = scored[2]
     file, by = results.folder / "attention.parquet", ["variant", "seed"]
-    score_files([file], None, Reading(), None, by, in_json=True)
+    score_files([file], None, FileOptions(), None, by, in_json=True)
     groups = json.loads(capsys.readouterr().out)["groups"]
     runs = results.runs.query("split == 'test'").to_dict("records")
     assert len(groups) == len(runs) == 6

@@ -10,7 +10,7 @@ import torch
 
 from ....core.results import Detail
 from ....datasets.shards import Columns, Shards
-from ....datasets.text import Words, spell
+from ....datasets.text import Words, decode_words
 from ....metrics.baselines import BASELINES, COMPARED, score_borrowed, score_top
 from ....metrics.captions import CAPTION_METRICS, score_captions
 from ....metrics.constant_caption import score_constant_caption
@@ -53,7 +53,7 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         written = _write(trained, split, limit)
         words = _score_words(written.words, shards.info)
         if split == "test":
-            words = words.join(trained.rivals.face(partial(_ask, trained)), on=["id", "query"])
+            words = words.join(trained.rivals.score(partial(_ask, trained)), on=["id", "query"])
         quality = score_captions(written.captions, written.references)
         images = pd.DataFrame(quality).reset_index(names="id")
         own = words.assign(unmatched_rate=words["ft"].isna().astype(float))
@@ -102,7 +102,7 @@ def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Writte
             parts[name].append(column + len(written.images) if name == "id" else column)
         written.images.extend(rows["id"].tolist())
         written.captions.extend(said.captions)
-        written.references.extend(spell(row, shards.info.classes) for row in rows["words"])
+        written.references.extend(decode_words(row, shards.info.classes) for row in rows["words"])
     return written._replace(words={name: np.concatenate(x) for name, x in parts.items()})
 
 
@@ -177,7 +177,9 @@ def _tables(
 
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:
     batches = in_order(shards, "test", shards.size("test"))
-    references = [spell(row, shards.info.classes) for rows in batches for row in rows["words"]]
+    references = [
+        decode_words(row, shards.info.classes) for rows in batches for row in rows["words"]
+    ]
     return {"constant": score_constant_caption(references)}
 
 

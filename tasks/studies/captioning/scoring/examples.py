@@ -13,7 +13,7 @@ from .....models.shared.contract import Output
 from .....models.shared.words import END
 from ....datasets.drawing import Drawing, as_png, grid_regions
 from ....datasets.shards import Shards
-from ....datasets.text import Phrases, Words, spell, split_captions
+from ....datasets.text import Phrases, Words, decode_words, split_captions
 from ....scoring.parts import Answer, Edit, TrainedModel
 from ....scoring.splits import NotFinite
 from ....training.task import Batch, Task
@@ -51,7 +51,7 @@ def say(
     words, output = model.generate(seen, beam, max_words, attention)
     if not (output.attention.isfinite().all() and output.prediction.isfinite().all()):
         raise NotFinite
-    captions = [spell(row, info.classes)[0] for row in words.cpu().numpy()]
+    captions = [decode_words(row, info.classes)[0] for row in words.cpu().numpy()]
     links, phrases = torch.full_like(words, -1), Phrases(info.phrases)
     for row, caption in zip(links, captions, strict=True):
         row[: len(caption)] = row.new_tensor(phrases.link(caption))

@@ -194,7 +194,7 @@ def answer(model: ChangeCaptioner, task: Task, batch: Batch, edit: Edit | None) 
             override *= model.attend(encoded).maps.sum(-1, keepdim=True)
     said, maps, valid = model.decode(encoded, override)
     reading = cast(ChangeTask, task).reading
-    [correct] = reading.has_kinds(reading.spell(said.words.numpy()), batch.evidence.kinds)
+    [correct] = reading.has_kinds(reading.decode_words(said.words.numpy()), batch.evidence.kinds)
     return Answer(
         said=split_captions(said.words[0].numpy())[0],
         expected=split_captions(batch.label[0].numpy()),

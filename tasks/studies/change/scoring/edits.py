@@ -13,7 +13,7 @@ from .....models.change.captioner import Encoded
 from .....models.change.losses import caption_loss
 from .....models.shared.contract import Output
 from ....datasets.shards import Columns
-from ....datasets.text import Words, spell
+from ....datasets.text import Words, decode_words
 from ....metrics.interventions import overrides
 from ....metrics.measures import normalise
 from ....scoring.parts import TrainedModel
@@ -47,12 +47,12 @@ def run_split(trained: TrainedModel[Info], split: str, limit: int | None) -> Out
     maps, evidence = (np.array(parts.pop(name)) for name in ("maps", "evidence"))
     pairs = pd.DataFrame(parts)
     pairs["accuracy_constant"] = constant_answer(pairs.pop("kinds"))
-    faced = trained.rivals.face(partial(_ask, trained)) if split == "test" else pd.DataFrame()
+    faced = trained.rivals.score(partial(_ask, trained)) if split == "test" else pd.DataFrame()
     return Outcomes(pairs, maps, evidence, references, faced.reset_index(drop=True))
 
 
 def references_of(rows: Columns, info: Info) -> list[list[Words]]:
-    return [[spell(x, info.classes)[0] for x in own if x.any()] for own in rows["words"]]
+    return [[decode_words(x, info.classes)[0] for x in own if x.any()] for own in rows["words"]]
 
 
 def _ask(trained: TrainedModel[Info], rows: Columns) -> Replies:
@@ -97,7 +97,10 @@ def _run_batch(
         name: model.decoder.generate(model.attend(encoded, torch.from_numpy(x).to(maps)).memory)
         for name, x in edits.items()
     }
-    said = {name: reading.spell(x.cpu().numpy()) for name, x in {"own": words, **generated}.items()}
+    said = {
+        name: reading.decode_words(x.cpu().numpy())
+        for name, x in {"own": words, **generated}.items()
+    }
     narrowed = said.get("narrowed", said["own"])
     kinds, objects, located = rows["kinds"], rows["objects"], rows["located"]
     changed, movable = kinds[:, 1:].sum(-1) > 0, (rows["decoy"] >= 0) & (objects[:, 0] >= 0)

@@ -7,7 +7,7 @@ from coco_files import Coco
 from pair_files import as_files, clevr_documents, clevr_files, own_files, own_pairs, shard_pairs
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.core.settings import SettingError
-from sdc.tasks.datasets.text import Phrases, spell, tokenise
+from sdc.tasks.datasets.text import Phrases, decode_words, tokenise
 from sdc.tasks.studies.change.data.drawn import Recipe, random_story
 from sdc.tasks.studies.change.data.kinds import KIND_PHRASES, KINDS
 from support import from_preset
@@ -88,7 +88,7 @@ def test_an_object_is_painted_out_of_a_photograph_and_so_is_background(tmp_path)
     for words, evidence, pixels in zip(
         rows["words"], rows["evidence"], rows["features"], strict=True
     ):
-        [caption] = spell(words[0], shards.info.classes)
+        [caption] = decode_words(words[0], shards.info.classes)
         first, second = (x / x[12:, :4].mean() for x in pixels.astype(float))  # of equal light
         assert np.abs(first - second).max() > 0.2
         if caption[1] == "dog":
