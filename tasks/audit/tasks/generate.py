@@ -163,11 +163,13 @@ def fix_the_date(processor: Any, name: str) -> None:
 
 def render_chat(processor: Any, content: Any) -> str:
     """Give a user's turn and the start of the reply. Reasoning that it opens is closed at once."""
+    turn = [{"role": "user", "content": content}]
+    # A processor warns of a variable that its template does not have.
+    options = (
+        {"enable_thinking": False} if "enable_thinking" in str(processor.chat_template) else {}
+    )
     text = processor.apply_chat_template(
-        [{"role": "user", "content": content}],
-        add_generation_prompt=True,
-        tokenize=False,
-        enable_thinking=False,
+        turn, add_generation_prompt=True, tokenize=False, **options
     )
     opened = _OPEN_THOUGHT.search(text)
     return f"{text}\n</{opened[1]}>\n\n" if opened else text
