@@ -1,4 +1,7 @@
-"""Find the data of an audit: a path, a built-in name, or rows in memory."""
+"""Find the data of an audit: a path, a built-in name, or rows in memory.
+
+`sdc doctor` imports this with few libraries installed, so some are imported where they are used.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -20,8 +22,6 @@ from ..datasets.maps.groups import given_groups, join_groups
 from ..datasets.marked_pictures import MarkedPictures
 from ..datasets.marked_texts import MarkedTexts
 from ..datasets.records import Columns, is_folder, is_parquet, parse_columns
-from ..datasets.sources import SOURCES
-from ..datasets.sources.fetch import fetch
 from .settings import PICTURE_SETS, TEXT_SETS
 from .task import Input, Request
 
@@ -73,14 +73,14 @@ def open_texts(
     data: Any, request: Request, needle: Callable[[], MarkedTexts]
 ) -> tuple[MarkedTexts, Columns]:
     """`needle` makes that set, whose lengths are in the model's own tokens."""
+    if isinstance(data, MarkedTexts):
+        return data, {}
     from ..datasets.marked_texts import files, generated
 
     options, groups, name = request.options, _groups(request), built_in_name(data)
     columns = parse_columns(options.columns, files.KEYS)
     is_named = isinstance(groups, str | os.PathLike | Mapping)
-    if isinstance(data, MarkedTexts):
-        given = data
-    elif not isinstance(data, str | os.PathLike):
+    if not isinstance(data, str | os.PathLike):
         given = files.in_memory(data, columns, None if is_named else groups)
     elif not (groups is None or is_named):
         raise InputError("groups: for a file of texts, map each example's id to its group.")
@@ -103,12 +103,17 @@ def open_texts(
 
 
 def download(name: str, display: Display) -> list[Path]:
+    from ..datasets.sources import SOURCES
+    from ..datasets.sources.fetch import fetch
+
     source = SOURCES[name]
     display.note(f"{name} is kept in {cache_folder()}")
     return [fetch(source.url, x, cache_folder(), display, source.query) for x in source.files]
 
 
 def cache_folder() -> Path:
+    import platformdirs
+
     return platformdirs.user_cache_path("sdc-bench")
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from ..core.device import in_full_precision
 from ..core.errors import InputError, unknown
+from ..core.names import shown_name, without_folders
 from ..datasets.marked_pictures import MarkedPictures
 from ..datasets.marked_texts import MarkedTexts
-from .data import built_in_name
+from .data import built_in_name, cache_folder
 from .loading import settings_digest
 from .model import Model
 from .queries import QuerySet
@@ -54,3 +55,20 @@ def _check_fit(model: Model, task: type[Task], data: Any, options: Options) -> N
     given = (x for x in ONLY_FOR if getattr(options, x) != getattr(usual, x))
     if key := next((x for x in given if x not in taken), None):
         raise InputError(f"{key}: is only for {ONLY_FOR[key]}, and the task is {task.name}.")
+
+
+def without_paths(queries: QuerySet, options: Options) -> QuerySet:
+    """What is meant to be shared has no more of a path than its last name."""
+    model, data = queries.model.name, queries.about["data"]
+    paths = [
+        x
+        for x in (model, data, options.masks, options.forbid, options.groups)
+        if x and shown_name(x) != x
+    ]
+    notes = [without_folders(x, [*paths, cache_folder()]) for x in queries.examples.notes]
+    return replace(
+        queries,
+        model=replace(queries.model, name=shown_name(model)),
+        about={**queries.about, "data": shown_name(data)},
+        examples=replace(queries.examples, notes=notes),
+    )

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -10,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
-from ..core.names import last_name, shown_name, without_folders
+from ..core.names import last_name
 from ..metrics.intervals import Measurement
 from ..metrics.map_sets import Judged, Map, judge_scores, score_maps
 from ..metrics.verdicts import Findings
 from .accuracy import describe_accuracy
 from .collector import UNTRAINED_SEEDS, Collector
 from .costs import NO_HEAD, Costs
-from .data import cache_folder
 from .methods import Need, choose_methods
 from .queries import QuerySet
 from .settings import PATHS, Options
@@ -28,7 +26,6 @@ from .task import Request
 
 def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Judged:
     """The maps stay in `scratch`, for as long as the caller needs them."""
-    queries = without_paths(queries, request.options)
     model, options, progress = queries.model, request.options, request.display.progress
     methods = choose_methods(model.name, request.methods, queries.lacking)
     if options.curves and not queries.gives_answers:
@@ -74,23 +71,6 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
         summary["curves"] = costs.curves
     scores = judged.scores.join(answers.drop(columns="on_top", errors="ignore"), on="id")
     return Judged(maps, scores, heads.join(costs.effects), summary, suspects and suspects.table)
-
-
-def without_paths(queries: QuerySet, options: Options) -> QuerySet:
-    """What is meant to be shared has no more of a path than its last name."""
-    model, data = queries.model.name, queries.about["data"]
-    paths = [
-        x
-        for x in (model, data, options.masks, options.forbid, options.groups)
-        if x and shown_name(x) != x
-    ]
-    notes = [without_folders(x, [*paths, cache_folder()]) for x in queries.examples.notes]
-    return replace(
-        queries,
-        model=replace(queries.model, name=shown_name(model)),
-        about={**queries.about, "data": shown_name(data)},
-        examples=replace(queries.examples, notes=notes),
-    )
 
 
 def _shown_options(options: Options) -> dict[str, Any]:

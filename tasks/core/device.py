@@ -60,7 +60,7 @@ def in_full_precision() -> Iterator[None]:
 
 def lack_of_gpu() -> str | None:
     """Say why no GPU can be used, or give None if one can."""
-    return None if count_gpus() else gpu_fault() or "PyTorch finds no GPU."
+    return None if count_gpus() else gpu_fault() or "PyTorch has no GPU to use."
 
 
 @cache

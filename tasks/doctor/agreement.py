@@ -67,7 +67,8 @@ def check_audit(kind: str, device: torch.device) -> Iterator[Figure]:
     """Of a tiny model of "pictures" or of "text", with random weights."""
     torch.manual_seed(0)
     module, tokenizer = _tiny_vit() if kind == "pictures" else _tiny_gpt2()
-    data, found = _ioi_rows() if tokenizer else _shape_rows(), []
+    data = generated.ioi(8) if tokenizer else marked_pictures.cut(marked_pictures.drawn_shapes(), 8)
+    found = []
     for place in (CPU, device):
         model, request = load_model(module, place, processor=tokenizer), Request()
         queries = open_queries(model, data, request)
@@ -111,17 +112,6 @@ def _counting_waits(device: torch.device) -> Iterator[list[warnings.WarningMessa
         finally:
             watch("default")
     heard[:] = [x for x in heard if "synchronizing CUDA operation" in str(x.message)]
-
-
-def _shape_rows() -> list[Any]:
-    """A built-in name would give way to a folder of that name."""
-    return [*map(marked_pictures.drawn_shapes().read, range(8))]
-
-
-def _ioi_rows() -> list[Any]:
-    return [
-        {"text": x.text, "evidence": [*x.spans], "answer": x.answer} for x in generated.ioi(8).texts
-    ]
 
 
 def _tiny_vit() -> tuple[torch.nn.Module, None]:

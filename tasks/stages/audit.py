@@ -12,7 +12,7 @@ from ..audit.data import kind_of
 from ..audit.loading import load_model
 from ..audit.methods import Methods
 from ..audit.model import Transform
-from ..audit.opening import open_queries
+from ..audit.opening import open_queries, without_paths
 from ..audit.settings import Options
 from ..audit.task import Request
 from ..audit.verdicts import judge_queries
@@ -109,7 +109,7 @@ def audit(
         loaded = load_model(
             model, best_device(), transform, tokenizer, revision, options.task, takes
         )
-        queries = open_queries(loaded, examples, request)
+        queries = without_paths(open_queries(loaded, examples, request), options)
         judged = judge_queries(queries, request, scratch)
         files = dump_audit(queries.examples, judged, queries.numbers)
     if out is not None:

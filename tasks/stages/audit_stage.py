@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 from ..audit.data import kind_of
 from ..audit.loading import load_model, settings_digest
 from ..audit.model import Model
-from ..audit.opening import open_queries
+from ..audit.opening import open_queries, without_paths
 from ..audit.records import dump_records, load_records
 from ..audit.task import Request
 from ..audit.verdicts import judge_queries
@@ -51,7 +51,7 @@ def audit_stage(
         tempfile.TemporaryFile() as scratch,
     ):
         request = Request(settings, display, methods, runner=runner)
-        queries = open_queries(model, settings.data, request)
+        queries = without_paths(open_queries(model, settings.data, request), settings)
         judged = judge_queries(queries, request, scratch)
         for path, content in dump_audit(queries.examples, judged, queries.numbers).items():
             write_whole(folder / path, content)

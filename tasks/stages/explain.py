@@ -15,14 +15,13 @@ from ..audit.collector import SLICE
 from ..audit.loading import load_model
 from ..audit.methods import Need, choose_methods
 from ..audit.model import Transform
-from ..audit.opening import open_queries
+from ..audit.opening import open_queries, without_paths
 from ..audit.queries import QuerySet
 from ..audit.settings import Options
 from ..audit.slices import MapSlice
 from ..audit.suspects import find_suspects
 from ..audit.task import Input, Request
 from ..audit.tasks import TASKS
-from ..audit.verdicts import without_paths
 from ..core.device import best_device, check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError

@@ -111,7 +111,7 @@ def test_a_gpu_worker_gets_the_backbone_and_the_scoring(cluster, root, run_there
         return driver.process.poll() is not None
 
     wait_for(watch, every=0.1)
-    assert "using CPUs, since on a worker PyTorch finds no GPU" in driver.finish()
+    assert "using CPUs, since on a worker PyTorch has no GPU to use" in driver.finish()
     assert {"ray::_run_backbone", "ray::_measure_there"} <= seen
 
 

@@ -96,20 +96,20 @@ def test_evidence_that_changes_during_a_run_and_is_put_back_leaves_nothing_stale
     run_stage(workspace, AUDIT, Notes(), debug=True)
     right, fingerprint = contents(root, "results"), workspace.fingerprints / "audit/first"
     shutil.rmtree(workspace.store)
-    done, file, open_subject = (
+    done, file, open_queries = (
         fingerprint.read_text(),
         root / "inputs/own.jsonl",
-        audit_stage.open_subject,
+        audit_stage.open_queries,
     )
 
     def while_changed(*given):
         file.write_text(texts("three"))
-        subject = open_subject(*given)
+        queries = open_queries(*given)
         file.write_text(texts("two"))
-        return subject
+        return queries
 
     with monkeypatch.context() as patch:
-        patch.setattr(audit_stage, "open_subject", while_changed)
+        patch.setattr(audit_stage, "open_queries", while_changed)
         run_stage(workspace, AUDIT, Notes(), debug=True)
     assert Origins(workspace, load_params(workspace)).changes(AUDIT) == ["its data has changed"]
     assert fingerprint.read_text() != done  # DVC records it, and so runs the stage again
@@ -120,7 +120,7 @@ def test_evidence_that_changes_during_a_run_and_is_put_back_leaves_nothing_stale
 def test_an_audit_stays_at_its_commit_when_its_other_settings_change(workspace, root, monkeypatch):
     commits = iter("abc")
 
-    def from_the_hub(name, device, revision):
+    def from_the_hub(name, device, revision, **_):
         model = loading.load_model("inputs/first", device)
         return replace(model, name=name, revision=revision or 40 * next(commits))
 
@@ -132,13 +132,9 @@ def test_an_audit_stays_at_its_commit_when_its_other_settings_change(workspace, 
         return json.loads((root / "results/first/summary.json").read_text())["revision"][0]
 
     monkeypatch.setattr(audit_stage, "load_model", from_the_hub)
+    monkeypatch.setattr(audit_stage, "judge_queries", lambda queries, *_: queries.model.revision)
     monkeypatch.setattr(
-        audit_stage,
-        "run_audit",
-        lambda subject, *_: (
-            None,
-            {"summary.json": dump_json({"revision": subject.model.revision})},
-        ),
+        audit_stage, "dump_audit", lambda _, x, __: {"summary.json": dump_json({"revision": x})}
     )
     assert commit_after("inputs/first", "lab/model") == "a"
     assert commit_after("examples: 40", "examples: 5") == "a"
