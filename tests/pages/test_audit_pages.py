@@ -59,7 +59,7 @@ def test_an_audit_opens_from_the_atlas_sent_alone(audits, kind, screen, barriers
     expect(screen.locator(":popover-open")).to_contain_text("share of the attention")
     with screen.expect_download() as download:
         screen.get_by_role("link", name="Verdicts as CSV").click()
-    exported = audits.results(kind) / "exports/verdicts.csv"
+    exported = audits.report.parent / kind / "exports/verdicts.csv"
     assert download.value.path().read_bytes() == exported.read_bytes()
 
 
