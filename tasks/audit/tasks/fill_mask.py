@@ -43,7 +43,9 @@ class FillMask(EncodeText):
 
     @classmethod
     def fits(cls, architecture: Architecture) -> bool:
-        return cls.allows(architecture) and architecture.is_trained
+        return (
+            architecture.head == "MaskedLM" and architecture.is_trained and cls.allows(architecture)
+        )
 
     @classmethod
     def adapt(cls, model: Model) -> Model:

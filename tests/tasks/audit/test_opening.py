@@ -103,7 +103,7 @@ def opened(model, data, groups=None, **options):
 
 def answers(queries):
     assert queries.answered.all()
-    return [next(queries.batches([n])).answer.classes.item() for n in range(len(queries.lengths))]
+    return [next(queries.batches([n])).target.classes.item() for n in range(len(queries.lengths))]
 
 
 def test_labels_as_digits_or_in_any_case_are_the_models_classes():
