@@ -57,7 +57,7 @@ def check_probe(model: Model, pair: Batch, second: Batch) -> None:
     plain, both = run(), trace_attention(run, pair)
     if not agree(plain, both.output):
         raise Unreadable("its output changes while its attention is read")
-    if not agree(both.heads[1:], trace_attention(second.bind(model), second).heads):
+    if not agree(both.heads[-1:], trace_attention(second.bind(model), second).heads):
         raise Unreadable("its attention is not batched example by example")
     nothing, last = torch.zeros_like(pair.evidence), pair.layers[-1].number
     if not agree(plain, Editor(model.module, run, pair).blocking(nothing, last, None)):

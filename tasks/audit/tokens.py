@@ -99,6 +99,7 @@ class Collator(ABC):
     def __init__(self, model: Model) -> None:
         self.model, self.layers, self.pads = model, list[FoundLayer](), True
         self.blank: int | None = getattr(model.processor, "mask_token_id", None)
+        self.is_batched = True
         self.row: int | None = None  # the one that the answer is read from, if there is only one
         self.lacking: dict[Need, str] = {}
 
@@ -154,7 +155,7 @@ class Collator(ABC):
         for example in examples:
             lengths = [self.length(prompts[x]) for x in (*part, example)]
             is_full = len(lengths) * max(lengths) > TOKENS_AT_ONCE[self.model.device.type]
-            if part and (is_full or (len({*lengths}) > 1 and not self.pads)):
+            if part and (is_full or not self.is_batched or (len({*lengths}) > 1 and not self.pads)):
                 yield self.collate([prompts[x] for x in part], part)
                 part = []
             part.append(example)
@@ -182,7 +183,11 @@ class Collator(ABC):
             self.lacking[Need.GRADIENTS] = "it gives no gradient by its tokens' embeddings"
         try:
             self._find_attention(longer, shorter, finds_row)
-            check_probe(model, self.on_device(pair), self.on_device([shorter]))
+            two, one = self.on_device(pair), self.on_device([shorter])
+            # A vision tower may attend once for each picture, which shifts the later calls.
+            self.is_batched = succeeds(lambda: check_probe(model, two, one) is None)
+            if not self.is_batched:
+                check_probe(model, one, one)
         except Unreadable as cause:
             self.layers, self.lacking[Need.ATTENTION] = [], str(cause)
 

@@ -9,6 +9,8 @@ from ..audit.loading import load_model
 from ..audit.model import Model as Model
 from ..audit.records import Record as Record
 from ..audit.replies import GREEDY as GREEDY
+from ..audit.replies import WritingTask
+from ..audit.tasks import TASKS
 from ..audit.worker import Runner as Runner
 from ..audit.worker import Worker as Worker
 from ..core.errors import InputError
@@ -20,7 +22,7 @@ def load_generator(
     source: Any, device: torch.device, tokenizer: Any = None, revision: str | None = None
 ) -> Model:
     model = load_model(source, device, processor=tokenizer, revision=revision, takes="text")
-    if model.task not in ("generate", "seq2seq"):
+    if not issubclass(TASKS[model.task], WritingTask):
         cause = "only a causal or an encoder-decoder language model has answers to cite"
         raise InputError(f"{model.name}: {cause}.")
     return model
