@@ -140,8 +140,7 @@ CASES = [
         **_VIT,
     ),
     *_in_timm("cait_xxs24_224", (4, 4), False, **_VIT | {"depth": 6}),
-    # Where a layer's tokens are too mixed to show their places, the grid is our own.
-    *_in_timm("xcit_nano_12_p16_224", (14, 14), False, **_VIT),
+    *_in_timm("xcit_nano_12_p16_224", (4, 4), False, **_VIT),
     *_in_timm(
         "convit_tiny",
         (4, 4),
@@ -150,6 +149,7 @@ CASES = [
     ),
     *_in_timm("mixer_s16_224", (4, 4), False, img_size=SIDE),
     *_in_timm("test_resnet test_efficientnet test_convnext mobilenetv3_small_050", (2, 2), False),
+    # Where a layer's tokens are too mixed to show their places, the grid is our own.
     *_in_timm("levit_128s", (14, 14), False, img_size=112, depth=(1, 1, 1)),
     *_in_timm("crossvit_tiny_240", (14, 14), False, img_size=240, depth=[[1, 1, 0]] * 2),
     *_in_timm("hiera_tiny_224", (7, 7), False, img_size=224, embed_dim=8, stages=(1, 1, 1, 1)),
