@@ -34,6 +34,22 @@ GroupsFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A table of name and group, such as each scan's patient."),
 ]
+AuditedModel = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
+]
+MapNames = Annotated[
+    str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
+]
+ExampleCount = Annotated[int | None, typer.Option(metavar="N", help="Only so many, at random.")]
+TaskName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
+]
+LayerName = Annotated[str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")]
+ClassNames = Annotated[
+    str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
+]
+Revision = Annotated[str | None, typer.Option(help="Of the model, on the hub.")]
 NoExamples = Annotated[
     bool, typer.Option("--no-examples", help="Keep their pictures, texts and names off the page.")
 ]
@@ -275,10 +291,7 @@ def score(
 
 @app.command()
 def audit(
-    model: Annotated[
-        str,
-        typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
-    ],
+    model: AuditedModel,
     data: Annotated[
         str,
         typer.Option(
@@ -288,12 +301,8 @@ def audit(
         ),
     ],
     view: Annotated[str, typer.Option(metavar="whole|corner|mosaic")] = "whole",
-    maps: Annotated[
-        str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
-    ] = "",
-    examples: Annotated[
-        int | None, typer.Option(metavar="N", help="Only so many, at random.")
-    ] = None,
+    maps: MapNames = "",
+    examples: ExampleCount = None,
     sample: Annotated[
         int | None,
         typer.Option(metavar="N", help="Edit so many. By default 64, and up to 256 while unclear."),
@@ -313,7 +322,7 @@ def audit(
         list[int] | None,
         typer.Option("--length", metavar="TOKENS", help="Of needle's prompts. It may be repeated."),
     ] = None,
-    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
+    revision: Revision = None,
     curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
     groups: GroupsFile = None,
@@ -322,15 +331,9 @@ def audit(
         typer.Option(metavar="OURS=YOURS,...", help="A table's own names, as in text=review."),
     ] = None,
     no_examples: NoExamples = False,
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
-    ] = None,
-    layer: Annotated[
-        str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")
-    ] = None,
-    classes: Annotated[
-        str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
-    ] = "",
+    task: TaskName = None,
+    layer: LayerName = None,
+    classes: ClassNames = "",
     multi_label: Annotated[
         bool, typer.Option("--multi-label", help="Each class has a sigmoid of its own.")
     ] = False,
@@ -365,32 +368,19 @@ def audit(
 
 @app.command()
 def explain(
-    model: Annotated[
-        str,
-        typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
-    ],
+    model: AuditedModel,
     inputs: Annotated[
         list[str],
         typer.Argument(
             metavar="PATH...", help="Pictures or folders of them; or text, or files of it."
         ),
     ],
-    maps: Annotated[
-        str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
-    ] = "",
-    examples: Annotated[
-        int | None, typer.Option(metavar="N", help="Only so many, at random.")
-    ] = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
-    ] = None,
-    layer: Annotated[
-        str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")
-    ] = None,
-    classes: Annotated[
-        str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
-    ] = "",
-    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
+    maps: MapNames = "",
+    examples: ExampleCount = None,
+    task: TaskName = None,
+    layer: LayerName = None,
+    classes: ClassNames = "",
+    revision: Revision = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the page.")] = Path("explained"),
 ) -> None:
     """Show where a model looks, with no masks and no verdicts."""
@@ -435,7 +425,7 @@ def cite(
         str | None,
         typer.Option(metavar="OURS=YOURS,...", help="The file's own names, as in sources=chunks."),
     ] = None,
-    revision: Annotated[str | None, typer.Option(help="Of the model, on the hub.")] = None,
+    revision: Revision = None,
 ) -> None:
     """Find which sources each statement of an answer came from."""
     if fit and (method not in (None, "heads") or check is not None):

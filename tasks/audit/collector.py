@@ -14,13 +14,12 @@ from ..metrics.map_sets import Progress, choosing_part
 from .layers import Head
 from .methods import Methods, Need
 from .queries import Batches, QuerySet
-from .slices import BatchMaps, MapSlice, Prediction, Slice
+from .slices import SLICE, BatchMaps, MapSlice, Prediction, Slice, in_slices
 from .worker import Runner
 
 Found = TypeVar("Found")
 Cut = Callable[[Sequence[int]], Callable[..., Slice[Found]]]  # all of a slice but its batches
 
-SLICE = 16  # examples
 LOOKS = (64, 128, 256)  # the sizes of the sample that is edited, while a verdict is unclear
 UNTRAINED_SEEDS = 5
 
@@ -145,8 +144,7 @@ class Collector:
     def _run(
         self, examples: np.ndarray, cut: Cut[Found], batches: Batches | None = None
     ) -> Iterator[tuple[tuple[int, ...], list[Found]]]:
-        order = examples[np.argsort(self.queries.lengths[examples], kind="stable")].tolist()
-        parts = [tuple(order[start : start + SLICE]) for start in range(0, len(order), SLICE)]
+        parts = in_slices(examples, self.queries.lengths)
         slices = (cut(x)(batches=self._batches(batches or self.queries.batches, x)) for x in parts)
         return zip(parts, self._runner(slices), strict=True)
 

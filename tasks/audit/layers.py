@@ -71,7 +71,13 @@ class Layer:
         return self.segments.shape == other.segments.shape and self.cells.equal(other.cells)
 
 
-def list_heads(layers: Sequence[Layer]) -> list[tuple[int, int]]:
+class FoundLayer(NamedTuple):
+    number: int
+    call: int
+    heads: int
+
+
+def list_heads(layers: Sequence[Layer | FoundLayer]) -> list[tuple[int, int]]:
     return [(layer.number, head) for layer in layers for head in range(layer.heads)]
 
 
@@ -91,12 +97,6 @@ def watching(
         return call.output if edited is None else edited
 
     return Probe(visit_layer)
-
-
-class FoundLayer(NamedTuple):
-    number: int
-    call: int
-    heads: int
 
 
 @torch.enable_grad()

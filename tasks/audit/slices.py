@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -27,6 +27,7 @@ from .worker import Worker
 
 Found = TypeVar("Found")
 
+SLICE = 16  # examples
 SHARES = np.linspace(0, 1, 11)  # of the segments, at each step of a curve
 RANDOM, SALIENCE = "random order", "salience order"
 
@@ -40,6 +41,12 @@ class Slice(ABC, Generic[Found]):
 
     @abstractmethod
     def measure(self, worker: Worker, batch: Batch) -> Found: ...
+
+
+def in_slices(examples: Iterable[int], lengths: np.ndarray) -> list[tuple[int, ...]]:
+    """Cut the examples into slices, with those of a like length together."""
+    order = sorted(map(int, examples), key=lambda example: lengths[example])
+    return [tuple(order[start : start + SLICE]) for start in range(0, len(order), SLICE)]
 
 
 @dataclass(frozen=True)

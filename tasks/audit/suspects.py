@@ -19,11 +19,10 @@ from ..metrics.judge import judge_flips
 from ..metrics.map_sets import Progress
 from ..metrics.margins import class_margins
 from .batch import Batch
-from .collector import SLICE
 from .queries import QuerySet
 from .records import Record
 from .regions import Paste, Region, Regions, Window
-from .slices import Slice
+from .slices import Slice, in_slices
 from .worker import Runner, Worker
 
 SEARCHED, PASTED = 48, 24  # examples
@@ -111,12 +110,11 @@ def find_suspects(
 ) -> Suspects:
     regions, found = queries.regions, dict[int, Searched]()
     assert regions
-    order = sorted(sample, key=lambda x: queries.lengths[x])
-    parts = (order[x : x + SLICE] for x in range(0, len(order), SLICE))
+    parts = in_slices(sample, queries.lengths)
     shape: dict[str, Any] = {"grid": regions.grid, "least_side": regions.least_side}
     for batches in runner(SearchSlice(batches=[*regions.batches(x)], **shape) for x in parts):
         found |= {example: x for batch in batches for example, x in batch.items()}
-        progress("suspects", len(found), len(order))
+        progress("suspects", len(found), len(sample))
     logits = np.array([x.logits for x in found.values()])
     answers = pd.Series(logits.argmax(1), [*found]).sort_index()
     margin = class_margins(logits, logits.argmax(1), queries.model.is_multi_label).mean()

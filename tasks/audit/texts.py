@@ -22,6 +22,7 @@ from ..datasets.records import class_names
 from ..metrics.salience import of_words
 from .data import open_texts
 from .labels import in_models_terms
+from .layers import list_heads
 from .methods import Need
 from .model import Model
 from .prompts import Prompt, cut_to_window, tokenize
@@ -171,7 +172,7 @@ class TextTask(Task):
         }
         return QuerySet(
             model=self.model,
-            heads=[(x.number, head) for x in collator.layers for head in range(x.heads)],
+            heads=list_heads(collator.layers),
             examples=replace(_as_examples(kept, prompts), notes=notes),
             batches=partial(collator.batches, prompts),
             grid=lambda example: (1, len(prompts[example].evidence)),

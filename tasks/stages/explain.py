@@ -11,14 +11,13 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from ..audit.collector import SLICE
 from ..audit.loading import load_model
 from ..audit.methods import Need, choose_methods
 from ..audit.model import Transform
 from ..audit.opening import open_queries, without_paths
 from ..audit.queries import QuerySet
 from ..audit.settings import Options
-from ..audit.slices import MapSlice
+from ..audit.slices import MapSlice, in_slices
 from ..audit.suspects import find_suspects
 from ..audit.task import Input, Request
 from ..audit.tasks import TASKS
@@ -88,9 +87,8 @@ def _explain(queries: QuerySet, request: Request, count: int) -> Explanation:
     model, examples, runner = queries.model, queries.examples, request.runner_of(queries.model)
     lacking = {**queries.lacking, Need.BEST_HEAD: "a head is chosen by the evidence"}
     methods = choose_methods(model.name, request.methods, lacking)
-    order = np.argsort(queries.lengths[:count], kind="stable").tolist()
     cut, rows, answers = partial(MapSlice, methods=methods, choosing=False), [], {}
-    parts = [order[x : x + SLICE] for x in range(0, count, SLICE)]
+    parts = in_slices(range(count), queries.lengths)
     for done, batches in enumerate(runner(cut(batches=[*queries.batches(x)]) for x in parts), 1):
         for batch in batches:
             rows += [

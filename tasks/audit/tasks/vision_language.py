@@ -14,6 +14,7 @@ from ....models.shared.probe import Unreadable
 from ...core.errors import InputError
 from ..batch import Pools
 from ..checks import blaming
+from ..layers import list_heads
 from ..layout import ONE_CELL, Layout, calls_kept_apart, find_cells
 from ..methods import Need
 from ..model import Model, noise_like
@@ -207,7 +208,7 @@ class VisionLanguage(PictureTask):
         note = f"It is asked “{question.replace('{}', nouns[0])}”, or the like."
         return self.as_queries(
             *(views, shower.layout, shower.lacking, batches, "log-probability", [note]),
-            heads=[(x.number, head) for x in shower.layers for head in range(x.heads)],
+            heads=list_heads(shower.layers),
             lengths=lengths,
         )
 
