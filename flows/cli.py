@@ -68,7 +68,8 @@ def every_command(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    if context.invoked_subcommand in ("score", "audit", "cite", "init", "doctor"):  # no workspace
+    need_no_workspace = ("score", "audit", "explain", "cite", "init", "doctor")
+    if context.invoked_subcommand in need_no_workspace:
         return
     with suppress(SdcError, OSError):  # outside a workspace, or in a read-only one
         workspace = Workspace.find()

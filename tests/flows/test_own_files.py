@@ -48,6 +48,7 @@ def test_another_dvc_project_is_left_alone(tmp_path):
 def test_a_command_that_needs_no_workspace_writes_nothing_in_one(workspace):
     (workspace.root / "plugins").rmdir()
     command(workspace.root, "sdc", "score", "missing.csv", status=2)
+    command(workspace.root, "sdc", "explain", "no/such/folder", "cat.png", status=2)
     assert not (workspace.root / "plugins").exists()
 
 
