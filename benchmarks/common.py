@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from needs import sized
 from torch import Tensor
 
 from sdc.tasks.core.compute import ComputeSettings
@@ -33,7 +34,7 @@ from sdc.tasks.training.plan import place_runs, plan_runs
 from sdc.tasks.training.runs import Run
 from sdc.tasks.training.store import RunStore
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = sized(Path(__file__).parent, tiny=Path.cwd()) / "results"
 DEVICE = best_device()
 
 
