@@ -13,6 +13,7 @@ from .display import Display
 from .errors import InputError
 
 LEAST_DRIVER = {"12": 525, "13": 580}  # NVIDIA's release, by CUDA's major version
+_CPU_PRODUCTS: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
 def count_gpus(may_use_gpu: bool = True) -> int:
@@ -47,15 +48,32 @@ def flushing_denormals() -> Iterator[None]:
 def in_full_precision() -> Iterator[None]:
     """Turn off TF32, whose rounding blurs gradients, however the caller's code turned it on."""
     cudnn: Any = torch.backends.cudnn
-    backends = [torch.backends.cuda.matmul, cudnn.conv]
-    before = [x.fp32_precision for x in backends]
+    on_gpu = dict.fromkeys([torch.backends.cuda.matmul, cudnn.conv], "ieee")
+    with _precisions(on_gpu | {_CPU_PRODUCTS: _fastest_exact_products()}):
+        yield
+
+
+@contextmanager
+def _precisions(wanted: dict[Any, str]) -> Iterator[None]:
+    before = {backend: backend.fp32_precision for backend in wanted}
     try:
-        for backend in backends:
-            backend.fp32_precision = "ieee"
+        for backend, precision in wanted.items():
+            backend.fp32_precision = precision
         yield
     finally:
-        for backend, precision in zip(backends, before, strict=True):
+        for backend, precision in before.items():
             backend.fp32_precision = precision
+
+
+@cache
+def _fastest_exact_products() -> str:
+    """Allowing bfloat16 sends products to oneDNN, which on AMD's CPUs is twice as fast as MKL.
+
+    Only CPUs with Intel's AMX then round, so we allow it wherever a product shows no rounding.
+    """
+    values = torch.linspace(1, 2, 256**2, dtype=torch.float32, device="cpu").view(256, 256)
+    with _precisions({_CPU_PRODUCTS: "bf16"}), torch.autocast("cpu", enabled=False):
+        return "bf16" if torch.equal(values @ torch.eye(256).to(values), values) else "ieee"
 
 
 def lack_of_gpu() -> str | None:
