@@ -9,7 +9,13 @@ from ..tasks.core.errors import SdcError
 from ..tasks.core.results import SUMMARY
 from ..tasks.metrics.requirements import Requirement
 from ..tasks.report import verdicts
-from ..tasks.report.audit import leading_heads, pointing_heads, subject
+from ..tasks.report.audit import (
+    found_and_missed,
+    leading_heads,
+    pointing_heads,
+    subject,
+    timestamp_errors,
+)
 from ..tasks.report.maps import INTERVALS
 from ..tasks.report.standings import rivals_table
 from ..tasks.report.suspects import describe_groups
@@ -72,6 +78,11 @@ def _show(found: Mapping[str, Any], terminal: Terminal) -> None:
         terminal.say_wrapped(printable(note))
     terminal.say("\nMass in %, beside the rivals':")
     terminal.show_table(*rivals_table("map", judged))
+    for key, describe in (("objects", found_and_missed), ("timestamps", timestamp_errors)):
+        if key in found:
+            terminal.say(f"\n{(exhibit := describe(found[key])).title}:")
+            terminal.show_table(*exhibit.table)
+            terminal.say_wrapped(exhibit.note)
     if len(heads := found["heads"]):
         terminal.say("\nThe heads with most mass when choosing, and their scores on the rest:")
         terminal.show_table(*pointing_heads(heads).table)

@@ -298,7 +298,8 @@ def audit(
         typer.Option(
             metavar="PATH|NAME",
             help="Pictures with masks or boxes, or shapes, pets or cub. Or texts with their "
-            "evidence, or ioi, induction, needle, xquad or reviews.",
+            "evidence, or ioi, induction, needle, xquad, reviews or names. Or recordings with "
+            "their words' times, or spoken-digits.",
         ),
     ],
     view: Annotated[str, typer.Option(metavar="whole|corner|mosaic")] = "whole",
@@ -317,7 +318,7 @@ def audit(
     ] = None,
     question: Annotated[
         str | None,
-        typer.Option(help="For a vision-language model, with {} for each picture's label."),
+        typer.Option(help="For a vision-language model or zero-shot, with {} for the label."),
     ] = None,
     lengths: Annotated[
         list[int] | None,
@@ -342,7 +343,7 @@ def audit(
         bool, typer.Option("--generate", help="Explain the model's own reply to each text.")
     ] = False,
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="Of the answers, for a translator.")
+        str | None, typer.Option(metavar="CODE", help="Of a translation, or of the speech.")
     ] = None,
     forbid: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Masks of where the model must not look.")

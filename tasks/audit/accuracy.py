@@ -18,13 +18,13 @@ _BY_VIEW = {
 
 def describe_accuracy(queries: QuerySet, answers: pd.DataFrame) -> dict[str, Any]:
     """`answers` has each example's `right`, `on_top` and `explained`, if the model answers."""
-    if not queries.answered.all():
-        return {"accuracy": None, "top_accuracy": None, "notices": []}
+    if not queries.answered.all() or answers["right"].isna().all():
+        return {"accuracy": None, "top_accuracy": None, "notices": [*queries.notices]}
     return {
         "accuracy": float(answers["right"].mean()),
         "top_accuracy": float(answers["on_top"].mean()) if _is_a_choice(queries) else None,
         **({"f1": float(answers["f1"].mean())} if "f1" in answers else {}),
-        "notices": [*_notices(queries, answers)],
+        "notices": [*queries.notices, *_notices(queries, answers)],
     }
 
 

@@ -1,10 +1,9 @@
 """A few queries, ready for the model. A batch holds only tensors, so it can go to any worker."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -12,6 +11,7 @@ from torch import Tensor
 from .features import Features
 from .layers import Layer
 from .model import Model
+from .stand_ins import map_tensors
 from .target import Target
 
 Run = Callable[[], Tensor]  # gives logits, [examples, slots, classes]
@@ -65,7 +65,7 @@ class Batch(ABC):
     def take(self, rows: Sequence[int]) -> Self:
         """Keep those rows, which may be repeated."""
         rows, taken = [*rows], {}
-        for name, value in _fields(self).items():
+        for name, value in vars(self).items():
             if isinstance(value, Tensor):
                 taken[name] = value[rows]
             elif isinstance(value, dict):
@@ -81,18 +81,4 @@ class Batch(ABC):
         return replace(self, **taken)
 
     def to(self, device: torch.device) -> Self:
-        return _moved(self, device)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
-
-
-def _moved(value: Any, device: torch.device) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **_moved(_fields(value), device))
-    if isinstance(value, dict):
-        return {key: _moved(x, device) for key, x in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_moved(x, device) for x in value)
-    return value.to(device) if isinstance(value, Tensor) else value
+        return map_tensors(self, lambda x: x.to(device))

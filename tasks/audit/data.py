@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -22,8 +23,12 @@ from ..datasets.maps.groups import given_groups, join_groups
 from ..datasets.marked_pictures import MarkedPictures
 from ..datasets.marked_texts import MarkedTexts
 from ..datasets.records import Columns, is_folder, is_parquet, parse_columns
+from .checks import require
 from .settings import PICTURE_SETS, TEXT_SETS
 from .task import Input, Request
+
+if TYPE_CHECKING:
+    from ..datasets.recordings import Recordings
 
 
 def built_in_name(data: Any) -> str | None:
@@ -57,11 +62,16 @@ def kind_of(data: Any, columns: str | None = None) -> Input | None:
     return "pictures" if has_pictures else "text"
 
 
-def open_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
-    """Also say whether they were found in folders, and so have no order of their own."""
+def open_pictures(
+    data: Any, request: Request, each_object: bool = False
+) -> tuple[MarkedPictures, bool]:
+    """Also say whether they were found in folders, and so have no order of their own.
+
+    The evidence in a file of boxes is each picture's main kind of object, unless `each_object`.
+    """
     if isinstance(data, MarkedPictures):
         return data, True
-    pictures, in_folders = _find_pictures(data, request)
+    pictures, in_folders = _find_pictures(data, request, each_object)
     if request.options.forbid:
         pictures = _all_but_its_masks(pictures)
     if (groups := _groups(request)) is not None:
@@ -88,8 +98,8 @@ def open_texts(
         given = files.open_texts(Path(data).expanduser(), columns, options.examples)
     elif columns:
         raise InputError(f"--columns: is for your own table, which {data} is not.")
-    elif name in ("ioi", "induction"):
-        given = (generated.ioi if name == "ioi" else generated.induction)(options.examples)
+    elif name in ("ioi", "induction", "names"):
+        given = getattr(generated, name)(options.examples)
     elif name == "needle":
         given = needle()
     else:
@@ -100,6 +110,27 @@ def open_texts(
         texts = [replace(x, group=f"group {n}") for x, n in zip(given.texts, joined, strict=True)]
         given = replace(given, texts=texts)
     return given, columns
+
+
+def open_speech(data: Any, request: Request) -> "Recordings":
+    require("soundfile", "praatio")
+    from ..datasets.recordings import KEYS, Recordings, open_recordings
+
+    if isinstance(data, Recordings):
+        return data
+    options, source = request.options, data
+    if name := built_in_name(data):
+        source = unpack(download(name, request.display)[0], cache_folder() / "unpacked")
+    given = open_recordings(source, parse_columns(options.columns, KEYS))
+    every, notes = given.recordings, [*given.notes]
+    if (groups := _groups(request)) is not None:
+        numbers = given_groups(groups, [x.name for x in every], in_order=False)
+        every = [replace(x, group=f"group {n}") for x, n in zip(every, numbers, strict=True)]
+    if options.examples and options.examples < len(every):
+        kept = np.sort(np.random.default_rng(0).permutation(len(every))[: options.examples])
+        notes.append(f"These are {len(kept):,} of {len(every):,} recordings, drawn at random.")
+        every = [every[x] for x in kept]
+    return replace(given, place=name or given.place, recordings=every, notes=notes)
 
 
 def download(name: str, display: Display) -> list[Path]:
@@ -130,7 +161,7 @@ def _groups(request: Request) -> Any:
     return request.options.groups if request.groups is None else request.groups
 
 
-def _find_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
+def _find_pictures(data: Any, request: Request, each_object: bool) -> tuple[MarkedPictures, bool]:
     options = request.options
     columns, by_tile = parse_columns(options.columns, picture_rows.KEYS), options.view == "mosaic"
     masks = Path(path).expanduser() if (path := options.masks or options.forbid) else None
@@ -154,5 +185,5 @@ def _find_pictures(data: Any, request: Request) -> tuple[MarkedPictures, bool]:
     roots = [Path(data).expanduser()]
     if name:
         roots = [unpack(x, cache_folder() / "unpacked") for x in download(name, request.display)]
-    found = marked_pictures.open_folders(roots, masks, objects, by_tile)
+    found = marked_pictures.open_folders(roots, masks, objects, by_tile, None, each_object)
     return replace(found, place=os.fspath(data)), True

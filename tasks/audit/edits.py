@@ -13,6 +13,7 @@ from torch.nn import functional
 from ...models.shared.probe import Call, Probe
 from .batch import Batch, Run
 from .layers import Layer, watching
+from .stand_ins import standing_in
 
 FLOOR = 1e-30  # so that weight is spread evenly where none is left
 
@@ -113,8 +114,6 @@ class Editor:
             output[:, heads, own.rows] += change(own, call)[:, heads]
             return output
 
-        with ExitStack() as stand_ins, watching([own], edit, len(skipped)):
-            for module, block in before.items():
-                stand_ins.callback(setattr, module, "forward", module.forward)
-                module.forward = lambda *_, given=block.output, **__: copy.deepcopy(given)
+        outputs = {module: x.output for module, x in before.items()}
+        with standing_in(outputs), watching([own], edit, len(skipped)):
             return self._run()

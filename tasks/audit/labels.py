@@ -1,5 +1,6 @@
 """Bring a data set's labels into the terms in which the model knows its classes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from unicodedata import normalize
@@ -37,6 +38,11 @@ def in_models_terms(
     if not fits or model.find_classes(names, count, model.name):
         return labels, notes
     return [*map(int, labels)], [*notes, NUMBERED]
+
+
+def as_noun(label: Label) -> str:
+    """Give a label as it stands in a sentence. CUB numbers its own, as in 014.Indigo_Bunting."""
+    return re.sub(r"^\d+\.(?=\D)", "", str(label)).replace("_", " ").lower()
 
 
 def _in_one_case(labels: Sequence[Label]) -> tuple[list[Label], list[str]]:

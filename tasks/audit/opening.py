@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from ..core.device import in_full_precision
 from ..core.errors import InputError, unknown
 from ..core.names import shown_name, without_folders
-from ..datasets.marked_pictures import MarkedPictures
-from ..datasets.marked_texts import MarkedTexts
 from .data import built_in_name, cache_folder
 from .loading import settings_digest
 from .model import Model
@@ -40,9 +38,8 @@ def open_queries(model: Model, data: Any, request: Request | None = None) -> Que
 
 
 def _check_fit(model: Model, task: type[Task], data: Any, options: Options) -> None:
-    if not isinstance(
-        data, str | os.PathLike | Iterable | MarkedPictures | MarkedTexts
-    ) and not hasattr(data, "__getitem__"):
+    is_rows = isinstance(data, Iterable) or hasattr(data, "__getitem__")
+    if not (is_rows or isinstance(data, os.PathLike) or is_dataclass(data)):
         raise InputError("examples: must be a path, a built-in name, or rows.")
     if (name := built_in_name(data)) is not None and name not in task.sets:
         if not any(name in x.sets for x in TASKS.values()):
@@ -50,7 +47,10 @@ def _check_fit(model: Model, task: type[Task], data: Any, options: Options) -> N
                 f"{data}: no such file or folder, and {unknown('set', name, task.sets)}"
             )
         choices = f" Choose from: {', '.join(task.sets)}." if task.sets else ""
-        raise InputError(f"{model.name}: takes {task.takes}, which {name} is not.{choices}")
+        is_alike = any(name in x.sets and x.takes == task.takes for x in TASKS.values())
+        cause = f"has the task {task.name}, which {name} does not suit"
+        cause = cause if is_alike else f"takes {task.takes}, which {name} is not"
+        raise InputError(f"{model.name}: {cause}.{choices}")
     taken, usual = (*task.options, *["lengths"] * (name == "needle")), Options()
     given = (x for x in ONLY_FOR if getattr(options, x) != getattr(usual, x))
     if key := next((x for x in given if x not in taken), None):

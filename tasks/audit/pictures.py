@@ -185,6 +185,13 @@ class PictureTask(Task):
             preprocessing=f"{type(own).__name__}{', in grey' * is_grey}, with {listed}",
         )
 
+    @classmethod
+    def with_both_processors(cls, model: Model, processor: Any) -> Model:
+        """Set up the processor of a model that takes text as well."""
+        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+            raise InputError(f"{model.name}: its processor is unknown. Give it as `tokenizer=`.")
+        return replace(PictureTask.with_processor(model, processor), processor=processor)
+
     def open(self, data: Any) -> QuerySet:
         pictures, in_folders = open_pictures(data, self.request)
         every_label = [*(pictures.labels or ())]

@@ -44,12 +44,14 @@ class QuerySet:
     about: Mapping[str, Any]  # for the summary: `data`, `view`, `measure` and any more
     classifies: bool = False  # whether each answer is one of a fixed list of classes
     is_lone: bool = False  # whether the model gives one score, which is neither right nor wrong
-    numbers: np.ndarray | None = None  # [examples], of each query within its picture or text
+    sources: np.ndarray | None = None  # [examples], each one's input, where some share theirs
     replies: pd.DataFrame | None = None  # its own `prediction` and `right`, with any other scores
     regions: Regions | None = None  # of a classifier, whose suspects can be named
     whole: WholePictures | None = None
     remedies: Mapping[str, str] = field(default_factory=dict)  # if a rival can hardly be beaten
     no_shortcut: str | None = None  # why that verdict cannot be had
+    notices: Sequence[str] = ()  # what a reader must know before the verdicts
+    conclude: Callable[[pd.DataFrame], dict[str, Any]] | None = None  # heads -> more of the summary
 
     @property
     def gives_answers(self) -> bool:

@@ -13,16 +13,18 @@ VIEWS = {
     "mosaic": "Each picture is one tile among three of other classes. Its tile is the evidence.",
 }
 PICTURE_SETS = ("shapes", "pets", "cub")
-TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews")
+TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews", "names")
+SPEECH_SETS = ("spoken-digits",)
 # A task lists those of these options that it takes.
 ONLY_FOR = {
-    **dict.fromkeys(("view", "masks", "objects", "forbid"), "a model of pictures"),
+    "masks": "a model of pictures",
+    **dict.fromkeys(("view", "objects", "forbid"), "a model of pictures that is no detector"),
     **dict.fromkeys(("classes", "multi_label"), "a classifier"),
     "layer": "a classifier of pictures",
-    "question": "a vision-language model",
+    "question": "a vision-language model or zero-shot",
     "lengths": "needle",
     "generate": "a model that writes text",
-    "language": "a model that translates",
+    "language": "a model that translates or transcribes",
 }
 PATHS = ("data", "masks", "forbid", "groups", "model")  # the settings that may be paths
 MOST_EXAMPLES = 1_000_000

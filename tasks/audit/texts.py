@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -82,6 +82,10 @@ class TextTask(Task):
         """Give the text as this model is asked it. `instruction` is a set's own question."""
         return text
 
+    def cues(self, prompt: Prompt) -> list[np.ndarray]:
+        """Give any more orders of the words that a map could have without doing the task."""
+        return []
+
     @cached_property
     def window(self) -> int:
         """Some models, such as RoBERTa, count their positions from after the padding's."""
@@ -139,6 +143,13 @@ class TextTask(Task):
         }
         return replace(queries, about={**queries.about, "digests": digests})
 
+    def with_labels(self, kept: MarkedTexts, prompts: Sequence[Prompt]) -> list[Prompt]:
+        """Explain each text's label, if it is one of the model's classes."""
+        labels = ["" if x.label is None else x.label for x in kept.texts]
+        known = self.model.find_classes(labels, len(self.model.classes), kept.place)
+        wanted = (known.get(label, OWN_TOP) for label in labels)
+        return [replace(x, wanted=(y,)) for x, y in zip(prompts, wanted, strict=True)]
+
     def examine(self, prompts: Sequence[Prompt], finds_row: bool = False) -> None:
         """Check the model on the shortest prompt, and on the longest that could share its batch."""
         ordered = sorted(prompts, key=self.collator.length)
@@ -173,7 +184,7 @@ class TextTask(Task):
         return QuerySet(
             model=self.model,
             heads=list_heads(collator.layers),
-            examples=replace(_as_examples(kept, prompts), notes=notes),
+            examples=replace(_as_examples(kept, prompts, self.cues), notes=notes),
             batches=partial(collator.batches, prompts),
             grid=lambda example: (1, len(prompts[example].evidence)),
             lengths=lengths,
@@ -232,7 +243,9 @@ def _digest(values: Iterable[Any]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
+def _as_examples(
+    kept: MarkedTexts, prompts: Sequence[Prompt], cues: Callable[[Prompt], list[np.ndarray]]
+) -> Examples:
     texts = kept.texts
 
     def pieces(example: int) -> list[str]:
@@ -260,7 +273,7 @@ def _as_examples(kept: MarkedTexts, prompts: Sequence[Prompt]) -> Examples:
         evidence=evidence,
         groups=kept.groups,
         words=lambda example: Words(pieces(example), texts[example].question),
-        salience=lambda example: of_words(pieces(example), counts),
+        salience=lambda example: of_words(pieces(example), counts) + cues(prompts[example]),
         foil=foil if any(x.foil_spans for x in texts) else None,
         columns=columns,
     )

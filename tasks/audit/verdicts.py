@@ -58,6 +58,7 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
         **queries.about,
         "classifies": queries.classifies,
         **describe_accuracy(queries, answers),
+        **(queries.conclude(heads) if queries.conclude else {}),
         "score": _mean_score(answers, queries.examples.groups) if queries.gives_answers else None,
         "sample": max(costs.edited, 0 if shortcut.by_example is None else len(shortcut.by_example)),
         **Findings({"shortcut": shortcut.verdict}).as_json(),
@@ -131,7 +132,8 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
         yield f"{NO_HEAD} It has no gradient maps and no effects."
         return
     needs = {name: collector.methods[name].needs for name in collector.made}
-    if blind := [k for k, x in needs.items() if Need.ATTENTION in x and Need.ANSWER not in x]:
+    blind = [k for k, x in needs.items() if Need.ATTENTION in x and Need.ANSWER not in x]
+    if blind and collector.queries.classifies:
         yield (
             f"{', '.join(blind)}: made without the model's head of classes, so the same for every "
             "answer. A shortcut that lies in that head alone cannot show there."

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 LARGEST_TILE, LARGEST_SIDE = 96, 768  # pixels
+SPECTROGRAM = 600, 120  # its width and height
 
 
 class Drawing(NamedTuple):
@@ -29,6 +30,12 @@ def draw_tiles(tiles: Sequence[Image.Image]) -> Drawing:
         row, column = divmod(index, columns)
         canvas.paste(tile.resize((width, height)), (column * width, row * height))
     return Drawing(as_png(canvas), grid_regions(rows, columns)[: len(tiles)])
+
+
+def draw_spectrogram(levels: np.ndarray) -> np.ndarray:
+    """[bands, frames] -> [height, width, 3] in uint8, with low tones below and loud ones dark."""
+    shades = 255 * (levels.max() - levels[::-1]) / (np.ptp(levels) or 1)
+    return np.asarray(Image.fromarray(shades.astype(np.uint8)).resize(SPECTROGRAM).convert("RGB"))
 
 
 def grid_regions(rows: int, columns: int) -> np.ndarray:

@@ -24,7 +24,7 @@ from .lists import read_lines
 from .maps.examples import FileOptions, open_evidence
 from .maps.fitting import Fitting
 from .maps.groups import Copies, digest_of, join_groups, numbered
-from .maps.masks import Evidence, EvidenceMask
+from .maps.masks import Evidence, EvidenceMask, MarkedObject
 from .maps.matching import by_name
 from .picture import SUFFIXES, read_shape
 from .scenes import draw_scene, random_scene
@@ -66,6 +66,7 @@ class MarkedPictures:
     classes: Sequence[str] = ()  # the data set's own names for its labels' numbers
     doubts: Callable[[], list[str]] = list  # notes on those that have been read
     digests: Mapping[str, str] = field(default_factory=dict)  # of what `readable` read
+    objects: Callable[[int], list[MarkedObject]] | None = None  # for a detector
 
     @property
     def groups(self) -> np.ndarray:
@@ -80,6 +81,7 @@ class MarkedPictures:
             labels=self.labels and [self.labels[x] for x in kept],
             nouns=self.nouns and [self.nouns[x] for x in kept],
             notes=[*self.notes, note],
+            objects=(own := self.objects) and (lambda example: own(kept[example])),
             grouping=None if self.grouping is None else self.grouping[[*kept]],
         )
 
@@ -135,6 +137,7 @@ def open_folders(
     objects: Sequence[int],
     by_tile: bool,
     only: Collection[Path] | None = None,
+    each_object: bool = False,
 ) -> MarkedPictures:
     """Several roots are one set's archives. If the evidence is `by_tile`, no mask is needed."""
     place = roots[0]
@@ -162,7 +165,7 @@ def open_folders(
         )
     if masks and not (masks.is_dir() or masks.suffix.lower() == ".json"):
         raise InputError(f"{masks}: should be a folder of masks or boxes, or a JSON file of boxes.")
-    reading = FileOptions(objects=objects, main_kind=True)
+    reading = FileOptions(objects=objects, main_kind=not each_object)
     evidence = open_evidence(masks, pictures, reading, ExitStack(), True) if masks else None
     found = _match(place, pictures, evidence or no_evidence([*pictures]))
     breeds = [Path(x).stem.rpartition("_")[0] for x in found.names]
@@ -229,6 +232,7 @@ def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> Mar
         labels=labels,
         doubts=fitting.notes,
         notes=notes,
+        objects=(objects := evidence.objects) and (lambda n: objects(kept[n])),
     )
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.names import as_text, within_their_folder
@@ -16,6 +16,9 @@ from .marked_texts import MarkedTexts, Text
 from .picture import SUFFIXES
 from .tables import reading_text
 from .walk import walk
+
+if TYPE_CHECKING:
+    from .recordings import Recordings
 
 MAX_TEXT_BYTES = 2**26
 _FIELDS = ("text", "question", "answer", "label")
@@ -65,6 +68,26 @@ def unmarked_texts(inputs: Sequence[Any]) -> list[Text]:
         raise InputError("inputs: hold no text.")
     names = within_their_folder([x.name for x in texts])
     return [replace(x, name=name) for x, name in zip(texts, names, strict=True)]
+
+
+def unmarked_recordings(inputs: Sequence[Any], longest: float) -> "Recordings":
+    """Each input is a recording's file, or a folder of them. None is over `longest` seconds."""
+    from .recordings import SUFFIXES, Recording, Recordings, open_sound
+
+    files = []
+    for path in (Path(x).expanduser() for x in inputs if isinstance(x, str | os.PathLike)):
+        inside = (x for x in walk(path, strict=True) if x.suffix.lower() in SUFFIXES)
+        files += sorted(inside) if path.is_dir() else [path]
+    if not files:
+        raise InputError("inputs: a model of speech takes recordings' files, or folders of them.")
+    names, found = within_their_folder([str(x.absolute()) for x in files]), []
+    for name, file in zip(names, files, strict=True):
+        if (sound := open_sound(file, file)).seconds > longest:
+            raise InputError(
+                f"{file}: is over the {longest:g} seconds that the model hears at once."
+            )
+        found.append(Recording(name=name, sound=sound, words=[], group=name))
+    return Recordings(place="inputs", recordings=found)
 
 
 def padded_pictures(pictures: MarkedPictures) -> MarkedPictures:

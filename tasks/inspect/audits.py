@@ -52,8 +52,6 @@ class AuditBench:
         self.notice = summary.get("unchecked", "")
         if not (queries.heads and queries.gives_answers):
             raise InputError(f"{name}: has no attention to edit, or no answer that would change.")
-        if queries.is_lone:
-            raise InputError(f"{name}: gives a score, and no answer that an edit would change.")
         best = next((x for x in summary["maps"].values() if "head" in x), {})
         first = [x for x in queries.heads if x == (best.get("layer"), best.get("head"))]
         layers = sorted({(x, -1) for x, _ in queries.heads} | {*queries.heads} - {*first})
@@ -97,6 +95,7 @@ class AuditBench:
                 "view": as_view(weights, evidence),
                 "decoding": "",
                 "labels": [self.queries.decode(example, target.classes[0].tolist())],
+                "measure": self.queries.about["measure"] if self.queries.is_lone else "",
                 "known": bool(self.queries.answered[example]),
                 "own": self._describe(batch, target, editor.output, own, shown),
                 "now": self._describe(batch, target, output, now, shown),
@@ -129,12 +128,13 @@ class AuditBench:
         [example], shares = batch.examples, target.probabilities(logits)[0, 0]
         [mass] = score_queries(weights[None], batch.evidence)["mass"]
         said = logits[0, : target.said(logits)[0]].argmax(-1).tolist()
-        likeliest = sorted(shown, key=lambda x: -shares[x].item())
+        likeliest = [] if target.is_lone else sorted(shown, key=lambda x: -shares[x].item())
         return {
             "attention": (weights / (weights.sum() + FLOOR)).tolist(),
             "answer": self.queries.decode(example, said),
             "correct": bool(target.is_right(logits)),
             "shares": [(self.queries.decode(example, [x]), shares[x].item()) for x in likeliest],
+            "score": target.score(logits).item(),
             "probability": target.probability(logits).item(),
             "mass": None if np.isnan(mass) else float(mass),
         }

@@ -45,6 +45,9 @@ def subject(summary: Mapping[str, Any]) -> str:
             f" It prefers the right answer to the wrong one in {summary['accuracy']:.1%}, and its "
             f"top token is right in {summary['top_accuracy']:.1%}."
         )
+    if sizes := summary.get("objects"):
+        found, missed = (sum(x[key] for x in sizes.values()) for key in ("found", "missed"))
+        accuracy = f" It finds {found:,} of {found + missed:,} objects, and misses {missed:,}."
     view = f", in the {summary['view']} view" if summary["view"] else ""
     return f"{summary['model']}, on {summary['n']:,} examples of {summary['data']}{view}.{accuracy}"
 
@@ -60,7 +63,13 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
         if examples.may_be_shown:
             panels.append(_side_by_side(examples, judged))
         sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
-        exhibits.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
+        if "objects" in summary:
+            exhibits.insert(0, found_and_missed(summary["objects"]))
+            sizes = scores["size"].astype(pd.CategoricalDtype([*summary["objects"]]))
+        what = "the object's " + ("size" if "objects" in summary else "share of the view")
+        exhibits.append(_mass_by(what, "size", scores, sizes, summary))
+    if "timestamps" in summary:
+        exhibits.insert(0, timestamp_errors(summary["timestamps"]))
     if "depth" in scores:
         panels.append(_by_depth_and_length(scores, summary))
         exhibits[:0] = [_retrieving_heads(heads)] if len(heads) else []
@@ -107,6 +116,45 @@ def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
         "Holm's correction for all pairs of maps. "
     ) + " ".join(f"{name}: {x['method']}" for name, x in maps.items() if x["method"])
     return Exhibit(title="Methods side by side", note=note, table=Table(["map", *header], rows))
+
+
+def found_and_missed(sizes: Mapping[str, Mapping[str, int]]) -> Exhibit:
+    note = (
+        "An object is found if the query that is matched to it has its class on top, and a box "
+        "with an IoU of at least 0.5. Only found objects are audited. As in COCO, a box is small "
+        "under 32×32 pixels, and large from 96×96."
+    )
+    rows = [[name, f"{x['found']:,}", f"{x['missed']:,}"] for name, x in sizes.items()]
+    return Exhibit(
+        title="Found and missed", note=note, table=Table(["size", "found", "missed"], rows)
+    )
+
+
+def timestamp_errors(timestamps: Mapping[str, Any]) -> Exhibit:
+    def in_milliseconds(error: Mapping[str, float | None]) -> str:
+        mean, low, high = (ABSENT if x is None else f"{1000 * x:.0f}" for x in error.values())
+        return f"{mean} [{low}, {high}]".replace("-", "−")
+
+    titles = {"ours": "ours", "own": "the model's own", "difference": "ours less the model's own"}
+    lists = {"ours": timestamps["alignment_heads"], "own": timestamps["own_heads"]}
+    rows = [
+        [
+            titles[key],
+            ", ".join(f"{x}.{y}" for x, y in lists.get(key, ())) or ABSENT,
+            in_milliseconds(error),
+        ]
+        for key, error in timestamps["errors"].items()
+    ]
+    note = (
+        "transformers gives one time between each word and the next. The error is its mean "
+        f"distance from the true pause there, on {timestamps['recordings']} recordings that chose "
+        f"no head. With {INTERVALS}. "
+        "alignment_heads.json lists our heads, for the model's generation_config."
+    )
+    if "own" not in timestamps["errors"]:
+        note += " The model lists no heads of its own, or lists some that it does not have."
+    table = Table(["alignment heads", "layer.head", "error in ms"], rows)
+    return Exhibit(title="Word timestamps", note=note, table=table)
 
 
 def leading_heads(heads: pd.DataFrame) -> Exhibit:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from PIL import Image
+from PIL import Image, ImageColor
 
 from ..core.version import __version__
 from ..datasets.drawing import as_jpeg
 from ..datasets.maps.examples import Examples
+from .look import ATTENTION
 from .pages import render
 from .suspects import describe_groups
 
@@ -50,8 +51,11 @@ class Explanation(dict[str, Any]):
             return {"answer": answer, "question": question, "texts": texts, "pictures": {}}
         assert examples.colours
         picture = Image.fromarray(examples.colours(example))
-        picture = picture.resize([round(SIDE * x / max(picture.size)) for x in picture.size])
-        pictures = {"input": picture} | {name: _overlay(picture, x) for name, x in maps.items()}
+        if examples.is_sound:
+            pictures = {name: _above_its_weights(picture, x) for name, x in maps.items()}
+        else:
+            picture = picture.resize([round(SIDE * x / max(picture.size)) for x in picture.size])
+            pictures = {"input": picture} | {name: _overlay(picture, x) for name, x in maps.items()}
         drawn = {name: as_jpeg(x) for name, x in pictures.items()}
         return {"answer": answer, "question": None, "texts": {}, "pictures": drawn}
 
@@ -59,6 +63,15 @@ class Explanation(dict[str, Any]):
 def _scaled(weights: np.ndarray) -> np.ndarray:
     weights = np.nan_to_num(weights, posinf=0)
     return weights / (weights.max() or 1)
+
+
+def _above_its_weights(spectrogram: Image.Image, weights: np.ndarray) -> Image.Image:
+    bars = weights > np.linspace(1, 0, spectrogram.height // 2)[:, None]
+    colours = np.where(bars[..., None], ImageColor.getrgb(ATTENTION), 255).astype(np.uint8)
+    below = Image.fromarray(colours).resize(
+        (spectrogram.width, len(bars)), Image.Resampling.NEAREST
+    )
+    return Image.fromarray(np.vstack([np.asarray(spectrogram), np.asarray(below)]))
 
 
 def _overlay(picture: Image.Image, weights: np.ndarray) -> Image.Image:

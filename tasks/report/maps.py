@@ -14,7 +14,7 @@ from ..datasets.maps.examples import Examples
 from ..metrics.map_sets import Judged
 from . import verdicts
 from .export import Folder, place_panel, place_table
-from .look import EVIDENCE, HALF, INK, SMALL, TALL, WIDE, in_percent, shorten
+from .look import ATTENTION, EVIDENCE, HALF, INK, SMALL, TALL, WIDE, in_percent, shorten
 from .numbers import (
     ABSENT,
     OTHER_MEASURES,
@@ -33,7 +33,9 @@ PASSAGES = 3  # likewise, of texts
 GREYS = colormaps["gray"].resampled(24)  # enough under a map, and they keep the page light
 INTERVALS = "95% intervals over examples alone"
 CUES_OF_WORDS = "a word's length, rarity, capital, being punctuation and nearness to an end"
+CUES_OF_WORDS += ", or to the mask or the tagged word"
 CUES_OF_PICTURES = "a cell's brightness, contrast and distance from the mean colour"
+CUES_OF_SOUND = "a moment's loudness, and its nearness to where an even pace would put the word"
 MAIN = ("ft", "mass", "mass_chance", "cosine", "cosine_chance")
 BY_HEAD = ("mass", "mass_chance", "ft", "hit", "average_precision", "auroc")
 
@@ -69,6 +71,7 @@ def build_section(
     summary = judged.summary
     panels = [*(_heads_figure(k, x) for k, x in _by_set(judged.heads)), *parts.panels]
     cues = CUES_OF_WORDS if examples.words else CUES_OF_PICTURES if examples.picture else None
+    cues = CUES_OF_SOUND if examples.is_sound else cues
     standings = build_standings(
         "map", verdicts.of_maps(summary), summary["differences"], cues, folder
     )
@@ -164,6 +167,22 @@ def draw_overlay(axes: Axes, examples: Examples, example: int, weights: np.ndarr
     axes.set(xlim=(0, 1), ylim=(1, 0))
 
 
+def draw_under_spectrogram(
+    axes: Axes, examples: Examples, scores: Mapping[str, Any], weights: np.ndarray
+) -> None:
+    """Draw a recording's spectrogram, and below it the weights, with the word's time shaded."""
+    assert examples.colours
+    seconds, shares = scores["seconds"], examples.evidence(scores["id"]).on((1, weights.size))
+    axes.imshow(examples.colours(scores["id"]), extent=(0, seconds, 1.1, 2.4), aspect="auto")
+    edges, marked = np.linspace(0, seconds, weights.size + 1), np.flatnonzero(shares)
+    axes.stairs(weights.ravel() / (weights.max() or 1), edges, fill=True, color=ATTENTION)
+    step = seconds / weights.size
+    start, end = edges[marked[0] + 1] - step * shares[marked[0]], edges[marked[-1]]
+    axes.axvspan(start, end + step * shares[marked[-1]], color=EVIDENCE, alpha=0.2, linewidth=0)
+    axes.set(xlim=(0, seconds), ylim=(0, 2.4), yticks=[])
+    axes.xaxis.set_major_formatter("{x:g} s")
+
+
 def drawable(examples: Examples, scores: pd.DataFrame) -> pd.DataFrame:
     """Keep the rows that have a mass, and whose example is at hand."""
     scores = scores.dropna(subset="mass")
@@ -181,7 +200,26 @@ def _extremes(examples: Examples, judged: Judged, name: str, count: int) -> dict
     return {end: scores.iloc[picks].to_dict("records") for end, picks in ends.items()}
 
 
+def _spectrograms(examples: Examples, judged: Judged, name: str) -> Panel:
+    figure = Figure((WIDE, 3.0))
+    ends = _extremes(examples, judged, name, PASSAGES).items()
+    for row, (end, picks) in zip(figure.subplots(2, PASSAGES), ends, strict=True):
+        row[0].set_ylabel(end)
+        for axes, x in zip(row, picks, strict=False):
+            draw_under_spectrogram(axes, examples, x, judged.maps[name].read(x["id"]))
+            figures = f"mass {x['mass']:.0%}, chance {x['mass_chance']:.0%}"
+            title = f"“{shorten(x['explained'], 14)}”: {figures}"
+            axes.set_title(f"{x['name'][-32:]}\n{title}", size=SMALL, color=INK, parse_math=False)
+    caption = (
+        "The words whose mass most exceeds chance, and least. They are the extremes, not a fair "
+        "sample. The weights are orange, under the spectrogram, and the word's time is blue."
+    )
+    return Panel(title=f"Best and worst of {name}", caption=caption, figure=figure, layout="wide")
+
+
 def _overlays(examples: Examples, judged: Judged, name: str) -> Panel | None:
+    if examples.is_sound:
+        return _spectrograms(examples, judged, name)
     if not (ends := _extremes(examples, judged, name, SHOWN))["best"]:
         return None
     figure = Figure((WIDE, 2 * (WIDE / SHOWN + 0.38)))

@@ -111,7 +111,7 @@ def audit(
         )
         queries = without_paths(open_queries(loaded, examples, request), options)
         judged = judge_queries(queries, request, scratch)
-        files = dump_audit(queries.examples, judged, queries.numbers)
+        files = dump_audit(queries.examples, judged, queries.sources)
     if out is not None:
         given = {"transform": transform, "tokenizer": tokenizer}
         in_memory = [name for name, x in given.items() if x is not None]

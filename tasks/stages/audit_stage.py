@@ -53,7 +53,7 @@ def audit_stage(
         request = Request(settings, display, methods, runner=runner)
         queries = without_paths(open_queries(model, settings.data, request), settings)
         judged = judge_queries(queries, request, scratch)
-        for path, content in dump_audit(queries.examples, judged, queries.numbers).items():
+        for path, content in dump_audit(queries.examples, judged, queries.sources).items():
             write_whole(folder / path, content)
 
 

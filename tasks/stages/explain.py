@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from ..audit.checks import require
 from ..audit.loading import load_model
 from ..audit.methods import Need, choose_methods
 from ..audit.model import Transform
@@ -73,10 +74,16 @@ def explain(
         if TASKS[loaded.task].takes == "text":
             count = len(texts := unmarked.unmarked_texts(inputs))
             data: Any = unmarked.padded_texts(texts)
+        elif TASKS[loaded.task].takes == "audio":
+            require("soundfile")
+            longest = loaded.processor.feature_extractor.chunk_length
+            count, data = 0, unmarked.unmarked_recordings(inputs, longest)
         else:
             count = len((pictures := unmarked.unmarked_pictures(inputs)).names)
             data = unmarked.padded_pictures(pictures)
         queries = without_paths(open_queries(loaded, data, request), options)
+        if queries.sources is not None:  # an input has several, and only the padding repeats them
+            count = len({*queries.examples.names})
         found = _explain(queries, request, min(count, len(queries.lengths)))
     if out is not None:
         put_in_place(Path(out), _files(found))

@@ -29,6 +29,7 @@ from ..report.maps import Parts, build_section
 from ..report.pages import render
 from ..stored.citation_files import TABLES
 from ..stored.map_files import (
+    ALIGNMENT,
     EXAMPLES,
     HEADS,
     MAPS,
@@ -59,7 +60,7 @@ def check_folder(folder: Path) -> dict[str, str]:
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: is read-only. Choose another folder for the report.")
     places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, MAPS, EXAMPLES, SUSPECTS, SOURCES)]
-    places += [folder / x for x in TABLES.values()]
+    places += [folder / x for x in (ALIGNMENT, *TABLES.values())]
     exports = [x for x in (folder / EXPORTS).glob("[!.]*") if x.is_file()]
     found, ours = {}, []
     for file in filter(os.path.lexists, [*places, *exports]):

@@ -25,7 +25,7 @@ from ..metrics.map_sets import Judged, Map
 Files = Mapping[str, bytes]
 
 SCORES, HEADS, MAPS, EXAMPLES = (f"{x}.parquet" for x in ("scores", "heads", "maps", "examples"))
-SUSPECTS = "suspects.parquet"
+SUSPECTS, ALIGNMENT = "suspects.parquet", "alignment_heads.json"
 AT_EACH_END, AT_RANDOM = 12, 24  # the examples that are kept for the page: of each map, and others
 SIDE, ROWS_AT_ONCE = 224, 1024
 _FIRST_EXAMPLE = re.compile(r" The first( is|:) .*", re.DOTALL)
@@ -59,14 +59,17 @@ def dump_scores(examples: Examples, judged: Judged) -> dict[str, bytes]:
     return files | {SUMMARY: dump_json(shareable(judged.summary, examples))}
 
 
-def dump_audit(examples: Examples, judged: Judged, queries: np.ndarray | None) -> dict[str, bytes]:
-    """`queries` numbers each row within its example, where an example has several."""
-    queries = np.zeros(len(examples.names), int) if queries is None else queries
-    rows = _map_rows(examples, judged, queries)
+def dump_audit(examples: Examples, judged: Judged, sources: np.ndarray | None) -> dict[str, bytes]:
+    """`sources` has each row's picture, text or recording, where some rows share theirs."""
+    rows = _map_rows(
+        examples, judged, np.arange(len(examples.names)) if sources is None else sources
+    )
     with pq.ParquetWriter(stream := io.BytesIO(), _MAPS_SCHEMA) as writer:
         while part := [*islice(rows, ROWS_AT_ONCE)]:
             writer.write_table(pa.Table.from_pylist(part, _MAPS_SCHEMA))
     files = dump_scores(examples, judged) | {MAPS: stream.getvalue()}
+    if timestamps := judged.summary.get("timestamps"):
+        files[ALIGNMENT] = f"{timestamps['alignment_heads']}\n".encode()
     if examples.may_be_shown:
         shown = [_example_row(examples, x) for x in _choose_shown(judged.scores)]
         files[EXAMPLES] = as_parquet(pd.DataFrame(shown))
@@ -89,6 +92,9 @@ def load_audit(files: Files) -> tuple[Examples, Judged]:
         shares = _pixels(rows[example]["evidence"]) / 255
         return EvidenceMask(shares.shape, partial(evidence_from_mask, shares))
 
+    def colours(example: int) -> np.ndarray:
+        return _pixels(rows[example]["picture"])
+
     def words(example: int) -> Words:
         question = rows[example]["question"]
         return Words([*rows[example]["words"]], question if isinstance(question, str) else None)
@@ -98,8 +104,10 @@ def load_audit(files: Files) -> tuple[Examples, Judged]:
         maps={},
         evidence=evidence,
         groups=each["group"].to_numpy(),
-        picture=None if summary["takes"] == "text" else lambda x, _: _pixels(rows[x]["picture"]),
+        picture=(lambda x, _: colours(x)) if summary["takes"] == "pictures" else None,
+        colours=None if summary["takes"] == "text" else colours,
         words=words if summary["takes"] == "text" else None,
+        is_sound=summary["takes"] == "audio",
         may_be_shown=bool(rows),
         at_hand={*rows},
     )
@@ -115,8 +123,9 @@ def load_audit(files: Files) -> tuple[Examples, Judged]:
     return examples, Judged(maps, scores, heads, summary, suspects)
 
 
-def _map_rows(examples: Examples, judged: Judged, queries: np.ndarray) -> Iterator[dict[str, Any]]:
-    for row, example in enumerate(np.cumsum(queries == 0) - 1):
+def _map_rows(examples: Examples, judged: Judged, sources: np.ndarray) -> Iterator[dict[str, Any]]:
+    queries = pd.Series(sources).groupby(sources).cumcount().to_numpy()
+    for row, example in enumerate(pd.factorize(sources)[0]):
         which = {"id": row, "example": example, "query": queries[row]}
         which["name"] = examples.names[row] if examples.may_be_shown else None
         shares = None
@@ -148,6 +157,10 @@ def _example_row(examples: Examples, example: int) -> dict[str, Any]:
     if examples.words:
         pieces, question = examples.words(example)
         row, grid = {"words": [*pieces], "question": question}, (1, len(pieces))
+    elif examples.is_sound:
+        assert examples.colours
+        row = {"picture": as_jpeg(Image.fromarray(examples.colours(example)))}
+        grid = (1, int((marked.size_hw or (1, 1))[1]))
     else:
         assert examples.colours
         (picture := Image.fromarray(examples.colours(example))).thumbnail((SIDE, SIDE))

@@ -5,6 +5,7 @@ from ..task import UNKNOWN, Architecture, Input, Task
 from .caption import Caption
 from .classify_image import ClassifyImage
 from .classify_text import ClassifyText
+from .detect import Detect
 from .embed import Embed
 from .encode_image import EncodeImage
 from .encode_text import EncodeText
@@ -13,23 +14,30 @@ from .fill_mask import FillMask
 from .generate import Generate
 from .rerank import Rerank
 from .seq2seq import Seq2Seq
+from .tag import Tag
+from .transcribe import Transcribe
 from .vision_language import VisionLanguage
+from .zero_shot import ZeroShot
 
 TASKS: dict[str, type[Task]] = {
     task.name: task
     for task in (
         ClassifyImage,
         EncodeImage,
+        ZeroShot,
+        Detect,
         ClassifyText,
         EncodeText,
         Extract,
         Rerank,
         Embed,
         FillMask,
+        Tag,
         Generate,
         Seq2Seq,
         VisionLanguage,
         Caption,
+        Transcribe,
     )
 }
 

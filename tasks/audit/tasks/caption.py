@@ -47,9 +47,7 @@ class Caption(PictureTask):
 
     @classmethod
     def with_processor(cls, model: Model, processor: Any) -> Model:
-        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
-            raise InputError(f"{model.name}: its processor is unknown. Give it as `tokenizer=`.")
-        return replace(super().with_processor(model, processor), processor=processor)
+        return cls.with_both_processors(model, processor)
 
     def prepare(self, pair: Tensor) -> None:
         options, config = self.request.options, self.model.config

@@ -12,7 +12,7 @@ from ..checks import check_passes
 from ..layout import Layout
 from ..model import Model
 from ..picture_regions import PictureRegions
-from ..pictures import PictureBatch, PictureTask, examine, numbered, outputs_of
+from ..pictures import PictureBatch, PictureTask, examine, numbered
 from ..queries import QuerySet
 from ..target import OWN_TOP, Target
 from ..task import CLASSES, with_labels
@@ -27,6 +27,7 @@ class _GivesFeatures(Exception):
 class ClassifyImage(PictureTask):
     name, heads = "classify-image", (CLASSES, "ImageClassification")
     options = (*PictureTask.options, "layer", "classes", "multi_label")
+    measure = "logit"
 
     @classmethod
     def adapt(cls, model: Model) -> Model:
@@ -38,11 +39,14 @@ class ClassifyImage(PictureTask):
         except _GivesFeatures:
             return EncodeImage(replace(self.model, task=EncodeImage.name), self.request).open(data)
 
+    def classifying(self, batch: PictureBatch, target: Target) -> PictureBatch:
+        return replace(batch, target=target)
+
     def prepare(self, pair: Tensor) -> int:
         options, any_class = self.request.options, Target(torch.zeros(2, 1, dtype=torch.long))
-        batch = PictureBatch.of(pair, target=any_class).to(pair.device)
+        batch = self.classifying(PictureBatch.of(pair), any_class).to(pair.device)
         check_passes(self.model, batch, batch.take([1]), str([*pair.shape]))
-        if (logits := outputs_of(self.model, pair)).ndim != 2:
+        if (logits := batch.bind(self.model)()[:, 0]).ndim != 2:
             raise _GivesFeatures
         self.count, model = logits.size(1), self.model.with_classes(options.classes, logits.size(1))
         self.model = replace(model, is_multi_label=model.is_multi_label or options.multi_label)
@@ -62,7 +66,7 @@ class ClassifyImage(PictureTask):
             kind = {"is_fixed": views.kind == "mosaic", "is_multi_label": model.is_multi_label}
             for batch in self.in_batches(views, layout, examples):
                 classes = torch.tensor(wanted[batch.examples])[:, None]
-                yield replace(batch, target=Target(classes, None, **kind))
+                yield self.classifying(batch, Target(classes, None, **kind))
 
         views, answered, accuracy = replace(whole, kind=view), labelled != OWN_TOP, None
         if view == "mosaic" or (view != "whole" and answered.all()):
@@ -74,7 +78,7 @@ class ClassifyImage(PictureTask):
                 wanted = np.where(answered, labelled, top)
         names = dict(enumerate(x.partition(",")[0] for x in model.classes))
         queries = self.as_queries(
-            *(views, self.layout, self.lacking, batches, "logit"),
+            *(views, self.layout, self.lacking, batches, self.measure),
             answered=answered,
             decode=lambda _, classes: names.get(classes[0], str(classes[0])),
             classifies=True,

@@ -14,7 +14,6 @@ from ..model import Model, as_classes
 from ..prompts import Prompt, as_prompt, tokenize
 from ..queries import QuerySet
 from ..regions import Paste, Region, Regions, Window
-from ..target import OWN_TOP
 from ..task import Request, with_labels
 from ..texts import TextTask
 from ..tokens import Collator, TokenBatch
@@ -58,16 +57,10 @@ class ClassifyText(TextTask):
                 "which puts the question first, or --task classify-text, which puts it second."
             )
         self.examine(prompts, finds_row=True)
-        classes, labels = (
-            self.model.classes,
-            ["" if x.label is None else x.label for x in kept.texts],
-        )
-        known = self.model.find_classes(labels, len(classes), kept.place)
-        wanted = (known.get(label, OWN_TOP) for label in labels)
-        prompts = [replace(x, wanted=(y,)) for x, y in zip(prompts, wanted, strict=True)]
+        prompts = self.with_labels(kept, prompts)
         return self.as_queries(
             *(kept, prompts, self.row_in_words),
-            decode=lambda _, said: classes[said[0]],
+            decode=lambda _, said: self.model.classes[said[0]],
             classifies=True,
             regions=WordRegions(self, kept.texts, prompts),
         )

@@ -14,6 +14,7 @@ from ....models.shared.probe import Unreadable
 from ...core.errors import InputError
 from ..batch import Pools
 from ..checks import blaming
+from ..labels import as_noun
 from ..layers import list_heads
 from ..layout import ONE_CELL, Layout, calls_kept_apart, find_cells
 from ..methods import Need
@@ -166,7 +167,7 @@ class VisionLanguage(PictureTask):
 
     def ask(self, whole: Views) -> QuerySet:
         options, pictures, count = self.request.options, whole.pictures, len(whole.pictures.names)
-        nouns = [_as_noun(x) for x in pictures.nouns or pictures.labels or ["object"] * count]
+        nouns = [as_noun(x) for x in pictures.nouns or pictures.labels or ["object"] * count]
         question, lead = (options.question, "") if options.question else (QUESTION, LEAD)
         if options.view == "mosaic" and "{}" not in question:
             raise InputError(
@@ -255,8 +256,3 @@ class VisionLanguage(PictureTask):
                 segments[tokens] = np.arange(len(tokens))
         cells, extent = found[0]
         return Layout((cells.size(0), cells.size(1)), extent), segments[places]
-
-
-def _as_noun(label: str | int) -> str:
-    """CUB numbers its classes, as in 014.Indigo_Bunting."""
-    return str(label).lstrip("0123456789.").replace("_", " ").lower() or str(label)

@@ -36,6 +36,7 @@ class Annotation:
     bbox: MaybeBox = None
     segmentation: Any = None
     rotation: FiniteFloat | None = None  # in degrees; CVAT has it among `attributes`
+    iscrowd: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Thing(NamedTuple):
     category: str
     box_xywh: Box  # in shares of the picture, and within it
     segmentation: Any
+    is_crowd: bool = False  # whether it stands for many
 
 
 class Objects(NamedTuple):
@@ -46,9 +47,8 @@ def read_objects(
     for key, own in things.items():
         for box, annotation in drawn[key]:
             if shares := as_shares(box, sizes[key]):
-                own.append(
-                    Thing(names[str(annotation.category_id)], shares, annotation.segmentation)
-                )
+                name = names[str(annotation.category_id)]
+                own.append(Thing(name, shares, annotation.segmentation, bool(annotation.iscrowd)))
             else:
                 faults[EMPTY] += 1
     return Objects(sizes, things)

@@ -1,10 +1,11 @@
 """Objects in COCO's, Pascal VOC's or YOLO's format, or boxes listed by picture -> evidence."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import compress, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.files import read_limited
+from ...core.yaml import read_document
 from ..boxes import (
     EMPTY,
     FEW,
@@ -29,13 +31,13 @@ from ..boxes import (
 from ..coco.document import as_document, slim
 from ..coco.masks import is_outline, read_mask
 from ..coco.objects import read_objects
-from ..documents import listed_boxes, read_tree
+from ..documents import check_tree, listed_boxes, read_tree
 from ..evidence import evidence_from_boxes, evidence_from_mask
 from ..lists import number as finite
 from ..picture import read_shape
 from ..walk import walk
-from .masks import Evidence, EvidenceMask
-from .matching import by_name
+from .masks import Evidence, EvidenceMask, MarkedObject
+from .matching import by_name, read_names
 
 MAX_BYTES = 2**20  # of one picture's file
 CANVAS = 512  # pixels a side, on which YOLO's polygons are drawn
@@ -56,6 +58,8 @@ class Drawn(NamedTuple):
     kinds: Sequence[str] = ()  # of each box, if the format names them
     outlines: Sequence[Any] = ()  # of each box: COCO's `segmentation` in pixels, or None
     fault: InputError | None = None  # if its file is damaged
+    numbers: Sequence[str] = ()  # of each box's class, in YOLO's format
+    crowds: Sequence[bool] = ()  # whether each box is round many objects
 
 
 def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evidence | None:
@@ -102,7 +106,48 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
         name, own = every[index]
         return _as_marked(own, f"{path}, {name}")
 
-    return Evidence(str(path), len(drawn), read_one, [*drawn], notes, labels)
+    def objects_of(index: int) -> list[MarkedObject]:
+        name, own = every[index]
+        return [*_each_object(own, f"{path}, {name}", names)]
+
+    names, has_kinds = (
+        cache(partial(_yolo_names, path)),
+        any(x.kinds or x.numbers for _, x in every),
+    )
+    objects = objects_of if has_kinds and not main_kind else None
+    return Evidence(str(path), len(drawn), read_one, [*drawn], notes, labels, objects)
+
+
+def _each_object(
+    drawn: Drawn, place: str, names: Callable[[], Mapping[int, str]]
+) -> Iterator[MarkedObject]:
+    """A box round a crowd is none, as in the training of detectors."""
+    columns = drawn.boxes, drawn.kinds, drawn.numbers, drawn.outlines, drawn.crowds
+    for box, kind, number, outline, is_crowd in zip_longest(*columns):
+        if number is not None:
+            if not re.fullmatch(r"\d{1,9}(\.0*)?", number):
+                raise InputError(f"{place}: the class {number!r:.40} is no whole number.")
+            kind = int(float(number))
+            if names() and not (kind := names().get(kind)):
+                raise InputError(f"{place}: the class {number} is not in the list of their names.")
+        if not is_crowd and (shares := as_shares(box, drawn.size_wh)):
+            alone = Drawn([box], drawn.size_wh, outlines=[outline])
+            yield MarkedObject(kind, shares, partial(_as_marked, alone, place))
+
+
+def _yolo_names(folder: Path) -> dict[int, str]:
+    """Read the names of YOLO's classes, from beside its boxes or from the two folders above."""
+    for place in (folder, *folder.absolute().parents[:2]):
+        for file in sorted(place.iterdir()):
+            if file.name.lower() in ("classes.txt", "labels.txt", "obj.names"):
+                return dict(enumerate(read_names(file)))
+            if file.name.lower() in ("data.yaml", "data.yml", "dataset.yaml"):
+                listed = read_document(file, "names").get("names")
+                names = dict(enumerate(listed)) if isinstance(listed, list) else listed
+                return {
+                    k: str(x) for k, x in check_tree(names, dict[int, Any], file, "names").items()
+                }
+    return {}
 
 
 def _read_each(files: Mapping[str, Path], read: Callable[[str, Path], Drawn]) -> dict[str, Drawn]:
@@ -184,7 +229,9 @@ def _read_json(
             size, own = sizes.get(key, (1, 1)), things.get(key, ())
             boxes = [tuple(np.multiply(x.box_xywh, size * 2).tolist()) for x in own]
             outlines = [x.segmentation if is_outline(x.segmentation, size) else None for x in own]
-            drawn[image.file_name] = Drawn(boxes, size, [x.category for x in own], outlines)
+            drawn[image.file_name] = Drawn(
+                boxes, size, [x.category for x in own], outlines, crowds=[x.is_crowd for x in own]
+            )
         return "COCO's", drawn
     listed = listed_boxes(tree, file)
     found, drawn = by_name([*listed], pictures), {}
@@ -233,7 +280,7 @@ def _read_voc(file: Path, picture: Path | None, faults: Faults) -> Drawn:
 
 
 def _read_yolo(file: Path) -> Drawn:
-    boxes, outlines = [], []
+    boxes, outlines, classes = [], [], []
     for place, line in enumerate(read_limited(file, MAX_BYTES).splitlines(), start=1):
         if not (fields := line.split()):
             continue
@@ -248,7 +295,8 @@ def _read_yolo(file: Path) -> Drawn:
             ) from error
         boxes.append(_around(points) if others else (*(centre - sides / 2), *sides))
         outlines.append([(CANVAS * points).ravel().tolist()] if others else None)
-    return Drawn(boxes, (1, 1), outlines=outlines)
+        classes.append(fields[0].decode("utf-8-sig", "replace"))
+    return Drawn(boxes, (1, 1), outlines=outlines, numbers=classes)
 
 
 def _check_yolo(drawn: Mapping[str, Drawn], place: Path) -> None:

@@ -59,6 +59,7 @@ class Examples:
     foil: Callable[[int], np.ndarray] | None = None  # the evidence for a wrong answer
     columns: Mapping[str, list[Any]] = field(default_factory=dict)  # such as the labels
     notes: Sequence[str] = ()  # how they were read
+    is_sound: bool = False  # if so, `colours` gives a spectrogram, and the segments are its times
     may_be_shown: bool = True  # whether a page may hold their pictures, texts and names
     at_hand: Collection[int] | None = None  # those that can be drawn, if not all
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ...core.errors import InputError
+from ..boxes import Box
 from ..evidence import evidence_from_mask, name_values
 from ..picture import Picture, open_picture
 from .arrays import Arrays
@@ -36,6 +37,12 @@ class EvidenceMask(NamedTuple):
     on: Callable[[tuple[int, int]], np.ndarray]  # a grid -> the share of each cell
 
 
+class MarkedObject(NamedTuple):
+    kind: str | int  # a number only if its file has no name for it
+    box_xywh: Box  # in shares of the picture
+    evidence: Callable[[], EvidenceMask]  # its mask, or else that box
+
+
 @dataclass(frozen=True)
 class Evidence:
     place: str
@@ -44,6 +51,7 @@ class Evidence:
     names: Sequence[str] | None
     notes: Sequence[str]  # how it was read
     labels: Sequence[str | None] | None = None  # the kind of object, if only one was kept
+    objects: Callable[[int], list[MarkedObject]] | None = None  # if the format tells them apart
 
 
 def from_masks(masks: Arrays, objects: Sequence[int]) -> Evidence:

@@ -20,6 +20,7 @@ class Text:
     spans: Sequence[Span]  # the evidence
     group: str | None = None  # examples that share one were not sampled apart
     question: str | None = None
+    word: Span | None = None  # the one whose tag is explained
     lead: str = ""  # how a reply starts, before the answer
     answer: str | None = None
     foil: str | None = None  # a wrong answer to set it against

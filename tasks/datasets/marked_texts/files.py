@@ -31,7 +31,7 @@ MAX_CHARACTERS = 1_000_000  # of a text
 MAX_REVIEW_WORDS = 10_000  # comparing two takes quadratic time
 CHECKED_BYTES = 2**24  # of a large file, which are read however few examples are wanted
 TEXT_KEYS = ("text", "context", "prompt")
-KEYS = (*TEXT_KEYS, "evidence", "question", "answer", "label", "id", "group")
+KEYS = (*TEXT_KEYS, "evidence", "question", "answer", "label", "id", "group", "word")
 _REVIEWS = ("sentiment", "text", "batch_id")
 
 Record = tuple[str, Any]  # its place, and its fields
@@ -207,7 +207,9 @@ def as_fields(record: Any, columns: Columns, where: str) -> dict[str, Any]:
         return fields
     fields = {k: x if k in TEXT_KEYS else x.strip() for k, x in fields.items()}
     text = next((fields[x] for x in TEXT_KEYS if x in fields), "")
-    fields |= {k: from_cell(fields[k], text) for k in ("evidence", "answers") if k in fields}
+    fields |= {
+        k: from_cell(fields[k], text) for k in ("evidence", "answers", "word") if k in fields
+    }
     if re.fullmatch(r"\d+\.0", fields.get("label", "")):  # by pandas, if some label is missing
         fields["label"] = fields["label"].removesuffix(".0")
     return {k: x for k, x in fields.items() if x != "" or k == "evidence"}
@@ -237,7 +239,7 @@ def from_cell(cell: str, text: str) -> Any:
 def _read_record(where: str, fields: dict[str, Any], offsets: list[tuple[str, Span]]) -> Text:
     """It adds its bare offsets to `offsets`."""
     fields = with_first_answer(fields)
-    plurals = (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields})
+    plurals = (x for x in fields if x not in KEYS and x.rstrip("s") in {*KEYS} - {*fields, "word"})
     if key := next(plurals, None):
         raise Damaged(f"has the key {key!r}. {near_miss(key, KEYS)}".rstrip("?") + " instead")
     if len(named := [x for x in TEXT_KEYS if x in fields]) != 1 or "evidence" not in fields:
@@ -261,7 +263,15 @@ def _read_record(where: str, fields: dict[str, Any], offsets: list[tuple[str, Sp
         question=string_field(fields, "question"),
         answer=string_field(fields, "answer"),
         label=label,
+        word=_read_word(text, fields.get("word")),
     )
+
+
+def _read_word(text: str, given: Any) -> Span | None:
+    """Only a tagger needs it, so one that is not found is no fault of the record."""
+    with suppress(Unusable, Damaged):
+        return _read_span(text, given)
+    return None
 
 
 def with_first_answer(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Prompts whose evidence is known by construction: `ioi`, `induction` and `needle`."""
+"""Prompts whose evidence is known by construction: `ioi`, `induction`, `needle`, `names`."""
 
 import random
 import re
@@ -8,7 +8,7 @@ from functools import cache
 from . import MarkedTexts, Span, Text
 from .ioi_templates import IOI_TEMPLATES
 
-COUNT = 128  # of ioi and of induction
+COUNT = 128  # of ioi, induction and names
 LENGTHS = (256, 512, 1024, 2048)  # of needle's prompts, in tokens
 DEPTHS = ("0 to 20%", "20 to 40%", "40 to 60%", "60 to 80%", "80 to 100%")
 AT_EACH = 4  # depth and length
@@ -33,6 +33,27 @@ TIMES = (
     "on Sunday",
     "that night",
     "last week",
+)
+# Each of these is a person's name, and a place's too.
+TWO_SIDED = """Austin Charlotte Chelsea Florence Georgia Jackson Jordan Lincoln Madison Orlando
+Sydney Victoria Virginia Washington""".split()  # noqa: SIM905
+CUES = {  # the words in brackets tell which it is, and {aside} keeps them at any distance
+    "B-PER": (
+        *("{name}{aside} [smiled]", "{name}{aside} [apologised]", "{name}{aside} was [coughing]"),
+        *("{name}{aside} [wrote] back", "the one they [hired]{aside} was {name}"),
+        *("the one she [married]{aside} was {name}", "our [nurse]{aside} was {name}"),
+        "the next [speaker]{aside} was {name}",
+    ),
+    "B-LOC": (
+        *("{name}{aside} was [flooded]", "{name}{aside} was [evacuated]"),
+        *("{name}{aside} has new [suburbs]", "{name}{aside} got [snow]"),
+        *("the one they [toured]{aside} was {name}", "the one we [flew to]{aside} was {name}"),
+        *("our [destination]{aside} was {name}", "the next [port]{aside} was {name}"),
+    ),
+}
+ASIDES = (
+    *("", ", apparently,", ", as it happened,", ", the newspaper claimed,", ", of course,"),
+    *(", if the rumour is true,", ", to everybody's astonishment,", ", believe it or not,"),
 )
 
 
@@ -73,6 +94,34 @@ def induction(count: int | None) -> MarkedTexts:
         texts.append(Text(name=f"induction-{number}", text=text, spans=spans, answer=words[end]))
     note = "A run of random words is repeated. The evidence is the word that followed it before."
     return MarkedTexts(place="induction", texts=texts, notes=[note])
+
+
+def names(count: int | None) -> MarkedTexts:
+    """A name that may be a person's or a place's, for a tagger with the tags of CoNLL-2003."""
+    texts, cues = [], [(label, x) for label, own in CUES.items() for x in own]
+    for number in range(count or COUNT):
+        draws, (label, cue) = random.Random(number), cues[number * 9 % len(cues)]
+        clause = cue.format(name=(name := draws.choice(TWO_SIDED)), aside=draws.choice(ASIDES))
+        before, after = (_filler(draws)[:-1].lower().replace("sun", "Sun") for _ in range(2))
+        forms = (
+            f"{before}, and {clause}.",
+            f"{clause}, and {after}.",
+            f"{before}, {clause}, and {after}.",
+        )
+        marked = re.sub("^.", lambda x: x[0].upper(), draws.choice(forms))
+        text = marked.replace("[", "").replace("]", "")
+        texts.append(
+            Text(
+                name=f"names-{number}",
+                text=text,
+                spans=[(marked.index("["), marked.index("]") - 1)],
+                group=cue,
+                word=_mentions(name, text)[0],
+                label=label,
+            )
+        )
+    note = "A name may be a person's or a place's. The evidence is the words that tell which."
+    return MarkedTexts(place="names", texts=texts, notes=[note])
 
 
 def needle(count: int | None, lengths: Sequence[int], measure: Callable[[str], int]) -> MarkedTexts:

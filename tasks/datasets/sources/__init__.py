@@ -181,6 +181,16 @@ SOURCES = {
             ),
         ),
     ),
+    "spoken-digits": Source(
+        url="https://github.com/Jakobovski/free-spoken-digit-dataset/archive/",
+        files=(
+            RemoteFile(
+                "v1.0.9.tar.gz",
+                11975353,
+                "sha256:8bc44cde129d505cbbb6b365c09f80c663f2aa77578afc634e6141a2f87100c0",
+            ),
+        ),
+    ),
     "coco": Source(
         url="http://images.cocodataset.org/",
         files=(

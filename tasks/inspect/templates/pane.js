@@ -86,6 +86,9 @@ function describe(reply, edited) {
     const whose = reply.known ? "the right answer" : "the answer to explain";
     answer = `answers “${now.answer}”. It gives ${whose}, “${labels}”, ${percent(now.probability)}${was}`;
   }
+  if (reply.measure) {
+    answer = `gives a ${reply.measure} of ${now.score.toFixed(3)}${edited ? `, against ${own.score.toFixed(3)} with its own` : ""}`;
+  }
   let mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
   if (now.empty) mass = "The maps are empty, or nearly";
   const word = reply.queries.length ? ` for “${reply.queries[reply.query]}”` : "";

@@ -1,4 +1,4 @@
-"""Rerankers, embedders and masked language models, each against its usual way of use."""
+"""Rerankers, embedders, taggers and masked language models, each against its usual way of use."""
 
 import json
 
@@ -8,8 +8,9 @@ import torch
 import transformers
 
 import sdc
-from architectures import Case, build, in_eager, sharpened, small, text_rows, word_tokenizer
+from architectures import WORDS, Case, build, in_eager, sharpened, small, text_rows, word_tokenizer
 from sdc.tasks.core.errors import InputError
+from sdc.tasks.datasets.marked_texts import generated
 from sdc.tasks.inspect.audits import AuditBench
 
 PAIRS = text_rows("extract")
@@ -47,8 +48,10 @@ def test_a_reranker_gets_the_query_first_and_explains_its_logit(tmp_path):
     assert (found["task"], found["accuracy"]) == ("rerank", None)
     assert first_map(found, "scores", "score") == pytest.approx(expected, abs=1e-5)
     assert_nothing_is_learned(found)
-    with pytest.raises(InputError, match="gives a score, and no answer"):
-        AuditBench(tmp_path / "out")
+    reply = AuditBench(tmp_path / "out").ask(0, 1, "masked")
+    assert (reply["measure"], reply["now"]["shares"]) == ("relevance logit", [])
+    assert reply["own"]["score"] == pytest.approx(expected[1], abs=1e-5)
+    assert reply["now"]["score"] != reply["own"]["score"]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +86,71 @@ def test_an_embedder_sees_each_text_alone_with_its_own_pooling_and_prompts(tmp_p
     save(tmp_path, module, modules=[*steps, {"type": "models.Dense", "path": "2"}])
     with pytest.raises(InputError, match="has Dense, which we cannot follow"):
         sdc.audit(tmp_path, PAIRS)
+
+
+def test_a_text_that_its_answer_continues_gets_a_mask_at_its_end():
+    module = sharpened(lambda: transformers.BertForMaskedLM(small("bert")))
+    rows = [x | {"answer": "w5"} for x in text_rows("classify-text")]
+    found = sdc.audit(module, rows, tokenizer=word_tokenizer(), maps="last")
+    inputs = word_tokenizer()(f"{rows[0]['text']} <mask>.", return_tensors="pt")
+    expected = module(**inputs).logits[0, -3, word_tokenizer().convert_tokens_to_ids("w5")]
+    assert first_map(found, "scores", "score")[0] == pytest.approx(expected.item(), abs=1e-5)
+
+
+def test_a_tagger_is_read_at_the_word_that_is_asked_for(tmp_path):
+    tags = {0: "B-PER", 1: "O", 2: "B-LOC"}
+    module = sharpened(
+        lambda: transformers.BertForTokenClassification(small("bert", id2label=tags))
+    )
+    rows = [x | {"word": x["text"].split()[n], "label": "b-loc"} for x in PAIRS for n in (5, 7)]
+    long = rows[0] | {"text": f"{'w57 ' * 80}{rows[0]['text']}{' w57' * 80}"}
+    odd = [rows[0] | {"word": "w57 w57"}, {k: x for k, x in rows[0].items() if k != "word"}]
+    (data := tmp_path / "rows.json").write_text(json.dumps([*rows, long, *odd]))
+    found = sdc.audit(save(tmp_path / "model", module), data, maps=MAPS, out=tmp_path / "out")
+    assert (found["task"], found["n"]) == ("tag", 9)
+    assert any("2 example(s) with no `word`" in x for x in found["notes"])
+    assert first_map(found, "weights", "example") == [0, 0, 1, 1, 2, 2, 3, 3, 4]
+    assert first_map(found, "weights", "query") == [0, 1] * 4 + [0]
+    usual = transformers.pipeline("ner", module, tokenizer=word_tokenizer(), ignore_labels=[])
+    bench = AuditBench(tmp_path / "out")
+    for number, row in enumerate(rows):
+        place, own = row["text"].split().index(row["word"]), bench.ask(0, number)["own"]
+        tagged = usual(row["text"])[place]
+        assert own["shares"][0] == (tagged["entity"], pytest.approx(tagged["score"], abs=1e-5))
+        inputs = word_tokenizer()(row["text"], return_tensors="pt")
+        output = in_eager(module)(**inputs, output_attentions=True)
+        score = output.logits[0, place + 1, 2].item()
+        assert first_map(found, "scores", "score")[number] == pytest.approx(score, abs=1e-5)
+        weights = output.attentions[-1][0, :, place + 1, 1:-1].mean(0).detach()
+        np.testing.assert_allclose(
+            first_map(found, "weights", "weights")[number], weights, atol=1e-5
+        )
+    assert_nothing_is_learned(found)
+    shown = sdc.explain(tmp_path / "model", PAIRS[0]["text"], maps="last")["answers"]
+    assert [*shown["prediction"]] == [
+        x["entity"] for x in usual(PAIRS[0]["text"]) if x["entity"] != "O"
+    ]
+
+
+def test_a_map_that_only_stays_beside_the_tagged_word_does_not_point():
+    module = sharpened(lambda: transformers.BertForTokenClassification(small("bert")))
+    random, rows = np.random.default_rng(0), []
+    for place in random.integers(1, 20, 40):
+        words = random.choice(WORDS, 20, replace=False).tolist()
+        rows.append({"text": " ".join(words), "word": words[place], "evidence": words[place - 1]})
+
+    def word_before(call):
+        return call.batch.layers[0].query[:, 0].roll(-1, 1)
+
+    found = sdc.audit(module, rows, tokenizer=word_tokenizer(), maps=word_before, sample=4)
+    entry = found["maps"]["word_before"]
+    assert entry["mass"]["mean"] == entry["salience_mass"]["mean"] == 1
+
+
+def test_each_built_in_name_is_marked_apart_from_its_cue():
+    for text in generated.names(64).texts:
+        assert text.text[slice(*text.word)] in generated.TWO_SIDED
+        assert f"[{text.text[slice(*text.spans[0])]}]" in text.group
 
 
 def test_a_masked_language_model_is_read_at_the_mask(tmp_path):
