@@ -348,6 +348,18 @@ def audit(
     forbid: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Masks of where the model must not look.")
     ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="cpu|cuda[:N]", help="By default a GPU, if there is one.")
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TYPE", help="float32, bfloat16 or float16. A large model keeps its own."
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="By default, as many as are fast and fit.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary.")] = False,
     require: Annotated[
         list[str] | None,
@@ -365,6 +377,7 @@ def audit(
     options |= {"task": task, "layer": layer, "classes": classes, "multi_label": multi_label}
     options |= {"generate": generate, "language": language, "forbid": forbid}
     options |= {"masks": masks, "objects": objects or (), "groups": groups}
+    options |= {"device": device, "dtype": dtype, "batch_size": batch_size}
     run_audit(model, data, out, as_json, require or (), **options)
 
 

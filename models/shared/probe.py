@@ -55,6 +55,14 @@ class Call:
 
         return Call(unfold(self.values), unfold(self.output), lambda x: unfold(self.weights(x)))
 
+    def in_float32(self, device: torch.device) -> "Call":
+        """Raise a half type. float64 stays."""
+
+        def move(tensor: Tensor) -> Tensor:
+            return _at_least_float32(tensor.to(device))
+
+        return Call(move(self.values), move(self.output), lambda x: move(self.weights(x)))
+
 
 class Probe(TorchFunctionMode):
     """`visit` gets each call of attention with its number, and may return another output."""
@@ -95,7 +103,11 @@ class Probe(TorchFunctionMode):
     def _show_product(self, weights: Tensor, values: Tensor, output: Tensor) -> Tensor:
         softmax, self._weights = self._weights[0], []
         values = values.expand(*output.shape[:-2], -1, -1)  # heads may share their values
-        call = Call(values, output, lambda rows: weights[..., rows, :])
+        call = Call(
+            values,
+            output,
+            lambda x: weights[..., x if isinstance(x, slice) else x.to(weights.device), :],
+        )
         was_folded = softmax.ndim == 4 and softmax.shape[:2].numel() == len(output)
         return self._show(call, softmax.size(1) if was_folded else 1)
 
@@ -142,6 +154,10 @@ class Probe(TorchFunctionMode):
         return output if output.shape == shape else output.reshape(shape)
 
 
+def _at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
 def _fused(
     output: Tensor,
     query: Tensor,
@@ -160,7 +176,9 @@ def _fused(
     shape = query.size(-2), key.size(-2)
 
     def weights(rows: Rows) -> Tensor:
-        scores = query[..., rows, :] * (query.size(-1) ** -0.5 if scale is None else scale) @ key.mT
+        rows = rows.to(key.device) if isinstance(rows, Tensor) else rows
+        asking, asked = map(_at_least_float32, (query[..., rows, :], key))
+        scores = asking * (query.size(-1) ** -0.5 if scale is None else scale) @ asked.mT
         if attn_mask is None and not is_causal:
             return scores.softmax(-1)
         if attn_mask is None:

@@ -10,6 +10,7 @@ from transformers.models.auto import modeling_auto as auto
 from ..core.errors import InputError
 from ..core.hub import ADAPTER, ADAPTER_WEIGHTS, CONFIG, Repository, open_repository
 from .checks import require
+from .placement import is_quantised
 
 _NETWORKS = {
     "CAUSAL_LM": auto.MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -58,7 +59,9 @@ class Adapter:
     def apply(self, module: Any) -> Any:
         from peft import PeftModel
 
-        return merge(PeftModel.from_pretrained(module, self._repository.folder))
+        adapted = PeftModel.from_pretrained(module, self._repository.folder)
+        module = unwrap(adapted)
+        return module if is_quantised(module) else adapted.merge_and_unload()
 
     def revision(self, of_base: str) -> str:
         """A hub's commit can be asked for again. A folder's hash covers the base model too."""
@@ -71,8 +74,9 @@ class Adapter:
             return {name: weights.get_slice(name).get_shape() for name in weights.keys()}  # noqa: SIM118
 
 
-def merge(adapted: Any) -> Any:
+def unwrap(adapted: Any) -> Any:
+    """Give the base model with the adapter's layers in it. Merging would change its weights."""
     if adapted.active_peft_config.is_prompt_learning:
-        cause = "its adapter adds tokens to the prompt, so it cannot be merged into the weights"
+        cause = "its adapter adds tokens to the prompt, which we cannot follow"
         raise InputError(f"{type(adapted).__name__}: {cause}.")
-    return adapted.merge_and_unload()
+    return adapted.get_base_model()

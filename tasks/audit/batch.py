@@ -62,6 +62,10 @@ class Batch(ABC):
         """Get the same answer from as few queries as can give it. Rollouts need them all."""
         return self
 
+    def copies_at_once(self, model: Model) -> int:
+        """Say how many copies of it are best run as one batch, each with another edit."""
+        return 1
+
     def take(self, rows: Sequence[int]) -> Self:
         """Keep those rows, which may be repeated."""
         rows, taken = [*rows], {}

@@ -8,13 +8,14 @@ from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ..metrics.heads import HeadScores
 from ..metrics.map_sets import Progress, choosing_part
 from .layers import Head
 from .methods import Methods, Need
 from .queries import Batches, QuerySet
-from .slices import SLICE, BatchMaps, MapSlice, Prediction, Slice, in_slices
+from .slices import SLICE, BatchMaps, MapSlice, Prediction, RoundingSlice, Slice, in_slices
 from .worker import Runner
 
 Found = TypeVar("Found")
@@ -22,6 +23,7 @@ Cut = Callable[[Sequence[int]], Callable[..., Slice[Found]]]  # all of a slice b
 
 LOOKS = (64, 128, 256)  # the sizes of the sample that is edited, while a verdict is unclear
 UNTRAINED_SEEDS = 5
+ROUNDED = 8  # examples, on which bfloat16 is tried
 
 
 class Spool:
@@ -71,6 +73,7 @@ class Collector:
         self.value_sums: dict[int, np.ndarray] = defaultdict(partial(np.zeros, ()))  # by layer
         self.lacking_evidence = self.count  # examples
         self.best: int | None = None
+        self.is_rough = self._is_rough_untrained = False  # whether such passes are in bfloat16
         # The sample is asked for again and again, and reading pictures is slow.
         self._batches = lru_cache(2 * LOOKS[0] // SLICE)(lambda batches, part: [*batches(part)])
 
@@ -79,7 +82,7 @@ class Collector:
         scores, special = HeadScores(self.queries.heads), np.zeros(len(self.queries.heads))
         methods, done = {name: x.for_workers() for name, x in self.methods.items()}, 0
         for choosing in (True, False):
-            cut = partial(MapSlice, methods=methods, choosing=choosing, best=self.best)
+            cut = partial(MapSlice, parts=methods, choosing=choosing, best=self.best)
             examples = np.flatnonzero(self.choosing == choosing)
             for part, batches in self._run(examples, lambda _, cut=cut: cut):
                 for found in batches:
@@ -89,6 +92,15 @@ class Collector:
                 self._progress("maps", done := done + len(part), self.count)
             self.best = scores.best()
         return scores.table().assign(special=special / self.count)
+
+    def try_rough_passes(self, sample: np.ndarray, with_untrained: bool) -> None:
+        """Use them if a few examples show that they may be. A large model is not loaded for it."""
+        if self.queries.model.dtype != torch.float32 or self.queries.model.makes_way:
+            return
+        self.is_rough = all(self.gather(sample[:ROUNDED], lambda _: RoundingSlice))
+        if self.is_rough and with_untrained:
+            cut = partial(RoundingSlice, seed=0)
+            self._is_rough_untrained = all(self.gather(sample[:ROUNDED], lambda _: cut))
 
     def read_untrained_maps(self, sample: np.ndarray) -> None:
         """Each untrained model chooses its own best head, since the best of many beats any one."""
@@ -100,7 +112,7 @@ class Collector:
             for found in self.gather(chooses[: (len(sample) + 1) // 2], partial(cut, {}, None)):
                 scores.totals += found.head_totals
             for found in self.gather(sample, partial(cut, methods, scores.best())):
-                for name, maps in found.weights.items():
+                for name, maps in found.by_part.items():
                     for example, weights in maps.items():
                         self.spool.write(name, example, np.nan_to_num(weights).clip(min=0), seed)
             self._progress("untrained models", seed + 1, UNTRAINED_SEEDS)
@@ -144,7 +156,7 @@ class Collector:
     def _run(
         self, examples: np.ndarray, cut: Cut[Found], batches: Batches | None = None
     ) -> Iterator[tuple[tuple[int, ...], list[Found]]]:
-        parts = in_slices(examples, self.queries.lengths)
+        parts = in_slices(examples, self.queries)
         slices = (cut(x)(batches=self._batches(batches or self.queries.batches, x)) for x in parts)
         return zip(parts, self._runner(slices), strict=True)
 
@@ -154,7 +166,8 @@ class Collector:
         explained = {x: self.predictions[x].explained for x in part if x in self.predictions}
         return partial(
             MapSlice,
-            methods=methods,
+            parts=methods,
+            is_rough=self._is_rough_untrained,
             choosing=not methods,
             best=best,
             seed=seed,
@@ -166,7 +179,7 @@ class Collector:
         self.lacking_evidence -= found.with_evidence
         for layer, sums in found.value_sums.items():
             self.value_sums[layer] = self.value_sums[layer] + sums
-        for name, maps in found.weights.items():
+        for name, maps in found.by_part.items():
             for example, weights in maps.items():
                 if not np.isfinite(weights).all():
                     self.not_finite[name] += 1

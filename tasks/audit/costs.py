@@ -1,7 +1,9 @@
 """Edit the model and its inputs on a sample, which grows while a verdict is unclear."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +15,13 @@ from ..metrics.map_sets import cues_of
 from ..metrics.margins import class_margins, has_one_answer
 from ..metrics.rivals import Rivals
 from .collector import Collector
-from .layers import Head
-from .slices import RANDOM, SALIENCE, SHARES, CostSlice, Falls, GradientSlice
+from .methods import Need
+from .slices import RANDOM, SALIENCE, SHARES, EditSlice, Falls, GradientSlice, RemovalSlice
 
 BY_GRADIENT, BY_MASS = 10, 6  # the heads that are edited, unless all are
 CHEAP = 10**8  # heads times parameters, up to which all are
+ALL_UP_TO = 24  # heads times the share of a pass that each edit runs, likewise
+LEAST_SHARE = 1 / 64  # of a pass, which an edit costs however few tokens it runs
 EFFECTS = ("effect", "effect_exact", "effect_low", "effect_high")
 
 NO_HEAD = "The model has no head of classes, so it gives no answer."
@@ -28,6 +32,8 @@ _UNREACHABLE = (
 )
 NO_MARGIN = "The input does not make the answer likelier on average, so it has no margin to lose."
 
+Means = Mapping[int, np.ndarray]
+HeadEdit = tuple[int, int | None, bool]  # a part of an `EditSlice`
 Test = tuple[str, str]  # a map, and `used` or `faithful`
 
 
@@ -44,18 +50,21 @@ class Costs:
             (name, "used"): _NOT_ATTENTION for name in collector.made if name not in self._own
         }
         self._tests = [(name, key) for name in collector.made for key in ("used", "faithful")]
-        self._falls: dict[int, Falls] = {}
+        self._falls: dict[HeadEdit | str, dict[int, Any]] = defaultdict(dict)  # and by example
+        self._logits: dict[int, np.ndarray] = {}
+        self._margins: dict[int, float] = {}
         if not self._queries.gives_answers:
             self._untested = dict.fromkeys(self._tests, NO_HEAD)
 
     @property
     def edited(self) -> int:
-        return len(self._falls)
+        return len(self._logits) + len(self._margins)
 
-    def trial(self, name: str) -> Trial:
+    def trial(self, name: str, no_untrained: str | None = None) -> Trial:
+        untested = {key: x for (own, key), x in self._untested.items() if own == name}
         return Trial(
             edits={"used": "values", "faithful": "removal"},
-            untested={key: x for (own, key), x in self._untested.items() if own == name},
+            untested=untested | ({"learned": no_untrained} if no_untrained else {}),
             remedies=self._queries.remedies,
             looks=len(self._samples),
         )
@@ -63,14 +72,16 @@ class Costs:
     def measure(self, heads: pd.DataFrame, rivals: Rivals, curves: bool) -> None:
         """The heads' effects and the curves are of the first sample alone."""
         means, first = self._mean_values(), self._samples[0]
-        slopes = self._first_order(means) if len(heads) else np.zeros(0)
-        chosen = self._choose_heads(slopes, heads)
+        has_slopes = len(heads) and Need.BACKWARD not in self._queries.lacking
+        slopes = self._first_order(means) if has_slopes else np.full(len(heads), np.nan)
+        chosen = self._choose_heads(slopes, heads) if len(heads) else []
         pending = [x for x in self._tests if x not in self._untested]
         for sample in self._samples:
-            edited = [self._queries.heads[x] for x in chosen if sample is first]
-            cut = partial(self._cut, pending, rivals, means, edited, curves and sample is first)
-            for found in self._collector.gather(sample[self.edited :], cut, "edits"):
-                self._falls |= found
+            new, tested = sample[self.edited :], [self._own[k] for k, x in pending if x == "used"]
+            edits = [(*self._queries.heads[x], True) for x in chosen if sample is first]
+            self._edit(new, means, [*edits, *((*x, y) for x in tested for y in (True, False))])
+            removed = [name for name, key in pending if key == "faithful"]
+            self._remove(new, removed, rivals, curves and sample is first)
             if not (margin := self._margin(sample)) > 0:
                 self._untested |= dict.fromkeys(pending, NO_MARGIN)
                 break
@@ -108,34 +119,46 @@ class Costs:
 
     def _choose_heads(self, slopes: np.ndarray, heads: pd.DataFrame) -> list[int]:
         """A gradient misses a head behind a saturated unit, so mass chooses some too."""
-        sizes = pd.Series(abs(slopes)).dropna()
-        parameters = sum(x.numel() for x in self._queries.model.module.parameters())
-        if len(sizes) <= BY_GRADIENT + BY_MASS or len(sizes) * parameters <= CHEAP:
+        has_gradients = Need.BACKWARD not in self._queries.lacking
+        sizes = pd.Series(abs(slopes)).dropna() if has_gradients else heads["choosing_mass"]
+        is_small = len(sizes) * self._queries.model.parameters <= CHEAP
+        if len(sizes) * self._share_run_again() <= ALL_UP_TO or is_small:
             return sizes.index.tolist()
         by_mass = heads["choosing_mass"].iloc[sizes.index].nlargest(BY_MASS)
         return sorted({*sizes.nlargest(BY_GRADIENT).index, *by_mass.index})
 
-    def _cut(
-        self,
-        pending: Sequence[Test],
-        rivals: Rivals,
-        means: Mapping[int, np.ndarray],
-        heads: Sequence[Head],
-        curves: bool,
-        part: Sequence[int],
-    ) -> partial[CostSlice]:
-        spool = self._collector.spool
-        orders = {
-            name: {x: spool.read(name, x) for x in part if spool.has(name)[x]}
-            for name, key in pending
-            if key == "faithful"
-        }
-        if orders:
-            orders |= {RANDOM: {}, SALIENCE: {x: self._salience(rivals, x) for x in part}}
-        tested = [self._own[name] for name, key in pending if key == "used"]
-        return partial(
-            CostSlice, means=means, tested=tested, heads=heads, orders=orders, curves=curves
+    def _share_run_again(self) -> float:
+        """Give the share of the tokens that an edit runs. A causal model caches all but a few."""
+        [batch] = self._queries.batches(
+            [int(max(self._samples[0], key=self._queries.lengths.item))]
         )
+        whole, short = (sum(y.query.numel() for y in x.layers) for x in (batch, batch.shortened()))
+        return max(short / max(1, whole), LEAST_SHARE)
+
+    def _edit(self, examples: np.ndarray, means: Means, edits: Sequence[HeadEdit]) -> None:
+        cut = partial(EditSlice, means=means, parts=dict.fromkeys(edits))
+        for found in self._collector.gather(examples, lambda _: cut, "edits"):
+            self._keep(found)
+
+    def _remove(
+        self, examples: np.ndarray, names: Sequence[str], rivals: Rivals, curves: bool
+    ) -> None:
+        spool = self._collector.spool
+
+        def cut(part: Sequence[int]) -> partial[RemovalSlice]:
+            orders = {k: {x: spool.read(k, x) for x in part if spool.has(k)[x]} for k in names}
+            orders |= {RANDOM: {}, SALIENCE: {x: self._salience(rivals, x) for x in part}}
+            is_rough = self._collector.is_rough
+            return partial(RemovalSlice, parts=orders, curves=curves, is_rough=is_rough)
+
+        for found in self._collector.gather(examples, cut, "removals") if names else ():
+            self._keep(found)
+
+    def _keep(self, found: Falls) -> None:
+        self._logits |= found.logits
+        self._margins |= found.margins
+        for part, falls in found.by_part.items():
+            self._falls[part] |= falls
 
     def _salience(self, rivals: Rivals, example: int) -> np.ndarray:
         cues = cues_of(self._queries.examples, example)(grid := self._queries.grid(example))
@@ -143,21 +166,19 @@ class Costs:
         return rivals.salience(cues[None], grid, rivals.folds[[example]])[0]
 
     def _margin(self, sample: np.ndarray) -> float:
-        falls = [self._falls[x] for x in sample]
-        if margins := [x.margin for x in falls if x.margin is not None]:
-            return float(np.mean(margins))
-        logits, model = np.array([x.logits for x in falls]), self._queries.model
+        if self._margins:
+            return float(np.mean([self._margins[x] for x in sample]))
+        logits, model = np.array([self._logits[x] for x in sample]), self._queries.model
         return float(class_margins(logits, self._answers(sample), model.is_multi_label).mean())
 
     def _keep_costs(self, name: str, key: str, margin: float) -> None:
         if key == "used":
-            head = self._own[name]
-            rows = {k: (x.on_evidence[head], x.on_others[head]) for k, x in self._falls.items()}
+            parts = [self._falls[*self._own[name], x] for x in (True, False)]
+            rows = {k: [x[k] for x in parts] for k in parts[1]}
         else:
-            has_map, orders = self._collector.spool.has(name), (name, RANDOM, SALIENCE)
-            rows = {
-                k: [x.removals[y] for y in orders] for k, x in self._falls.items() if has_map[k]
-            }
+            has_map = self._collector.spool.has(name)
+            parts = [self._falls[x] for x in (name, RANDOM, SALIENCE)]
+            rows = {k: [x[k][0] for x in parts] for k in parts[0] if has_map[k]}
         columns = COSTS if key == "used" else REMOVALS
         costs = pd.DataFrame([*rows.values()], pd.Index([*rows], int), [*columns], float)
         self.tables[name] = (costs / margin).combine_first(self.tables[name])
@@ -172,18 +193,17 @@ class Costs:
     def _keep_effects(self, first_order: np.ndarray, chosen: Sequence[int], margin: float) -> None:
         self.effects["effect"] = first_order
         for row in chosen:
-            head = self._queries.heads[row]
-            falls = {example: x.on_evidence[head] / margin for example, x in self._falls.items()}
+            falls = {k: x / margin for k, x in self._falls[*self._queries.heads[row], True].items()}
             table = self._with_groups(pd.DataFrame({"effect": falls}))
             found = Measurement.of(table, "effect").estimate()
             self.effects.loc[row, [*EFFECTS[1:]]] = np.array([*found.values()], float)
 
     def _keep_curves(self, name: str) -> None:
         has_map = self._collector.spool.has(name) | (name == RANDOM)
-        own = {k: x for k, x in self._falls.items() if name in x.deletions and has_map[k]}
+        own = {k: x[1:] for k, x in self._falls[name].items() if len(x) > 1 and has_map[k]}
         curves = {
-            "deletion": [x.deletions[name] for x in own.values()],
-            "insertion": [x.insertions[name] for x in own.values()],
+            "deletion": [x[: len(SHARES)] for x in own.values()],
+            "insertion": [x[len(SHARES) :] for x in own.values()],
         }
         if own:
             self.curves[name] = {kind: np.mean(x, 0).tolist() for kind, x in curves.items()}

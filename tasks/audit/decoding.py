@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ...models.shared.probe import Call, Unreadable
 from .batch import Batch, Run
-from .checks import blaming, check_passes, check_probe, has_gradients
+from .checks import blaming, check_passes, check_probe, has_gradients, without_gradients
 from .layers import FoundLayer, find_layers
 from .methods import Need
 from .model import Model
@@ -84,7 +84,7 @@ def examine_decoder(
     second, lacking = pair.take([1]), {Need.CHAIN: "only its queries' attention is read"}
     check_passes(model, pair, second, str([*second.source.shape]))
     if not has_gradients(model, second):
-        lacking[Need.GRADIENTS] = "it gives no gradient by its input"
+        lacking |= without_gradients(model, "it gives no gradient by its input")
     with blaming(model.name, "fails while its attention is read"):
         try:
             encoder = next(iter(_encoders(model)), None)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,6 +15,8 @@ from ...models.shared.probe import Call, Probe
 from .batch import Batch, Run
 from .layers import Layer, watching
 from .stand_ins import standing_in
+
+Heads = int | np.ndarray | None  # one head, or one for each example, or all of them
 
 FLOOR = 1e-30  # so that weight is spread evenly where none is left
 
@@ -92,26 +95,27 @@ class Editor:
             self.output = run()
         self.blocks = {module: x[0] for module, x in runs.items() if len(x) == 1 and x[0]}
 
-    def blocking(self, blocked: Tensor, layer: int, head: int | None) -> Tensor:
-        """Give the output with those segments blocked, in one head or in all of a layer's."""
+    def blocking(self, blocked: Tensor, layer: int, head: Heads) -> Tensor:
+        """Give the output with those segments blocked, in those heads of a layer."""
         return self._edited(lambda own, call: shift(own, call, blocked) @ call.values, layer, head)
 
-    def replacing(self, replaced: Tensor, mean: Tensor, layer: int, head: int | None) -> Tensor:
-        """Give the output with those segments' values replaced, in one head or a whole layer."""
+    def replacing(self, replaced: Tensor, mean: Tensor, layer: int, head: Heads) -> Tensor:
+        """Give the output with those segments' values replaced, in those heads of a layer."""
         return self._edited(lambda own, call: replacement(own, call, replaced, mean), layer, head)
 
     @torch.no_grad()
-    def _edited(
-        self, change: Callable[[Layer, Call], Tensor], layer: int, head: int | None
-    ) -> Tensor:
+    def _edited(self, change: Callable[[Layer, Call], Tensor], layer: int, head: Heads) -> Tensor:
         own = self._layers[layer]
-        heads = slice(None) if head is None else slice(head, head + 1)
         before = {module: x for module, x in self.blocks.items() if x.calls.stop <= own.call}
         skipped = {number for block in before.values() for number in block.calls}
 
         def edit(_: Layer, call: Call) -> Tensor:
-            output = call.output.clone()
-            output[:, heads, own.rows] += change(own, call)[:, heads]
+            output, changes = call.output.clone(), change(own, call)
+            if head is not None:
+                chosen = torch.as_tensor(head, device=output.device).view(-1, 1, 1)
+                is_chosen = torch.arange(own.heads, device=output.device) == chosen
+                changes = changes.unflatten(0, (-1, own.windows)) * is_chosen[..., None, None]
+            output[:, :, own.rows] += changes.reshape(*output.shape[:2], -1, output.size(3))
             return output
 
         outputs = {module: x.output for module, x in before.items()}

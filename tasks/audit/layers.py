@@ -84,7 +84,10 @@ def list_heads(layers: Sequence[Layer | FoundLayer]) -> list[tuple[int, int]]:
 def watching(
     layers: Sequence[Layer], visit: Callable[[Layer, Call], Tensor | None], skipped: int = 0
 ) -> Probe:
-    """Make a probe that visits those layers alone, in a pass that skips its first few calls."""
+    """Make a probe that visits those layers alone, in a pass that skips its first few calls.
+
+    A visit sees float32 on the batch's device, whatever the layer's own type and device are.
+    """
     by_call = {layer.call - skipped: layer for layer in layers}
 
     def visit_layer(number: int, call: Call) -> Tensor | None:
@@ -93,8 +96,9 @@ def watching(
         expected = layer.query.size(2), layer.segments.size(1) // layer.windows
         if (call.output.size(2), call.values.size(2)) != expected:
             raise Unreadable(f"layer {layer.number} attends in another way on some inputs")
-        edited = visit(layer, call := call.with_heads(layer.heads))
-        return call.output if edited is None else edited
+        own = call.with_heads(layer.heads).in_float32(layer.query.device)
+        edited = visit(layer, own)
+        return (own.output if edited is None else edited).to(call.output)
 
     return Probe(visit_layer)
 

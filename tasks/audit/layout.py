@@ -95,23 +95,32 @@ def _layer(number: int, call: Call, cells: Tensor, grid: Grid) -> Layer:
         heads=heads,
         segments=segments,
         count=grid[0] * grid[1],
-        query=call.values.new_ones(1, windows, call.output.size(2)),
+        query=torch.ones(1, windows, call.output.size(2), device=cells.device),
         cells=cells,
     )
 
 
 def _find_owners(values: Tensor, pixels: Tensor, copy: int) -> Tensor:
-    """Each pixel's token, or NaN. Weighing token t by t + 1 scales its pixels' gradient so."""
-    tokens = (values * noise_like(values)).sum((1, 3)).flatten()
-    numbers = torch.arange(1, len(tokens) + 1).to(tokens)
+    """Each pixel's token, or NaN. Weighing a token by a number scales its pixels' gradient so.
+
+    A half type scales exactly only by powers of two, so there each pass gives one octal digit.
+    """
+    tokens = (values.float() * noise_like(values).float()).sum((1, 3)).flatten()
     if not tokens.requires_grad:
         return torch.full_like(pixels[0, 0], torch.nan)
-    plain, numbered = (
-        torch.autograd.grad(tokens, pixels, x, retain_graph=True, materialize_grads=True)[0][copy]
-        for x in (torch.ones_like(numbers), numbers)
-    )
-    plain, numbered = plain.double(), numbered.double()
-    return ((plain * numbered).sum(0) / plain.square().sum(0)).round() - 1
+
+    def slopes(weights: Tensor) -> Tensor:
+        options = {"retain_graph": True, "materialize_grads": True}
+        return torch.autograd.grad(tokens, pixels, weights.to(tokens), **options)[0][copy].double()
+
+    def scale(weights: Tensor) -> Tensor:
+        return (plain * slopes(weights)).sum(0) / plain.square().sum(0)
+
+    numbers, plain = torch.arange(len(tokens)), slopes(torch.ones(len(tokens)))
+    if values.dtype.itemsize > 2:
+        return scale(numbers + 1).round() - 1
+    places = (8**x for x in range(len(f"{len(tokens):o}")))
+    return torch.stack([x * scale(2 ** (numbers // x % 8)).log2().round() for x in places]).sum(0)
 
 
 def find_cells(call: Call, pixels: Tensor, number: int, copy: int = 0) -> tuple[Tensor, Grid]:

@@ -4,7 +4,7 @@ import copy
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,18 +13,20 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from ..core.errors import InputError
+from .placement import LARGE, TOKENS_AT_ONCE, frozen, lack_of_room, placed
 
 if TYPE_CHECKING:
     from ..core.hub import Repository
 
 Transform = Callable[[Image], Tensor]
 
+CPU = torch.device("cpu")
 UNNEEDED = object()  # in place of a processor, where the inputs come ready
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """Its module is our own copy, in float32 and in evaluation mode."""
+    """Its module is our own, in evaluation mode. It may share its weights with the user's."""
 
     name: str
     module: nn.Module
@@ -38,6 +40,14 @@ class Model:
     build: Callable[[], nn.Module] | None = None  # the same from its config, with random weights
     repository: "Repository | None" = None  # for any files beside its weights
     notes: Sequence[str] = ()  # on how it was loaded
+    device: torch.device = CPU  # on which it takes its inputs
+    dtype: torch.dtype = torch.float32  # of its weights
+    parameters: int = 0
+    is_quantised: bool = False
+    stays: bool = False  # whether it must be audited as it lies, being quantised or spread out
+    reload: Callable[[], nn.Module] | None = None  # the same from its files, if it has any
+    tokens_at_once: int = TOKENS_AT_ONCE["cpu"]
+    batch_size: int | None = None  # the user's own choice, in examples
 
     @property
     def config(self) -> Any:
@@ -45,13 +55,51 @@ class Model:
         return getattr(self.module, "config", None) if self.build else None
 
     @property
-    def device(self) -> torch.device:
-        return next(self.module.parameters(), torch.empty(0)).device
+    def tolerance(self) -> float:
+        """Give the most by which two ways to one output may differ, as a share of its largest."""
+        return 1e-3 if self.dtype == torch.float32 and not self.is_quantised else 0.1
+
+    def examples_at_once(self, tokens: float) -> int:
+        return self.batch_size or max(1, int(self.tokens_at_once // tokens))
+
+    @property
+    def makes_way(self) -> bool:
+        """Say whether its weights are freed while its untrained self is at work."""
+        return self.reload is not None and self.parameters >= LARGE and not self.stays
+
+    @property
+    def is_released(self) -> bool:
+        return self.makes_way and not any(x.numel() for x in self.module.parameters())
+
+    def load_again(self) -> None:
+        assert self.reload
+        for own, loaded in zip(self.module.parameters(), self.reload().parameters(), strict=True):
+            own.data = loaded.data
+
+    def lack_of_untrained(self) -> str | None:
+        """Say why it has no untrained self to be compared with, or give None if it has."""
+        if self.stays and not self.build:
+            return (
+                "It is quantised or spread out, and has no config to build an untrained one from."
+            )
+        count = self.parameters
+        if self.is_quantised and self.build:  # several of its weights may be packed in one
+            with torch.device("meta"):
+                count = sum(x.numel() for x in self.build().parameters())
+        cause = None if self.makes_way else lack_of_room(count, self.dtype, self.device)
+        return cause and f"An untrained model does not fit beside it: that {cause}."
 
     def untrained(self, seed: int = 0) -> Self:
-        with seeded(seed):
-            module = self.build() if self.build else _reset(copy.deepcopy(self.module).cpu())
-        return replace(self, module=frozen(module, self.device))
+        """A small one is drawn on the CPU, so that its weights are the same for any device."""
+        place, usual = self.device if self.parameters >= LARGE else CPU, torch.get_default_dtype()
+        with seeded(seed, place), ExitStack() as building:
+            if place != CPU:
+                building.enter_context(place)
+            building.callback(torch.set_default_dtype, usual)
+            torch.set_default_dtype(self.dtype)
+            module = self.build() if self.build else _reset(copy.deepcopy(self.module).to(place))
+        module = frozen(placed(module, self.device, self.dtype), self.dtype)
+        return replace(self, module=module, reload=None)
 
     def find_classes(
         self, labels: Iterable[str | int], count: int, place: str
@@ -80,35 +128,17 @@ def as_classes(output: Tensor) -> Tensor:
     return output
 
 
-def frozen(module: nn.Module, device: torch.device) -> nn.Module:
-    for parameter in module.to(device, torch.float32).eval().parameters():
-        parameter.requires_grad_(False)
-    for norm in (x for x in module.modules() if isinstance(x, nn.BatchNorm2d)):
-        norm.register_forward_pre_hook(_straighten_input)
-        norm.register_forward_hook(_straighten_gradient)
-    return module
-
-
-def _straighten_input(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """On a CPU, PyTorch 2.14's batch norm gives a lone picture a wrong gradient, if that and the
-    input lie differently in memory. They do in CvT.
-    """
-    return (inputs[0].contiguous(),) if len(inputs[0]) == 1 else inputs
-
-
-def _straighten_gradient(_: nn.Module, __: object, output: Tensor) -> None:
-    if output.requires_grad and len(output) == 1:
-        output.register_hook(lambda x: x if x is None else x.contiguous())
-
-
 def noise_like(tensor: Tensor) -> Tensor:
     return torch.randn(tensor.shape, generator=torch.Generator().manual_seed(0)).to(tensor)
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    cards = [device.index or 0] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=cards):
         torch.default_generator.manual_seed(seed)
+        for card in cards:
+            torch.cuda.default_generators[card].manual_seed(seed)
         yield
 
 

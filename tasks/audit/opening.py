@@ -8,9 +8,12 @@ from typing import Any
 from ..core.device import in_full_precision
 from ..core.errors import InputError, unknown
 from ..core.names import shown_name, without_folders
+from .checks import naming_lack_of_memory
 from .data import built_in_name, cache_folder
 from .loading import settings_digest
+from .methods import BUILT_IN, Need
 from .model import Model
+from .placement import name_of
 from .queries import QuerySet
 from .settings import ONLY_FOR, Options
 from .task import Request, Task
@@ -21,15 +24,22 @@ def open_queries(model: Model, data: Any, request: Request | None = None) -> Que
     """A file or folder of a built-in name comes before that set."""
     request, task = request or Request(), TASKS[model.task]
     _check_fit(model, task, data, request.options)
-    with in_full_precision():
-        queries = task(model, request).open(data)
+    with in_full_precision(), naming_lack_of_memory(model.name):
+        queries = task(replace(model, batch_size=request.options.batch_size), request).open(data)
     model, task = queries.model, TASKS[queries.model.task]
     preprocessing = model.preprocessing or "none, since the inputs came ready"
     about = {"task": task.name, "kind": task.kind, "takes": task.takes, **queries.about}
-    about["preprocessing"] = preprocessing
+    about |= {"preprocessing": preprocessing, "dtype": name_of(model.dtype)}
     about["digests"] = {**about["digests"], "config": settings_digest(model)}
     notes = [*queries.examples.notes, *model.notes]
     notes.append(f"The task is {task.name}, and the preprocessing is {preprocessing}.")
+    if cause := queries.lacking.get(Need.BACKWARD):
+        lost = (
+            k
+            for k, x in BUILT_IN.items()
+            if {Need.BACKWARD, Need.GRADIENTS, Need.GRID} & {*x.needs}
+        )
+        notes.append(f"The maps {', '.join(lost)} are lost, since {cause}.")
     if date := getattr(model.processor, "fixed_date", None):
         about["date"] = date
         notes.append(f"The chat template is told that today is {date}.")

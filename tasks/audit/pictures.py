@@ -21,7 +21,7 @@ from ..datasets.maps.examples import Examples
 from ..datasets.maps.groups import digest_of
 from ..datasets.maps.masks import EvidenceMask, spread_over
 from .batch import Batch, Pools, Run
-from .checks import check_probe, has_gradients
+from .checks import check_probe, has_gradients, without_gradients
 from .data import open_pictures
 from .features import Features, find_features
 from .labels import in_models_terms
@@ -35,13 +35,14 @@ from .target import Target
 from .task import Architecture, Task
 from .views import Framing, Views
 
-PIXELS_AT_ONCE = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
+PIXELS_PER_TOKEN = 14**2  # by which batches of pictures are sized
 SEARCHED = 200  # examples, of which some must show evidence
 CELLS = 14  # along the longer side, where the model has no grid of its own
 CENTRED = {
     "place": "The evidence lies in much the same place in these pictures, so place can hardly be "
     "beaten. Use --view corner or --view mosaic, which can tell."
 }
+_NO_GRADIENT = "it gives no gradient by its pixels"
 _OUTPUTS = ("logits", "image_embeds", "pooler_output", "last_hidden_state")  # the first is taken
 _PROCESSOR_SETTINGS = ("size", "crop_size", "crop_pct", "image_mean", "image_std")
 
@@ -135,14 +136,19 @@ def examine(
 
     cells = (min(x, max(1, round(CELLS * x / max(size)))) for x in size)
     layout = Layout((next(cells), next(cells)), size)
+    gives_gradients = has_gradients(model, second)
     try:
+        if model.is_quantised and not gives_gradients:
+            raise Unreadable("it gives no gradient that would show where its tokens lie")
         laid_out = with_layout(pair, find(run, second.pixels))
         check_probe(model, laid_out, laid_out.take([1]))
         layout = laid_out.layout
     except Unreadable as cause:
         lacking[Need.ATTENTION] = str(cause)
-    if not has_gradients(model, second):
-        lacking |= dict.fromkeys((Need.GRADIENTS, Need.GRID), "it gives no gradient by its pixels")
+    if not gives_gradients:
+        lacking |= dict.fromkeys((Need.GRADIENTS, Need.GRID), _NO_GRADIENT) | without_gradients(
+            model, _NO_GRADIENT
+        )
     elif pair.target and (layer or not layout.layers):
         try:
             features = find_features(model.module, run, second.pixels, layer)
@@ -227,7 +233,7 @@ class PictureTask(Task):
     ) -> Iterator[PictureBatch]:
         """Give batches that have their pixels and their evidence, and no target yet."""
         (height, width), grid = layout.extent_hw, layout.grid
-        size = int(np.clip(PIXELS_AT_ONCE[self.model.device.type] // (height * width), 1, 64))
+        size = self.model.examples_at_once(height * width / PIXELS_PER_TOKEN)
         for start in range(0, len(examples), size):
             shown = [views[x] for x in examples[start : start + size]]
             shares = np.array([views.shares(x.evidence[:height, :width], grid) for x in shown])

@@ -21,7 +21,6 @@ from .slices import Slice
 from .target import OWN_TOP
 from .texts import TextTask
 from .tokens import TokenBatch
-from .worker import Worker
 
 LONGEST_REPLY = 32  # tokens, unless the given answer is longer
 REPLIES_AT_ONCE = 16
@@ -50,9 +49,9 @@ class ReplySlice(Slice[dict[int, list[int]]]):
     line_breaks: tuple[int, ...]  # tokens
 
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> dict[int, list[int]]:
+    def measure(self, model: Model, batch: Batch) -> dict[int, list[int]]:
         assert isinstance(batch, WritingBatch)
-        module: Any = worker.model.module
+        module: Any = model.module
         own = np.ravel(module.generation_config.eos_token_id or []).tolist()
         ends = [*own, *self.line_breaks]
         most = min(self.limits[x] for x in batch.examples)
@@ -61,7 +60,7 @@ class ReplySlice(Slice[dict[int, list[int]]]):
             "eos_token_id": ends or None,
             "pad_token_id": [*ends, 0][0],
         }
-        replies = batch.generate(worker.model, **GREEDY, **settings).tolist()
+        replies = batch.generate(model, **GREEDY, **settings).tolist()
         counts = [next((n for n, x in enumerate(reply) if x in ends), most) for reply in replies]
         return {k: x[: max(n, 1)] for k, x, n in zip(batch.examples, replies, counts, strict=True)}
 

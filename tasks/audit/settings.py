@@ -27,7 +27,8 @@ ONLY_FOR = {
     "language": "a model that translates or transcribes",
 }
 PATHS = ("data", "masks", "forbid", "groups", "model")  # the settings that may be paths
-MOST_EXAMPLES = 1_000_000
+DTYPES = ("float32", "bfloat16", "float16")
+MOST_EXAMPLES, LARGEST_BATCH = 1_000_000, 1024
 DATE = date(2025, 1, 1)  # today, for a chat template that asks
 SHORTEST, LONGEST = 128, 32768  # tokens
 
@@ -55,10 +56,17 @@ class Options:
     generate: Switch = False  # whether to explain the model's own reply, though an answer is given
     language: Text | None = None  # of the answers, as the model's tokeniser names it
     forbid: Text | None = None  # masks of where the model must not look; all else is evidence
+    dtype: Text | None = None  # of the weights; by default float32, or a large checkpoint's own
+    batch_size: Whole | None = None  # by default, as many examples as are fast and fit
 
     def __post_init__(self) -> None:
         if self.view not in VIEWS:
             raise SettingError(("view",), unknown("view", self.view, VIEWS))
+        if self.dtype not in (None, *DTYPES):
+            raise SettingError(("dtype",), unknown("type", self.dtype, DTYPES))
+        if self.batch_size is not None and not 1 <= self.batch_size <= LARGEST_BATCH:
+            cause = f"must be from 1 to {LARGEST_BATCH:,}, not {self.batch_size}."
+            raise SettingError(("batch_size",), cause)
         if self.forbid and (self.masks or self.view == "mosaic"):
             cause = "makes the rest the evidence, so it goes with neither masks nor a mosaic."
             raise SettingError(("forbid",), cause)

@@ -1,6 +1,7 @@
 """Can the model answer without the evidence? Take it out, and see what is left of the margin."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,9 @@ def measure_shortcut(collector: Collector, samples: Sequence[np.ndarray]) -> Sho
     queries, ablations, done = collector.queries, {}, 0
     found = Shortcut(Verdict(None, reason=queries.no_shortcut or NO_HEAD))
     batches = queries.whole and queries.whole.batches
+    cut = partial(ShortcutSlice, is_rough=collector.is_rough)
     for sample in samples if queries.gives_answers and not queries.no_shortcut else ():
-        for new in collector.gather(sample[done:], lambda _: ShortcutSlice, "shortcut", batches):
+        for new in collector.gather(sample[done:], lambda _: cut, "shortcut", batches):
             ablations |= new
         found, done = _judge_shortcut(ablations, queries, len(samples)), len(sample)
         if found.verdict.word != "unclear":

@@ -1,11 +1,11 @@
 """An audit's work, in slices of a few examples, and the records that each kind of slice returns."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import torch
@@ -17,36 +17,71 @@ from ..metrics.interventions import REMOVED, choose_blocks, share_before
 from .batch import Batch
 from .checks import blaming
 from .edits import Editor, is_read, replacement
-from .layers import Head, Layer, list_heads, watching
+from .layers import Layer, list_heads, watching
 from .methods import MapCall, Method, Methods, Need
 from .model import Model, seeded
+from .placement import is_out_of_memory
+from .queries import QuerySet
 from .records import Record
-from .target import UNUSED, Target
-from .trace import Trace
+from .rough import in_bfloat16, may_gain
+from .target import UNUSED
+from .trace import Trace, trace_attention
 from .worker import Worker
 
 Found = TypeVar("Found")
 
 SLICE = 16  # examples
 SHARES = np.linspace(0, 1, 11)  # of the segments, at each step of a curve
+ROUNDED_SCORE, ROUNDED_WEIGHTS = 0.02, 0.1  # the most error, as a share of a size and of a spread
 RANDOM, SALIENCE = "random order", "salience order"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Slice(ABC, Generic[Found]):
     batches: Sequence[Batch]
+    is_rough: bool = False  # whether its passes may be in bfloat16
 
     def run(self, worker: Worker) -> list[Found]:
-        return [self.measure(worker, x.to(worker.model.device)) for x in self.batches]
+        """A batch that does not fit in memory is halved."""
+        model, waiting, found = self.model_of(worker), deque(self.batches), []
+        with in_bfloat16(model) if self.is_rough else nullcontext():
+            while waiting:
+                rows = range(len((batch := waiting.popleft()).sizes))
+                try:
+                    found.append(self.measure(model, batch.to(model.device)))
+                except Exception as error:
+                    if len(rows) == 1 or not is_out_of_memory(error):
+                        raise
+                    waiting.extendleft(
+                        map(batch.take, (rows[len(rows) // 2 :], rows[: len(rows) // 2]))
+                    )
+        return found
+
+    def model_of(self, worker: Worker) -> Model:
+        return worker.model
 
     @abstractmethod
-    def measure(self, worker: Worker, batch: Batch) -> Found: ...
+    def measure(self, model: Model, batch: Batch) -> Found: ...
 
 
-def in_slices(examples: Iterable[int], lengths: np.ndarray) -> list[tuple[int, ...]]:
+@dataclass(frozen=True, kw_only=True)
+class PartedSlice(Slice[Found]):
+    """It does several parts, such as one for each map, which the store keeps apart.
+
+    What it finds has `by_part`, which holds each part's result for each example.
+    """
+
+    parts: Mapping[Any, Any]  # each one's name, and all that it takes beyond the rest of the slice
+
+    def only(self, names: Iterable[Any]) -> Self:
+        return replace(self, parts={name: self.parts[name] for name in names})
+
+
+def in_slices(examples: Iterable[int], queries: QuerySet) -> list[tuple[int, ...]]:
     """Cut the examples into slices, with those of a like length together."""
-    order = sorted(map(int, examples), key=lambda example: lengths[example])
-    return [tuple(order[start : start + SLICE]) for start in range(0, len(order), SLICE)]
+    order = sorted(map(int, examples), key=lambda example: queries.lengths[example])
+    size = max(SLICE, queries.model.batch_size or 0)
+    return [tuple(order[start : start + size]) for start in range(0, len(order), size)]
 
 
 @dataclass(frozen=True)
@@ -63,7 +98,7 @@ class Prediction(Record):
 
 @dataclass(frozen=True)
 class BatchMaps(Record):
-    weights: dict[str, dict[int, np.ndarray]]  # by map and example, [segments]; they may be signed
+    by_part: dict[str, dict[int, np.ndarray]]  # by map and example, [segments]; they may be signed
     head_totals: np.ndarray  # as in `HeadScores`
     special: np.ndarray  # [heads], the summed weight on tokens that are no segments
     value_sums: dict[int, np.ndarray]  # by layer, as `sum_values` gives them
@@ -72,19 +107,29 @@ class BatchMaps(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MapSlice(Slice[BatchMaps]):
-    """Make each example's maps and every head's scores, with the model or an untrained one."""
+class MapSlice(PartedSlice[BatchMaps]):
+    """Make each example's maps and every head's scores, with the model or an untrained one.
 
-    methods: Methods
+    Its parts are the methods.
+    """
+
     choosing: bool  # whether these examples choose the best head
     best: int | None = None
     seed: int | None = None  # of the untrained model
     explained: Mapping[int, list[int]] = field(default_factory=dict)  # the answers that it is given
 
-    def measure(self, worker: Worker, batch: Batch) -> BatchMaps:
-        model, methods = worker.model, {**self.methods}
+    def only(self, names: Iterable[Any]) -> Self:
+        part = super().only(names)
+        needs_best = any(Need.BEST_HEAD in x.needs for x in part.parts.values())
+        return part if needs_best else replace(part, best=None)
+
+    def model_of(self, worker: Worker) -> Model:
+        return worker.model if self.seed is None else worker.untrained(self.seed)
+
+    def measure(self, model: Model, batch: Batch) -> BatchMaps:
+        methods: Methods = self.parts
         if self.seed is not None:
-            model, batch = worker.untrained(self.seed), self._with_trained_answers(batch)
+            batch = self._with_trained_answers(batch)
         if self.best is None:
             methods = {k: x for k, x in methods.items() if Need.BEST_HEAD not in x.needs}
         shared = [x.needs for x in methods.values() if Need.ATTENTION in x.needs]
@@ -104,7 +149,7 @@ class MapSlice(Slice[BatchMaps]):
             weights[name] = {k: x for own in calls for k, x in _make(name, method, own).items()}
         sums = zip(batch.layers, trace.value_sums, strict=True) if self.seed is None else ()
         return BatchMaps(
-            weights=weights,
+            by_part=weights,
             head_totals=scores.totals,
             special=_as_array((1 - trace.heads.sum(2)).relu().nansum(0)),
             value_sums={layer.number: _as_array(x) for layer, x in sums},
@@ -170,9 +215,9 @@ class GradientSlice(Slice[HeadGradients]):
 
     means: Mapping[int, np.ndarray]  # by layer, what replaces the evidence's values
 
-    def measure(self, worker: Worker, batch: Batch) -> HeadGradients:
+    def measure(self, model: Model, batch: Batch) -> HeadGradients:
         batch, calls = batch.shortened(), []
-        run = batch.bind(worker.model)
+        run = batch.bind(model)
 
         def keep(_: Layer, call: Call) -> None:
             calls.append(call)
@@ -198,100 +243,111 @@ class GradientSlice(Slice[HeadGradients]):
 
 @dataclass(frozen=True)
 class Falls(Record):
-    """How far each edit lowered one example's score."""
+    """How far each edit lowered each example's score."""
 
-    logits: np.ndarray | None  # of a classifier, whose margins come from those of all the examples
-    margin: float | None  # of any other model
-    on_evidence: dict[Head, float]  # with the values that those heads read there replaced
-    on_others: dict[Head, float]  # the same with as many other segments
-    removals: dict[str, float]  # by order, without its top fifth
-    deletions: dict[str, np.ndarray]  # by order, the answer's probability at each of `SHARES`
-    insertions: dict[str, np.ndarray]
+    by_part: dict[Any, dict[int, Any]]
+    logits: dict[int, np.ndarray]  # of a classifier, whose margins come from all the examples'
+    margins: dict[int, float]  # of any other model
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostSlice(Slice[dict[int, Falls]]):
-    """Edit the attention and the inputs, and see how far the answer's score falls."""
+class EditSlice(PartedSlice[Falls]):
+    """Replace the values that a head reads: the evidence's, or as many other segments'.
+
+    A part's name is a layer, a head or None for all, and whether the edit is of the evidence.
+    """
 
     means: Mapping[int, np.ndarray]  # by layer, [2, heads, channels]: for the evidence, and others
-    tested: Sequence[Head]  # those of the maps that get the verdict `used`
-    heads: Sequence[Head]  # those whose exact effect is wanted
-    orders: Mapping[str, Mapping[int, np.ndarray]]  # by example; each one's top fifth is removed
+
+    @torch.no_grad()
+    def measure(self, model: Model, batch: Batch) -> Falls:
+        batch, falls, groups = batch.shortened(), {}, defaultdict(list)
+        for layer, head, is_on_evidence in self.parts:
+            groups[layer, is_on_evidence, head is None].append(head)
+        copies = min(batch.copies_at_once(model), max(map(len, groups.values()), default=1))
+        rows = [*range(len(batch.sizes))] * copies  # each copy has another head edited
+        stacked = batch.take(rows)
+        editor = Editor(model.module, stacked.bind(model), stacked)
+        assert stacked.target
+        target = stacked.target.followed(editor.output)
+        before, others = target.centred_score(editor.output), _draw_others(batch)[rows]
+        for (layer, is_on_evidence, is_whole), heads in groups.items():
+            mean = before.new_tensor(self.means[layer][0 if is_on_evidence else 1])
+            replaced = stacked.evidence > 0 if is_on_evidence else others
+            for chosen in (heads[x : x + copies] for x in range(0, len(heads), copies)):
+                by_row = None if is_whole else np.resize(chosen, copies).repeat(len(batch.sizes))
+                after = target.centred_score(editor.replacing(replaced, mean, layer, by_row))
+                for head, own in zip(chosen, (before - after).view(copies, -1), strict=False):
+                    falls[layer, head, is_on_evidence] = _by_example(batch, own)
+        output, target = editor.output[: len(batch.sizes)], target.take(range(len(batch.sizes)))
+        if target.is_class:
+            return Falls(
+                falls, dict(zip(batch.examples, output[:, 0].cpu().numpy(), strict=True)), {}
+            )
+        margins = target.centred_score(output)
+        if target.foils is None or (target.foils == UNUSED).any():
+            # Against no context; or in a mosaic, whose other tiles count against it, with no tile.
+            bare = batch.without(batch.evidence > 0 if target.is_fixed else batch.evidence >= 0)
+            margins = margins - target.centred_score(bare.bind(model)())
+        return Falls(falls, {}, _by_example(batch, margins))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemovalSlice(PartedSlice[Falls]):
+    """Take segments out of the input, in each order. A part has that order's weights, by example.
+
+    It gives the fall without the top fifth. With `curves`, the answer's probability follows, at
+    each of `SHARES` as they are taken out, and then as they are put back.
+    """
+
     curves: bool
 
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> dict[int, Falls]:
-        model, batch = worker.model, batch.shortened()
-        editor = Editor(model.module, batch.bind(model), batch)
+    def measure(self, model: Model, batch: Batch) -> Falls:
+        batch, falls = batch.shortened(), {}
+        whole = batch.bind(model)()
         assert batch.target
-        target, (others, ranks) = batch.target.followed(editor.output), self._draw(batch)
-        before = target.centred_score(editor.output)
+        followed, explained = batch.target.followed(whole), batch.target.settled(whole)
 
         def without(removed: Tensor) -> Tensor:
             return batch.without(removed).bind(model)()
 
-        def fall(output: Tensor) -> np.ndarray:
-            return _as_array(before - target.centred_score(output))
+        blank = without(batch.evidence >= 0) if self.curves else whole
+        for name, orders in self.parts.items():
+            ranks = _rank(batch, orders)
+            columns = [
+                followed.centred_score(whole) - followed.centred_score(without(ranks < REMOVED))
+            ]
+            if self.curves and name != SALIENCE:
+                gone = [whole, *(without(ranks < x) for x in SHARES[1:-1]), blank]
+                back = [blank, *(without(ranks >= x) for x in SHARES[1:-1]), whole]
+                columns += map(explained.probability, gone + back)
+            falls[name] = _by_example(batch, torch.stack(columns, 1))
+        return Falls(falls, {}, {})
 
-        def replacing(head: Head, replaced: Tensor, kind: int) -> np.ndarray:
-            mean = before.new_tensor(self.means[head[0]][kind])
-            return fall(editor.replacing(replaced, mean, *head))
 
-        margins, logits = None, None
-        if target.is_class:
-            logits = editor.output[:, 0].cpu().numpy()
-        elif target.foils is not None and (target.foils != UNUSED).all():
-            margins = _as_array(before)
-        else:  # with no context; or in a mosaic, whose other tiles count against it, with no tile
-            margins = fall(without(batch.evidence > 0 if target.is_fixed else batch.evidence >= 0))
-        edited = dict.fromkeys((*self.tested, *self.heads))
-        tables = (
-            {x: replacing(x, batch.evidence > 0, kind=0) for x in edited},
-            {x: replacing(x, others, kind=1) for x in self.tested},
-            {name: fall(without(x < REMOVED)) for name, x in ranks.items()},
-            *self._curves(batch.target.settled(editor.output), editor.output, without, ranks),
-        )
-        return {
-            example: Falls(
-                None if logits is None else logits[row],
-                None if margins is None else margins[row],
-                *(_row_of(table, row) for table in tables),
-            )
-            for row, example in enumerate(batch.examples)
-        }
+def _draws(batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Give each example's other segments, as many as its evidence has, and its breakers of ties."""
+    for evidence, size, example in zip(batch.evidence, batch.sizes, batch.examples, strict=True):
+        random = np.random.default_rng(example)
+        blocks, _ = choose_blocks(evidence[:size].cpu().numpy(), np.ones(size, bool), random)
+        yield blocks["cost_random"], random.random(size)
 
-    def _curves(
-        self,
-        target: Target,
-        whole: Tensor,
-        without: Callable[[Tensor], Tensor],
-        ranks: Mapping[str, Tensor],
-    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        ranks = {name: x for name, x in ranks.items() if name != SALIENCE and self.curves}
-        if not ranks:
-            return {}, {}
-        blank, deletions, insertions = without(ranks[RANDOM] >= 0), {}, {}
-        for name, own in ranks.items():
-            gone = [whole, *(without(own < x) for x in SHARES[1:-1]), blank]
-            back = [blank, *(without(own >= x) for x in SHARES[1:-1]), whole]
-            deletions[name], insertions[name] = (
-                _as_array(torch.stack([*map(target.probability, x)], 1)) for x in (gone, back)
-            )
-        return deletions, insertions
 
-    def _draw(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """Draw other segments to match the evidence's, and rank the segments in each order."""
-        others = torch.zeros_like(batch.evidence)
-        ranks = defaultdict(partial(torch.ones_like, batch.evidence))
-        for row, (size, example) in enumerate(zip(batch.sizes, batch.examples, strict=True)):
-            evidence, valid = batch.evidence[row, :size].cpu().numpy(), np.ones(size, bool)
-            random = np.random.default_rng(example)
-            blocks, _ = choose_blocks(evidence, valid, random)
-            others[row, :size], draws = torch.tensor(blocks["cost_random"]), random.random(size)
-            for name, orders in self.orders.items():
-                order = orders.get(example, np.zeros(size)).ravel()
-                ranks[name][row, :size] = torch.tensor(share_before(order, valid, draws))
-        return others, ranks
+def _draw_others(batch: Batch) -> Tensor:
+    others = torch.zeros_like(batch.evidence)
+    for row, (own, _) in enumerate(_draws(batch)):
+        others[row, : len(own)] = torch.tensor(own)
+    return others
+
+
+def _rank(batch: Batch, orders: Mapping[int, np.ndarray]) -> Tensor:
+    """Give the share of the segments before each. With no weights, their order is random."""
+    ranks = torch.ones_like(batch.evidence)
+    for row, (example, (_, ties)) in enumerate(zip(batch.examples, _draws(batch), strict=True)):
+        order = orders.get(example, np.zeros(len(ties))).ravel()
+        ranks[row, : len(ties)] = torch.tensor(share_before(order, np.ones(len(ties), bool), ties))
+    return ranks
 
 
 @dataclass(frozen=True)
@@ -305,26 +361,56 @@ class Ablation(Record):
 @dataclass(frozen=True, kw_only=True)
 class ShortcutSlice(Slice[dict[int, Ablation]]):
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> dict[int, Ablation]:
+    def measure(self, model: Model, batch: Batch) -> dict[int, Ablation]:
         batch, touched = batch.shortened(), batch.evidence > 0
         counts = touched.sum(1)
         testable = (counts > 0) & (counts < counts.new_tensor(batch.sizes))
         if not (batch.target and testable.any()):
             return {}
         shown = batch, batch.without(touched), batch.without(~touched)
-        outputs = [x.bind(worker.model)() for x in shown]
+        outputs = [x.bind(model)() for x in shown]
         if batch.target.is_class:
             found = [Ablation(x, None) for x in torch.cat(outputs, 1).cpu().numpy()]
         else:
             target = batch.target.followed(outputs[0])
-            no_context = batch.without(batch.evidence >= 0).bind(worker.model)()
+            no_context = batch.without(batch.evidence >= 0).bind(model)()
             found = [Ablation(None, x) for x in _as_array(target.margins(outputs, no_context))]
             testable &= target.is_right(outputs[0])
         return {batch.examples[x]: found[x] for x in testable.nonzero()[:, 0].tolist()}
 
 
-def _row_of(table: Mapping[Any, np.ndarray], row: int) -> dict[Any, Any]:
-    return {key: x[row] for key, x in table.items()}
+@dataclass(frozen=True, kw_only=True)
+class RoundingSlice(Slice[bool]):
+    """Say whether rough passes are faster here, and near enough to exact ones.
+
+    The scores of the model must agree, and so must the order of its untrained self's weights.
+    """
+
+    seed: int | None = None
+
+    def model_of(self, worker: Worker) -> Model:
+        return worker.model if self.seed is None else worker.untrained(self.seed)
+
+    def measure(self, model: Model, batch: Batch) -> bool:
+        if not may_gain(model):
+            return False
+        batch = batch.shortened()
+        exact = trace_attention(batch.bind(model), batch)
+        with in_bfloat16(model):
+            rough = trace_attention(batch.bind(model), batch)
+        if self.seed is not None:
+            spread = exact.heads - exact.heads.mean(2, keepdim=True)
+            return bool((rough.heads - exact.heads).norm() <= ROUNDED_WEIGHTS * spread.norm())
+        if not exact.target:
+            return True
+        scores = [
+            exact.target.followed(exact.output).centred_score(x.output) for x in (exact, rough)
+        ]
+        return bool((scores[0] - scores[1]).abs().mean() <= ROUNDED_SCORE * scores[0].abs().mean())
+
+
+def _by_example(batch: Batch, values: Tensor) -> dict[int, Any]:
+    return dict(zip(batch.examples, _as_array(values), strict=True))
 
 
 def _as_array(tensor: Tensor) -> np.ndarray:

@@ -19,11 +19,12 @@ from ..metrics.judge import judge_flips
 from ..metrics.map_sets import Progress
 from ..metrics.margins import class_margins
 from .batch import Batch
+from .model import Model
 from .queries import QuerySet
 from .records import Record
 from .regions import Paste, Region, Regions, Window
 from .slices import Slice, in_slices
-from .worker import Runner, Worker
+from .worker import Runner
 
 SEARCHED, PASTED = 48, 24  # examples
 LEAST_COST, LEAST_MEMBERS = 0.05, 3  # of a region, as a share of the margin; and of a group
@@ -56,16 +57,16 @@ class SearchSlice(Slice[dict[int, Searched]]):
     least_side: int
 
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> dict[int, Searched]:
-        logits = batch.bind(worker.model)()
+    def measure(self, model: Model, batch: Batch) -> dict[int, Searched]:
+        logits = batch.bind(model)()
         assert batch.target
         batch, found = replace(batch, target=batch.target.followed(logits)), {}
         for row, example in enumerate(batch.examples):
-            region = self._search(worker, batch.take([row]))
+            region = self._search(model, batch.take([row]))
             found[example] = Searched(logits[row, 0].cpu().numpy(), region)
         return found
 
-    def _search(self, worker: Worker, example: Batch) -> Region:
+    def _search(self, model: Model, example: Batch) -> Region:
         grid = self.grid or (1, example.sizes[0])
 
         def scores(windows: Sequence[Window]) -> Tensor:
@@ -74,7 +75,7 @@ class SearchSlice(Slice[dict[int, Searched]]):
                 copies.evidence.device
             )
             assert copies.target
-            logits = copies.without(removed | (copies.evidence > 0)).bind(worker.model)()
+            logits = copies.without(removed | (copies.evidence > 0)).bind(model)()
             return copies.target.centred_score(logits)
 
         before, region, most = scores([Window(0, 0, 0, 0)]), Region(Window(0, 0, *grid), 0), 0.0
@@ -97,8 +98,8 @@ class SearchSlice(Slice[dict[int, Searched]]):
 @dataclass(frozen=True, kw_only=True)
 class ClassSlice(Slice[list[int]]):
     @torch.no_grad()
-    def measure(self, worker: Worker, batch: Batch) -> list[int]:
-        return batch.bind(worker.model)()[:, 0].argmax(1).tolist()
+    def measure(self, model: Model, batch: Batch) -> list[int]:
+        return batch.bind(model)()[:, 0].argmax(1).tolist()
 
 
 def find_suspects(
@@ -107,11 +108,16 @@ def find_suspects(
     runner: Runner,
     progress: Progress,
     confirm: bool = True,
+    is_rough: bool = False,
 ) -> Suspects:
     regions, found = queries.regions, dict[int, Searched]()
     assert regions
-    parts = in_slices(sample, queries.lengths)
-    shape: dict[str, Any] = {"grid": regions.grid, "least_side": regions.least_side}
+    parts = in_slices(sample, queries)
+    shape: dict[str, Any] = {
+        "grid": regions.grid,
+        "least_side": regions.least_side,
+        "is_rough": is_rough,
+    }
     for batches in runner(SearchSlice(batches=[*regions.batches(x)], **shape) for x in parts):
         found |= {example: x for batch in batches for example, x in batch.items()}
         progress("suspects", len(found), len(sample))
@@ -128,7 +134,9 @@ def find_suspects(
     tests = [{"confirmed": None} for _ in groups]
     tested = [x for x in groups[:TESTED] if len(x) >= LEAST_MEMBERS and confirm]
     for number, members in enumerate(tested):
-        tests[number] = _paste(queries, runner, members, costly, answers, ALPHA / len(tested))
+        tests[number] = _paste(
+            queries, runner, members, costly, answers, ALPHA / len(tested), is_rough
+        )
     rows, entries = [], []
     ranked = sorted(zip(groups, tests, strict=True), key=lambda x: x[1]["confirmed"] != "yes")
     for number, (members, test) in enumerate(ranked):
@@ -164,6 +172,7 @@ def _paste(
     costly: dict[int, Region],
     answers: pd.Series,
     alpha: float,
+    is_rough: bool,
 ) -> dict[str, Any]:
     """Paste the members' regions into examples that got other answers, and count the flips.
 
@@ -181,7 +190,7 @@ def _paste(
         pastes += [
             Paste(receiver, own, x, costly[donor].window, donor) for x in (donor, other, None)
         ]
-    [tops] = runner([ClassSlice(batches=[*queries.regions.pasted(pastes)])])
+    [tops] = runner([ClassSlice(batches=[*queries.regions.pasted(pastes)], is_rough=is_rough)])
     flips, *controls = (np.concatenate(tops) == answer).reshape(-1, 3).T
     control = np.any(controls, 0)
     verdict = judge_flips(flips, control, queries.examples.groups[others], alpha)

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import torch
 
 from ..core.display import Display, Silent
 from ..datasets.maps.groups import Groups
@@ -106,6 +108,15 @@ class Task(ABC):
 
 
 Choose = Callable[[Architecture], type[Task]]
+
+
+class Loading(NamedTuple):
+    """This is how a model is to be loaded from its files."""
+
+    processor: Any
+    choose: Choose
+    device: torch.device
+    dtype: str | None
 
 
 def with_part(model: Model, choose: Callable[[Any], Any]) -> Model:

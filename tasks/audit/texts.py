@@ -25,12 +25,13 @@ from .labels import in_models_terms
 from .layers import list_heads
 from .methods import Need
 from .model import Model
+from .placement import TOKENS_AT_ONCE
 from .prompts import Prompt, cut_to_window, tokenize
 from .queries import QuerySet
 from .settings import LONGEST, TEXT_SETS
 from .target import OWN_TOP
 from .task import Architecture, Request, Task
-from .tokens import TOKENS_AT_ONCE, Collator
+from .tokens import Collator
 
 ROLLED_UP_TO = 512  # tokens; a rollout needs each layer's whole matrix
 

@@ -19,15 +19,14 @@ from torch.utils.hooks import RemovableHandle
 from ...models.shared.probe import Call, Unreadable
 from ..core.errors import InputError
 from .batch import Batch, Pools, Run
-from .checks import agree, blaming, check_passes, check_probe, has_gradients
+from .checks import agree, blaming, check_passes, check_probe, has_gradients, without_gradients
 from .layers import FoundLayer, Layer, find_layers, watching
 from .layout import find_read
 from .methods import Need
 from .model import Model, noise_like
+from .placement import is_out_of_memory
 from .prompts import Prompt
 from .target import UNUSED, Target
-
-TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 8192}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +153,7 @@ class Collator(ABC):
         part: list[int] = []
         for example in examples:
             lengths = [self.length(prompts[x]) for x in (*part, example)]
-            is_full = len(lengths) * max(lengths) > TOKENS_AT_ONCE[self.model.device.type]
+            is_full = len(lengths) > self.model.examples_at_once(max(lengths))
             if part and (is_full or not self.is_batched or (len({*lengths}) > 1 and not self.pads)):
                 yield self.collate([prompts[x] for x in part], part)
                 part = []
@@ -167,11 +166,11 @@ class Collator(ABC):
         model = self.model
         with blaming(model.name, f"fails on {self.length(longer)} tokens"):
             first, plain = self.run([longer]), self.run([shorter])
-            if not agree(first, self.run([longer])):
+            if not agree(model, first, self.run([longer])):
                 cause = "two passes over the same input differ, or are not finite"
                 raise InputError(f"{model.name}: cannot be audited, since {cause}.")
         self.settle(longer, first)
-        self.pads = succeeds(lambda: agree(self.run([longer, shorter])[1:], plain))
+        self.pads = succeeds(lambda: agree(model, self.run([longer, shorter])[1:], plain))
         pair = [longer, shorter] if self.pads else [shorter, shorter]
         check_passes(model, self.on_device(pair), self.on_device([shorter]), "a batch of two")
         if self.blank is None and not succeeds(partial(self._obeys_the_mask, shorter)):
@@ -180,7 +179,7 @@ class Collator(ABC):
             )
             self.blank = next((x for x in blanks if x is not None), 0)
         if not has_gradients(model, self.on_device([shorter])):
-            self.lacking[Need.GRADIENTS] = "it gives no gradient by its tokens' embeddings"
+            self.lacking |= without_gradients(model, "it gives no gradient by its embeddings")
         try:
             self._find_attention(longer, shorter, finds_row)
             two, one = self.on_device(pair), self.on_device([shorter])
@@ -207,7 +206,7 @@ class Collator(ABC):
             1, batch.segments.new_zeros(1), True
         )
         other = replace(batch, blank=int(batch.tokens["input_ids"][batch.segments == 1][0]))
-        return agree(*(x.without(first).bind(self.model)() for x in (batch, other)))
+        return agree(self.model, *(x.without(first).bind(self.model)() for x in (batch, other)))
 
     def _find_attention(self, longer: Prompt, shorter: Prompt, finds_row: bool) -> None:
         model, decodes = self.model, has_decoder(self.model)
@@ -220,6 +219,8 @@ class Collator(ABC):
             raise Unreadable("it has no attention over all its tokens that we can read")
         if len({x.number for x in self.layers}) < len(self.layers):  # its blocks are shared
             self.layers = [x._replace(number=n) for n, x in enumerate(self.layers)]
+        if finds_row and Need.BACKWARD in self.lacking:
+            raise Unreadable("it gives no gradient that would show which token it reads")
         if finds_row:
             self.row, other = (self._find_row(x) for x in (shorter, longer))
             if self.row != other:
@@ -265,7 +266,9 @@ def accepted(module: Any, **arguments: Any) -> dict[str, Any]:
 def succeeds(check: Callable[[], bool]) -> bool:
     try:
         return check()
-    except Exception:  # the model's own code may raise anything
+    except Exception as error:  # the model's own code may raise anything
+        if is_out_of_memory(error):
+            raise
         return False
 
 
@@ -282,7 +285,9 @@ def _embedding_as(model: Model, inputs: Tensor) -> RemovableHandle:
 
     def swap(_: object, __: object, own: Tensor) -> Tensor:
         hook.remove()  # a decoder may share the embedding
-        return torch.cat([inputs, own[:, inputs.size(1) :]], 1)  # a model may pad them further
+        return torch.cat(
+            [inputs.to(own), own[:, inputs.size(1) :]], 1
+        )  # a model may pad them further
 
     return (hook := _embedding(model).register_forward_hook(swap))
 

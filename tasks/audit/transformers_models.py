@@ -1,5 +1,6 @@
 """Load a model of transformers, with any adapter, and describe it so that a task can be chosen."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,8 @@ from ..core.hub import ADAPTER, CONFIG, PROCESSOR, WEIGHTS, Repository, open_rep
 from . import adapters
 from .checks import blaming
 from .model import UNNEEDED, Model
-from .task import GENERATION, UNKNOWN, Architecture, Choose, Input, Task
+from .placement import check_room, choose_dtype, main_dtype
+from .task import GENERATION, UNKNOWN, Architecture, Choose, Input, Loading, Task
 
 _INPUTS: dict[str, Input] = {
     "pixel_values": "pictures",
@@ -25,6 +27,7 @@ _INPUTS: dict[str, Input] = {
     "input_features": "audio",
     "input_values": "audio",
 }
+_HALVES = {"BF16": torch.bfloat16, "F16": torch.float16}
 _WRITING = ("CausalLM", "ConditionalGeneration")
 _UNTRAINED = (
     "Its head shows no sign of training since it was added to the checkpoint, so the model is "
@@ -32,7 +35,8 @@ _UNTRAINED = (
 )
 
 
-def from_repository(repository: Repository, processor: Any, choose: Choose) -> Model:
+def from_repository(repository: Repository, loading: Loading) -> Model:
+    processor, choose = loading.processor, loading.choose
     adapter = adapters.Adapter(repository) if repository.has_extra(ADAPTER) else None
     base, name = adapter.base if adapter else repository, repository.name
     settings = base.read(CONFIG)
@@ -53,7 +57,7 @@ def from_repository(repository: Repository, processor: Any, choose: Choose) -> M
             repository if has_own else base, task.processor_class(architecture)
         )
     revision = base.fetch_weights(may_be_split=True)
-    module, missing = _load_weights(network, config, base)
+    module, missing = _load_weights(network, config, base, loading)
     if adapter:
         with _loading(name):
             module, revision = adapter.apply(module), adapter.revision(revision)
@@ -67,9 +71,9 @@ def from_repository(repository: Repository, processor: Any, choose: Choose) -> M
 
 
 def from_module(given: Any, module: Any, processor: Any, choose: Choose) -> Model:
-    """`module` is our own copy of the user's, which is `given`."""
+    """`module` is our own, which shares the weights of the user's. That one is `given`."""
     if is_adapted := hasattr(module, "get_base_model"):
-        given, module = given.get_base_model(), adapters.merge(module)
+        given, module = given.get_base_model(), adapters.unwrap(module)
     name = type(module).__name__
     architecture = _describe(type(module), module.config, name)
     if architecture.head is None and module.base_model is not module and _has_own_head(module):
@@ -161,15 +165,21 @@ def _bare_network(config: Any) -> Any:
     return network[0] if isinstance(network, tuple) else network
 
 
-def _load_weights(network: Any, config: Any, repository: Repository) -> tuple[Any, list[str]]:
+def _load_weights(
+    network: Any, config: Any, repository: Repository, loading: Loading
+) -> tuple[Any, list[str]]:
     """Also give the tensors that the files lack."""
     quantised = getattr(config, "quantization_config", None)
     with _loading(repository.name):
+        sizes = [*_saved_sizes(repository)]  # the config may name a coarser type than they have
+        dtype = main_dtype(sizes) if quantised else choose_dtype(sizes, loading.dtype)
+        if not quantised:
+            check_room(repository.name, sum(x for _, x in sizes), dtype, loading.device)
         module, found = network.from_pretrained(
             repository.folder,
             config=config,
             ignore_mismatched_sizes=True,  # these count as lacking, unless an adapter has them
-            dtype=torch.float32,  # the config may name a coarser type than the weights have
+            dtype=dtype,
             output_loading_info=True,
             use_safetensors=True,
             trust_remote_code=False,
@@ -182,6 +192,13 @@ def _load_weights(network: Any, config: Any, repository: Repository) -> tuple[An
         cause = f"is quantised by {method}, which this release of transformers cannot load"
         raise InputError(f"{repository.name}: {cause}.")
     return module, sorted({*found["missing_keys"], *(x for x, *_ in found["mismatched_keys"])})
+
+
+def _saved_sizes(repository: Repository) -> Iterator[tuple[torch.dtype, int]]:
+    for file in repository.folder.glob(WEIGHTS.replace(".", "*.")):
+        with safe_open(file, "pt") as weights:
+            for tensor in map(weights.get_slice, weights.keys()):
+                yield _HALVES.get(tensor.get_dtype(), torch.float32), math.prod(tensor.get_shape())
 
 
 @contextmanager

@@ -30,28 +30,37 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
     methods = choose_methods(model.name, request.methods, queries.lacking)
     if options.curves and not queries.gives_answers:
         raise InputError(f"{model.name}: has no head of classes, which --curves needs.")
+    if no_untrained := model.lack_of_untrained():
+        request.display.note(f"No map gets the verdict `learned`. {no_untrained}")
     collector = Collector(queries, methods, runner := request.runner_of(model), scratch, progress)
     heads = collector.read_maps().assign(map=model.name)
     if not collector.made:
         raise InputError(f"{model.name}: none of its maps is finite, so none is scored.")
     samples = collector.choose_samples(options.sample)
-    collector.read_untrained_maps(samples[0])
+    if options.dtype is None:
+        collector.try_rough_passes(samples[0], not no_untrained)
     maps = {name: _as_map(collector, name) for name in collector.made}
+    if no_untrained:
+        maps = {name: x._replace(untrained=None) for name, x in maps.items()}
+    else:
+        collector.read_untrained_maps(samples[0])
     tables, rivals, notes = score_maps(queries.examples, maps, progress)
     costs = Costs(collector, samples)
     if queries.gives_answers:
         costs.measure(heads, rivals[max(maps, key=lambda x: len(tables[x]))], options.curves)
     for name, own in costs.tables.items():
         tables[name] = tables[name].set_index("id").join(own, how="outer").reset_index(names="id")
-    trials = {name: costs.trial(name) for name in maps}
+    trials = {name: costs.trial(name, no_untrained) for name in maps}
     judged = judge_scores(queries.examples, maps, tables, notes, trials)
     shortcut, answers = measure_shortcut(collector, samples), _answers(collector)
     answers = answers if shortcut.by_example is None else answers.join(shortcut.by_example)
     suspects = None
     if queries.regions:
         searched = samples[0][: SEARCHED // 2 if shortcut.verdict.word == "no" else SEARCHED]
-        suspects = find_suspects(queries, searched.tolist(), runner, progress)
-    notes = _notes(collector, heads, len(samples[0]), costs.edited)
+        suspects = find_suspects(
+            queries, searched.tolist(), runner, progress, is_rough=collector.is_rough
+        )
+    notes = _notes(collector, heads, len(samples[0]), costs.edited, no_untrained)
     summary = {
         "model": model.name,
         "revision": model.revision,
@@ -115,7 +124,9 @@ def _mean_score(answers: pd.DataFrame, groups: np.ndarray) -> dict[str, Any]:
     return Measurement.of(answers.assign(seed=0, group=groups), "score").estimate()
 
 
-def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) -> Iterator[str]:
+def _notes(
+    collector: Collector, heads: pd.DataFrame, sample: int, edited: int, no_untrained: str | None
+) -> Iterator[str]:
     if (special := heads.query("layer == layer.max()")["special"].mean()) > 0.001:
         yield (
             f"The last layer has {special:.1%} of its weight on tokens that are no segments. Mass "
@@ -127,7 +138,12 @@ def _notes(collector: Collector, heads: pd.DataFrame, sample: int, edited: int) 
         yield f"{name}: {count:,} map(s) are not finite, and are left out."
     if signed := [*+collector.signed]:
         yield f"{', '.join(signed)}: a segment whose weights sum to less than zero counts as zero."
-    yield f"{UNTRAINED_SEEDS} untrained models ran on {sample} of the examples."
+    yield no_untrained or f"{UNTRAINED_SEEDS} untrained models ran on {sample} of the examples."
+    if collector.is_rough:
+        yield (
+            "Passes on edited inputs, and any of untrained models that a check allowed, were in "
+            "bfloat16. --dtype float32 turns that off."
+        )
     if not collector.queries.gives_answers:
         yield f"{NO_HEAD} It has no gradient maps and no effects."
         return

@@ -1,7 +1,7 @@
 """What the model is shown: a whole picture, a corner or a mosaic, by its own resize and crop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..datasets.marked_pictures import MarkedPictures
 from .model import Transform
 
 CORNER = 0.6  # of each side
+KEPT_BYTES = 2**28
 
 
 class View(NamedTuple):
@@ -86,6 +87,7 @@ class Views:
     framing: Framing
     others: np.ndarray | None = None  # [examples, 3], its neighbours in a mosaic
     in_whole_cells: bool = False  # whether a cell is evidence only if all of it is
+    kept: dict[tuple[str, int], View] = field(default_factory=dict)  # by kind and example
 
     def shares(self, evidence: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
         """A small forbidden mark would otherwise be taken out with the evidence round it."""
@@ -93,6 +95,14 @@ class Views:
         return np.floor(shares + 0.005) if self.in_whole_cells else shares
 
     def __getitem__(self, example: int) -> View:
+        """An audit asks for each about ten times, and decoding it takes a third of a small pass."""
+        if (view := self.kept.get(key := (self.kind, example))) is None:
+            view = self._make(example)
+            if (len(self.kept) + 1) * (view.pixels.nbytes + view.evidence.nbytes) <= KEPT_BYTES:
+                self.kept[key] = view
+        return view
+
+    def _make(self, example: int) -> View:
         random = np.random.default_rng(example)
         if self.others is not None:
             picture, mask = self._mosaic(example, self.others[example], int(random.integers(4)))

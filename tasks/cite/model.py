@@ -19,7 +19,7 @@ _SAMPLED = 256  # weights of each tensor
 
 
 def load_generator(
-    source: Any, device: torch.device, tokenizer: Any = None, revision: str | None = None
+    source: Any, device: torch.device | None, tokenizer: Any = None, revision: str | None = None
 ) -> Model:
     model = load_model(source, device, processor=tokenizer, revision=revision, takes="text")
     if not issubclass(TASKS[model.task], WritingTask):

@@ -1,6 +1,7 @@
 """Whether this machine has a GPU that PyTorch can use, and how its CPU rounds."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,18 @@ def count_gpus(may_use_gpu: bool = True) -> int:
 
 def best_device(may_use_gpu: bool = True) -> torch.device:
     return torch.device("cuda" if count_gpus(may_use_gpu) else "cpu")
+
+
+def find_device(name: str | torch.device | None) -> torch.device | None:
+    """Check the device that a user named, if any."""
+    if name is None:
+        return None
+    if not (found := re.fullmatch(r"cpu|cuda(?::(\d{1,4}))?", str(name).strip().lower())):
+        raise InputError(f"--device: must be cpu, cuda or such as cuda:1, not {str(name)!r}.")
+    if found[0] != "cpu" and int(found[1] or 0) >= count_gpus():
+        cause = lack_of_gpu() or f"there are {count_gpus()} GPUs, which are counted from 0."
+        raise InputError(f"--device {name}: {cause}")
+    return torch.device(found[0])
 
 
 def check_gpu(wanted: bool | None, display: Display) -> None:

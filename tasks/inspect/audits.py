@@ -39,7 +39,9 @@ class AuditBench:
         summary, settings = read_audit(folder), replace(read_sources(folder), groups=None)
         task, takes = settings.task, kind_of(settings.data, settings.columns)
         name, again = settings.model, "Put that back, or audit again."
-        model = load_model(name, torch.device("cpu"), None, None, settings.revision, task, takes)
+        model = load_model(
+            name, torch.device("cpu"), None, None, settings.revision, task, takes, settings.dtype
+        )
         if model.revision != settings.revision:
             raise InputError(f"{name}: its weights have changed since the audit. {again}")
         self.queries = queries = open_queries(model, settings.data, Request(settings))

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ from ..audit.opening import open_queries, without_paths
 from ..audit.settings import Options
 from ..audit.task import Request
 from ..audit.verdicts import judge_queries
-from ..core.device import best_device, check_gpu
+from ..audit.worker import Piece, Worker
+from ..core.device import check_gpu, find_device
 from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.results import parse_table
 from ..core.settings import SettingError
+from ..core.threads import sharing_cores
 from ..datasets.maps.groups import Groups
 from ..datasets.records import is_folder
 from ..datasets.walk import SOURCES
@@ -61,6 +64,9 @@ def audit(
     generate: bool = False,
     language: str | None = None,
     forbid: str | Path | None = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    batch_size: int | None = None,
 ) -> dict[str, Any]:
     """Give summary.json of a model's maps, with the tables `heads`, `scores` and `weights`.
 
@@ -97,18 +103,28 @@ def audit(
             generate=generate,
             language=language,
             forbid=forbid and os.fspath(forbid),
+            dtype=dtype and str(dtype).lower().removeprefix("torch."),
+            batch_size=batch_size,
         )
     except SettingError as error:
-        raise InputError(f"--{error.keys[0]}: {error.cause}") from error
+        raise InputError(f"--{str(error.keys[0]).replace('_', '-')}: {error.cause}") from error
     if out is not None:
         check_folder(Path(out))
-    check_gpu(None, display)
+    if (place := find_device(device)) is None:
+        check_gpu(None, display)
     examples = [*examples] if isinstance(examples, Iterator) else examples
-    request, takes = Request(options, display, methods, groups), kind_of(examples, columns)
-    with torch.inference_mode(False), tempfile.TemporaryFile() as scratch:
+    takes = kind_of(examples, columns)
+    with torch.inference_mode(False), tempfile.TemporaryFile() as scratch, sharing_cores() as cores:
         loaded = load_model(
-            model, best_device(), transform, tokenizer, revision, options.task, takes
+            model, place, transform, tokenizer, revision, options.task, takes, options.dtype
         )
+        worker = Worker(loaded)
+
+        def do(piece: Piece) -> Any:
+            cores.adjust()
+            return worker.do(piece)
+
+        request = Request(options, display, methods, groups, partial(map, do))
         queries = without_paths(open_queries(loaded, examples, request), options)
         judged = judge_queries(queries, request, scratch)
         files = dump_audit(queries.examples, judged, queries.sources)

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from ..audit.loading import load_model, settings_digest
 from ..audit.model import UNNEEDED, Model
+from ..audit.placement import name_of
 from ..audit.worker import Piece, Worker
 from ..core.compute import ComputeSettings
 from ..core.display import Display
@@ -35,6 +36,7 @@ class Weights(NamedTuple):
     revision: str | None
     task: str
     settings: str  # a hash of a folder's config, as the driver read it
+    dtype: str
     shared: Folder | None = None  # the folder's files, for a node that cannot see it
     files: tuple[str, ...] = ()
     name: str = ""  # their hash
@@ -75,13 +77,16 @@ class Workers:
     @cached_property
     def _weights(self) -> Weights:
         model, folder = self._model, Path(self._model.name).expanduser()
+        dtype = name_of(model.dtype)
         if not folder.exists():
             from ..core.hub import token_for
 
             # It goes with the task. Ray's dashboard and logs would show it in a runtime_env.
             token = token_for(model.name, model.revision) if self._compute.address else None
-            return Weights(model.name, model.revision, model.task, self._settings, token=token)
-        weights = Weights(str(folder.resolve()), model.revision, model.task, self._settings)
+            return Weights(
+                model.name, model.revision, model.task, self._settings, dtype, token=token
+            )
+        weights = Weights(str(folder.resolve()), model.revision, model.task, self._settings, dtype)
         if not self._compute.address:
             return weights
         files = sorted(x for x in folder.iterdir() if x.suffix in _MODEL_FILES)
@@ -108,7 +113,16 @@ def _load(weights: Weights, device: str) -> Model:
                 write_whole(source / name, weights.shared.read(name) or b"")
     if weights.token:
         os.environ["HF_TOKEN"] = weights.token
-    model = load_model(source, torch.device(device), None, UNNEEDED, weights.revision, weights.task)
+    model = load_model(
+        source,
+        torch.device(device),
+        None,
+        UNNEEDED,
+        weights.revision,
+        weights.task,
+        None,
+        weights.dtype,
+    )
     is_same = weights.shared or settings_digest(model) == weights.settings
     if model.revision != weights.revision or not is_same:
         raise InputError(f"{weights.source}: its files changed during the audit. Run it again.")

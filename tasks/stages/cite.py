@@ -14,7 +14,7 @@ from ..cite.heads import FittedHeads
 from ..cite.model import Model, Runner, Worker, load_generator
 from ..cite.results import cite_and_check
 from ..cite.settings import CHECKED, FITTED, NEW_TOKENS, Options
-from ..core.device import best_device, check_gpu
+from ..core.device import check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.settings import SettingError
@@ -126,7 +126,7 @@ def _load(
 ) -> tuple[Model, Runner]:
     check_gpu(None, display)
     with torch.inference_mode(False):
-        loaded = load_generator(model, best_device(), tokenizer, revision)
+        loaded = load_generator(model, None, tokenizer, revision)
     return loaded, partial(map, Worker(loaded).do)
 
 

@@ -22,7 +22,7 @@ from ..audit.slices import MapSlice, in_slices
 from ..audit.suspects import find_suspects
 from ..audit.task import Input, Request
 from ..audit.tasks import TASKS
-from ..core.device import best_device, check_gpu
+from ..core.device import check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
 from ..core.files import dump_json
@@ -68,9 +68,7 @@ def explain(
         check_folder(Path(out))
     check_gpu(None, display)
     with torch.inference_mode(False):
-        loaded = load_model(
-            model, best_device(), transform, tokenizer, revision, task, _kind(inputs[0])
-        )
+        loaded = load_model(model, None, transform, tokenizer, revision, task, _kind(inputs[0]))
         if TASKS[loaded.task].takes == "text":
             count = len(texts := unmarked.unmarked_texts(inputs))
             data: Any = unmarked.padded_texts(texts)
@@ -94,13 +92,13 @@ def _explain(queries: QuerySet, request: Request, count: int) -> Explanation:
     model, examples, runner = queries.model, queries.examples, request.runner_of(queries.model)
     lacking = {**queries.lacking, Need.BEST_HEAD: "a head is chosen by the evidence"}
     methods = choose_methods(model.name, request.methods, lacking)
-    cut, rows, answers = partial(MapSlice, methods=methods, choosing=False), [], {}
-    parts = in_slices(range(count), queries.lengths)
+    cut, rows, answers = partial(MapSlice, parts=methods, choosing=False), [], {}
+    parts = in_slices(range(count), queries)
     for done, batches in enumerate(runner(cut(batches=[*queries.batches(x)]) for x in parts), 1):
         for batch in batches:
             rows += [
                 (example, examples.names[example], name, queries.grid(example), weights.clip(min=0))
-                for name, own in batch.weights.items()
+                for name, own in batch.by_part.items()
                 for example, weights in own.items()
             ]
             answers |= {

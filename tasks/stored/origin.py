@@ -171,8 +171,16 @@ class Origins:
 
     def of_slices(self, name: str) -> dict[str, Any]:
         """An audit's work with its model, which its judge and its report do not change."""
-        code = self.code.fingerprint("sdc.tasks.audit.opening", "sdc.tasks.audit.collector")
-        return self._of_audit(name) | {"code": str(code)}
+        code = self.code.fingerprint(
+            *(f"sdc.tasks.audit.{x}" for x in ("opening", "collector", "suspects"))
+        )
+        own = self._of_audit(name)
+        # A slice holds its method, with a plug-in's text, so one more map leaves the others valid.
+        return own | {
+            "code": str(code),
+            "plugins": [],
+            "settings": own["settings"] | {"maps": None},
+        }
 
     def _of_audit(self, name: str) -> dict[str, Any]:
         settings = _as_json(dataclasses.asdict(own := self.params.audit_or_citing(name)))

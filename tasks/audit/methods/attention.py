@@ -47,7 +47,11 @@ def value_norm(call: MapCall) -> Tensor:
     return last.to_segments((trace.rows[-1] * norms).mean(1))
 
 
-@register_map("grad-rollout", needs=[Need.ATTENTION, Need.CHAIN, Need.ANSWER], is_default=_always)
+@register_map(
+    "grad-rollout",
+    needs=[Need.ATTENTION, Need.CHAIN, Need.ANSWER, Need.BACKWARD],
+    is_default=_always,
+)
 def gradient_rollout(call: MapCall) -> Tensor:
     """The layers chained by the positive part of gradient × attention (Chefer et al. 2021).
 

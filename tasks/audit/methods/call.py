@@ -35,12 +35,12 @@ class MapCall:
     @cached_property
     def inputs(self) -> Tensor:
         """These are the pixels, or the tokens' embeddings. A method may change them in place."""
-        return self.batch.inputs(self._model).detach().clone()
+        return self.batch.inputs(self._model).detach().to(torch.float32, copy=True)
 
     @property
     def baseline(self) -> Tensor:
         """These are inputs in which every segment is blank."""
-        return self.batch.baseline(self._model)
+        return self.batch.baseline(self._model).float()
 
     @property
     def segments(self) -> int:

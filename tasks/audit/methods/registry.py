@@ -25,6 +25,7 @@ class Need(StrEnum):
     ANSWER = "answer"  # a score to explain
     GRID = "grid"  # a layer of features that lies on a picture
     GRADIENTS = "gradients"  # by the inputs
+    BACKWARD = "backward"  # a gradient through its later layers
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,6 +25,8 @@ from ..target import OWN_TOP
 from ..task import GENERATION, Architecture
 from ..tokens import Collator, TokenBatch, accepted, succeeds
 
+CHUNK = 1024  # tokens
+CACHED_COPIES = 8  # batches whose keys and values take no more memory than a backward pass of one
 _TODAY = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 _OPEN_THOUGHT = re.compile(r"<((?:\w+:)?(?:think|thinking|thought|reasoning))>\s*$")
 
@@ -34,6 +37,7 @@ class ContinuedBatch(WritingBatch):
 
     may_cache: int = 0  # leading tokens that no query or edit reaches
     cached: int = 0
+    chunk: int = 0  # the most tokens that are cached in one pass, if there is a limit
 
     def shortened(self) -> Self:
         start = self.may_cache - self.cached
@@ -46,6 +50,13 @@ class ContinuedBatch(WritingBatch):
     @property
     def query_count(self) -> int:
         return self.segments.size(1) - self.cached
+
+    def copies_at_once(self, model: Model) -> int:
+        """With only a few tokens to run, a pass is mostly the time to read the weights."""
+        if self.others or model.batch_size:
+            return 1
+        fast = model.tokens_at_once // (len(self.sizes) * self.query_count)
+        return max(1, min(fast, CACHED_COPIES * model.tokens_at_once // self.segments.numel()))
 
     def other_inputs(self) -> dict[str, Tensor]:
         return self.others
@@ -60,19 +71,38 @@ class ContinuedBatch(WritingBatch):
         if not cached:
             inputs = self.tokens | self.other_inputs() | kept
             return lambda: self.read(module(**inputs, use_cache=False))
+        past = self._prefill(model, kept)
+        rest = {name: x[:, cached:] for name, x in self.tokens.items()} | kept
+        rest |= {"attention_mask": self.tokens["attention_mask"], "use_cache": True}
+        # A pass adds to keys and values without changing them, so its copy may share those.
+        held = (
+            getattr(x, y, None) for x in getattr(past, "layers", ()) for y in ("keys", "values")
+        )
+        shared = {id(x): x for x in held}
+        return lambda: self.read(module(**rest, cache=copy.deepcopy(past, {**shared})))
+
+    @torch.no_grad()
+    def _prefill(self, model: Model, kept: dict[str, int]) -> Any:
+        """Copies of one prompt are run once. Chunks keep a mask from growing with its square."""
         from transformers import DynamicCache
 
+        tokens, copies = {name: x[:, : self.cached] for name, x in self.tokens.items()}, None
+        if len({*self.examples}) < len(self.examples) and not self.others:
+            distinct, copies = torch.stack([*tokens.values()], 1).unique(dim=0, return_inverse=True)
+            tokens = dict(zip(tokens, distinct.unbind(1), strict=True))
         # The model's own cache would drop the keys that have left a sliding window or a chunk.
         config = model.config.get_text_config()
         drops = any(getattr(config, x, None) for x in ("sliding_window", "attention_chunk_size"))
-        start = (
-            {name: x[:, :cached] for name, x in self.tokens.items()} | self.other_inputs() | kept
-        )
-        with torch.no_grad():
-            past = module(**start, use_cache=True, cache=DynamicCache() if drops else None).cache
-        rest = {name: x[:, cached:] for name, x in self.tokens.items()} | kept
-        rest |= {"attention_mask": self.tokens["attention_mask"], "use_cache": True}
-        return lambda: self.read(module(**rest, cache=copy.deepcopy(past)))
+        past = DynamicCache() if drops else None
+        for start in range(0, self.cached, step := self.chunk or self.cached):
+            own = {name: x[:, start : start + step] for name, x in tokens.items()}
+            own["attention_mask"] = tokens["attention_mask"][:, : start + step]
+            past = model.module(
+                **own | self.other_inputs() | kept, use_cache=True, cache=past
+            ).cache
+        if copies is not None and past is not None:
+            past.reorder_cache(copies)
+        return past
 
     def generate(self, model: Model, **settings: Any) -> Tensor:
         module: Any = model.module
@@ -88,6 +118,7 @@ class Continuer(Collator):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.blank, self.caches, self.gives_positions = None, False, False
+        self.chunk = 0
 
     def length(self, prompt: Prompt) -> int:
         return len(prompt.segments) + len(prompt.wanted) - 1
@@ -108,21 +139,27 @@ class Continuer(Collator):
             "places": (slots - counts + torch.arange(slots)).clip(max=slots - 1),
             # Two tokens at least are left to run, since a lone query may have its heads packed.
             "may_cache": max(0, mask.size(1) - slots - 1) * self.caches,
+            "chunk": self.chunk,
         }
 
     def settle(self, prompt: Prompt, plain: Tensor) -> None:
         def gives_the_same() -> bool:
-            return agree(self.run([prompt]), plain)
+            return agree(self.model, self.run([prompt]), plain)
 
         self.check_causal(prompt, plain)
         self.gives_positions = bool(accepted(self.model.module, position_ids=None))
         self.gives_positions &= succeeds(gives_the_same)
         self.caches = True
         self.caches = succeeds(gives_the_same) and succeeds(lambda: self._attends_alike(prompt))
+        # Some rotary positions depend on the whole length, which an early chunk does not know.
+        rotary = str(getattr(self.model.config.get_text_config(), "rope_parameters", ""))
+        if self.caches and not (prompt.others or re.search("dynamic|longrope", rotary)):
+            self.chunk = max(2, len(prompt.segments) // 2)
+            self.chunk = CHUNK * succeeds(gives_the_same)
 
     def check_causal(self, prompt: Prompt, plain: Tensor) -> None:
         longer = replace(prompt, wanted=(*prompt.wanted[:-1], *prompt.tokens["input_ids"][-2:]))
-        if not agree(self.run([longer])[:, :-1], plain):
+        if not agree(self.model, self.run([longer])[:, :-1], plain):
             cause = "its tokens see those that follow, so it would be shown the answer"
             raise InputError(f"{self.model.name}: cannot be audited, since {cause}.")
 
@@ -225,6 +262,18 @@ class Generate(WritingTask):
         is_free = self.request.options.generate or (text.question and not text.answer)
         reply = max(len(prompt.wanted), min(LONGEST_REPLY, self.window // 16) if is_free else 0)
         return cut_to_window(prompt, self.window - reply + 1, not text.question, seed)
+
+    def examine(self, prompts: Sequence[Prompt], finds_row: bool = False) -> None:
+        """The checks run whole passes with masks, so a long prompt gives them only its end."""
+        ends = []
+        for number, prompt in enumerate(prompts):
+            last = np.eye(1, len(prompt.evidence), len(prompt.evidence) - 1, np.float32)[0]
+            if len(prompt.segments) > CHUNK:
+                with suppress(Unusable):  # if its question alone is longer
+                    room = CHUNK - 64 * (number % 2)
+                    prompt = cut_to_window(replace(prompt, evidence=last), room, True, 0)
+            ends.append(prompt)
+        super().examine(ends, finds_row)
 
     def room_for_reply(self, prompt: Prompt) -> int:
         return self.window - len(prompt.segments) + 1

@@ -101,6 +101,6 @@ class ZeroShot(ClassifyImage):
             directions = (texts - texts.mean(0)) * module.logit_scale.exp().item()
             logits = torch.cat([x.logits_per_image for x in outputs], 1).float()
             ours = outputs[0].image_embeds.float() @ directions.T
-        if not agree(logits, ours + logits.mean()):
+        if not agree(self.model, logits, ours + logits.mean()):
             raise InputError(f"{self.model.name}: its logits are not scaled cosines.")
         return directions.cpu().numpy()

@@ -152,10 +152,10 @@ def test_a_slice_is_the_same_in_any_batches_and_can_be_stored():
     for parts in ([range(4)], [[0], [1, 2], [3]]):
         batches = [x for part in parts for x in queries.batches(part)]
         methods = {name: BUILT_IN[name] for name in ("rollout", "best-head", "input-x-gradient")}
-        piece = MapSlice(batches=batches, methods=methods, choosing=False, best=3)
+        piece = MapSlice(batches=batches, parts=methods, choosing=False, best=3)
         records = load_records(dump_records(Worker(queries.model).do(piece)))
         assert sum(x.with_evidence for x in records) == 4
-        maps = {(k, n): x for own in records for k in methods for n, x in own.weights[k].items()}
+        maps = {(k, n): x for own in records for k in methods for n, x in own.by_part[k].items()}
         found.append([maps, sum(x.head_totals for x in records)])
     torch.testing.assert_close(*found, atol=1e-4, rtol=0)
 
