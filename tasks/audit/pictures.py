@@ -205,7 +205,7 @@ class PictureTask(Task):
         pictures = marked_pictures.readable(pictures, self.request.display.progress)
         whole = Views("whole", pictures, Framing(self.model.transform, pictures.read(0)[0]))
         whole = replace(whole, in_whole_cells=bool(self.request.options.forbid))
-        if not torch.equal(pixels := whole[0].pixels, whole[0].pixels):
+        if not torch.equal(pixels := whole[0].pixels, whole.framing.pixels(whole.framing.first)):
             raise InputError(
                 "transform: gives another result each time. Leave out its random steps."
             )
