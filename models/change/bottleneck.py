@@ -36,13 +36,17 @@ class Bottleneck(nn.Module):
 
     def forward(self, tokens: Tensor, override: Tensor | None = None) -> Passed:
         asked = self.norm(tokens)
-        order = [0, 1] if self.own else [1, 0]  # whose CLS looks at each picture
-        scores = self.heads.scores(asked[:, order, :1], asked)
+        scores = self.heads.scores(self._looking(asked), asked)
         p = self.mechanism(scores, None)[..., 1:]  # [batch, 2, heads, 1, cells]
         p = p if override is None else reweigh_heads(p[..., 0, :], override)[..., None, :]
         weights = gate(p) if self.gated else with_cls(p)
         memory = self.heads.merge(weights @ self.heads.split(self.heads.value(asked)))[:, :, 0]
-        return Passed(memory + tokens[:, order, 0] if self.skip else memory, p.mean((2, 3)))
+        memory = memory + self._looking(tokens)[:, :, 0] if self.skip else memory
+        return Passed(memory, p.mean((2, 3)))
+
+    def _looking(self, tokens: Tensor) -> Tensor:
+        """The CLS that looks at each picture, [batch, 2, 1, width]."""
+        return tokens[:, :, :1] if self.own else tokens[:, :, :1].flip(1)
 
 
 class OrdinaryBlock(nn.Module):

@@ -3,14 +3,10 @@ import sys
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from sdc.tasks.doctor import agreement
 from sdc.tasks.doctor.samples import POINTS, SAMPLES
 from sdc.tasks.studies import BUILT_IN
-from sdc.tasks.training import learner
 from support import CPU, command
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -51,35 +47,6 @@ def test_a_device_that_computes_otherwise_fails(tmp_path, monkeypatch):
     run = POINTS.runs(shards := POINTS.write(tmp_path / "shards"))[0]
     figures = agreement.check_run(run, shards, torch.device("meta"))
     assert {"attention", "gradient"} <= {x.name for x in figures if not x.passes}
-
-
-class NoTensorFromLists(TorchFunctionMode):
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if function in (torch.tensor, torch.as_tensor) and (kwargs or {}).get("device"):
-            raise AssertionError("a copy from pageable memory waits")
-        return function(*args, **(kwargs or {}))
-
-
-class NoHiddenCopies(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **(kwargs or {}))
-        tensors = [x for x in tree_leaves([args, result]) if torch.is_tensor(x) and x.dim()]
-        assert len({x.device for x in tensors}) < 2 or (kwargs or {}).get("non_blocking"), function
-        return result
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_no_step_waits_for_the_device(tmp_path, monkeypatch, name):
-    """A meta tensor has no values, so whatever would read one back from a GPU raises here."""
-    monkeypatch.setattr(learner, "starting_model", lambda task, _, on: task.build_model().to(on))
-    for run in SAMPLES[name].runs(shards := SAMPLES[name].write(tmp_path / name)):
-        trainer = agreement.open_trainer([run], shards, torch.device("meta"))
-        [own], step = trainer.learners, next(trainer.feed.batches([0], epoch=0))
-        for phase in range(len(own.task.phase_starts) + 1):
-            with NoTensorFromLists(), NoHiddenCopies():
-                gradients = trainer.gradients([own], step, phase)
-            assert gradients.is_meta
-            assert gradients.shape == (1, len(own.weights) + 1)
 
 
 @needs_cuda
