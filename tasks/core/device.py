@@ -59,10 +59,14 @@ def flushing_denormals() -> Iterator[None]:
 
 @contextmanager
 def in_full_precision() -> Iterator[None]:
-    """Turn off TF32, whose rounding blurs gradients, however the caller's code turned it on."""
-    cudnn: Any = torch.backends.cudnn
-    on_gpu = dict.fromkeys([torch.backends.cuda.matmul, cudnn.conv], "ieee")
-    with _precisions(on_gpu | {_CPU_PRODUCTS: _fastest_exact_products()}):
+    """Multiply float32 in float32, whichever of PyTorch's two APIs has allowed TF32 or bfloat16.
+
+    Their rounding blurs gradients. Only the newer API can be read after either was used.
+    """
+    libraries: Any = torch.backends
+    exact = [libraries.cuda.matmul, libraries.cudnn.conv, libraries.cudnn.rnn]
+    exact += [libraries.mkldnn.conv, libraries.mkldnn.rnn]
+    with _precisions(dict.fromkeys(exact, "ieee") | {_CPU_PRODUCTS: _fastest_exact_products()}):
         yield
 
 
@@ -75,7 +79,9 @@ def _precisions(wanted: dict[Any, str]) -> Iterator[None]:
         yield
     finally:
         for backend, precision in before.items():
-            backend.fp32_precision = precision
+            backend.fp32_precision = "none"  # it follows the global setting again, if it did
+            if backend.fp32_precision != precision:
+                backend.fp32_precision = precision
 
 
 @cache
