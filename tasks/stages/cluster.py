@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,10 @@ from .ray_session import Tasks, connect, live_nodes, node_scratch, settle_reques
 
 def cluster_machine(compute: ComputeSettings, scratch: Path, display: Display) -> Hardware:
     """What the cluster at `compute.address` would train on."""
-    if (tasks := Tasks(compute, scratch, display)).device.type == "cpu":
-        return Hardware(workers=compute.workers)
-    return Hardware("cuda", tasks.start(gpu_precision)(), compute.workers)
+    with closing(Tasks(compute, scratch, display)) as tasks:  # training needs the GPU next
+        if tasks.device.type == "cpu":
+            return Hardware(workers=compute.workers)
+        return Hardware("cuda", tasks.start(gpu_precision)(), compute.workers)
 
 
 def run_on_ray(

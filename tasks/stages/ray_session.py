@@ -7,7 +7,8 @@ import secrets
 import shutil
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ from ..core.process import prepare_process
 from ..core.study import own_studies_folder
 from ..training.worker import RESTARTS
 from .capacity import Request, choices
+from .gpu_workers import GpuWorkers
 from .ray_internals import autoscaler_refuses, has_autoscaler, on_loopback_alone
 
 PATIENCE_SECONDS = 30  # for lost nodes to come back
@@ -65,7 +67,20 @@ class Tasks:
 
     def start(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
         """Gives a call that waits for the result."""
-        return _submit(self.request, function, *arguments)
+        name, call = function.__name__, (function, *arguments)
+        if self.request.gpus:
+            with _explaining_deaths():
+                return partial(_collect, self._gpu_workers.start(name, _on_a_worker, *call))
+        future = ray.remote(max_retries=RESTARTS)(_on_a_worker).options(name=name).remote(*call)
+        return partial(_collect, lambda: ray.get(_first_done(self.request, [future])))
+
+    def close(self) -> None:
+        """Free the GPUs, and the models on them. Leaving Ray does that too."""
+        self._gpu_workers.close()
+
+    @cached_property
+    def _gpu_workers(self) -> GpuWorkers:
+        return GpuWorkers(self.request, self.slots, partial(_first_done, self.request))
 
 
 def share(value: Any) -> Callable[[], Any]:
@@ -88,27 +103,30 @@ def _on_a_worker(function: Callable[..., Any], *arguments: Any) -> Any:
         return SdcError(f"a worker failed ({describe(error)[:500]}). Run again to resume.")
 
 
-def _submit(request: Request, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    options = {"num_gpus": request.gpus, "max_retries": RESTARTS, "max_calls": 0}
-    task = ray.remote(**options)(_on_a_worker).options(name=function.__name__)
-    future = task.remote(function, *arguments)
+def _first_done(request: Request, futures: list[Any]) -> Any:
+    lost = watch_nodes(request)
+    while not (done := ray.wait(futures, timeout=1)[0]):
+        if cause := lost():
+            raise SdcError(f"{cause}. Run again to resume.")
+    return done[0]
 
-    def result() -> Any:
-        lost = watch_nodes(request)
-        while not ray.wait([future], timeout=1)[0]:
-            if cause := lost():
-                raise SdcError(f"{cause}. Run again to resume.")
-        try:
-            found = ray.get(future)
-        except RayError as error:
-            last_words = str(error).strip().splitlines()[-1]
-            raise SdcError(f"a worker died: {last_words} Run again to resume.") from error
-        if isinstance(found, SdcError):
-            raise found
-        # Its arrays lie in Ray's memory, which a shutdown frees. `deepcopy` would share Arrow's.
-        return pickle.loads(pickle.dumps(found))
 
-    return result
+@contextmanager
+def _explaining_deaths() -> Iterator[None]:
+    try:
+        yield
+    except RayError as error:
+        last_words = str(error).strip().splitlines()[-1]
+        raise SdcError(f"a worker died: {last_words} Run again to resume.") from error
+
+
+def _collect(result: Callable[[], Any]) -> Any:
+    with _explaining_deaths():
+        found = result()
+    if isinstance(found, SdcError):
+        raise found
+    # Its arrays lie in Ray's memory, which a shutdown frees. `deepcopy` would share Arrow's.
+    return pickle.loads(pickle.dumps(found))
 
 
 def watch_nodes(request: Request) -> Callable[[], str | None]:
