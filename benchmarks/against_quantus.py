@@ -1,13 +1,30 @@
-"""Our hit, mass and AUROC against Quantus's measures of the same. `pip install quantus`."""
+"""Our hit, mass and AUROC against Quantus's measures of the same, and against the last release."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-import quantus
 from common import publish, seconds, spread
+from needs import earlier_release, need_libraries, sized
 
 import sdc
 
-ROUNDS, GRID, PATCH = 5, 14, 16
+need_libraries(quantus="quantus")
+import quantus  # noqa: E402
+
+ROUNDS, GRID, PATCH = sized(5, tiny=1), 14, 16
 SETTINGS = {"normalise": False, "disable_warnings": True}  # its fastest; these metrics ignore scale
+TIME_ONE_CALL = """
+import time, numpy, sdc
+arrays = numpy.load("maps.npy"), numpy.load("masks.npy")
+sdc.score(*arrays)
+started = time.process_time()
+sdc.score(*arrays)
+print(time.process_time() - started)
+"""
 
 
 def with_quantus(maps: np.ndarray, masks: np.ndarray) -> dict[str, float]:
@@ -60,16 +77,38 @@ def compare(maps: np.ndarray, masks: np.ndarray, patch: int) -> dict[str, object
     }
 
 
+def beside_the_release(maps: np.ndarray, masks: np.ndarray, release: Path) -> dict[str, object]:
+    """Each round times Quantus, then the release in a new process, and then today's code in one."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in (("maps", maps), ("masks", masks)):
+            np.save(Path(folder, name), values.reshape(len(maps), -1))
+
+        def timed(**changes: str) -> float:
+            command = [sys.executable, "-c", TIME_ONE_CALL]
+            return float(subprocess.check_output(command, cwd=folder, env=os.environ | changes))
+
+        rounds = [
+            (seconds(lambda: with_quantus(maps, masks)), timed(PYTHONPATH=str(release)), timed())
+            for _ in range(ROUNDS)
+        ]
+    return {
+        "the release, times faster than Quantus": spread([x / then for x, then, _ in rounds]),
+        "today, times faster than Quantus": spread([x / now for x, _, now in rounds]),
+    }
+
+
 if __name__ == "__main__":
-    random = np.random.default_rng(0)
+    random, large = np.random.default_rng(0), sized(40, tiny=2)
     cases = {
-        "3×3 maps and masks": (3000, 3, 1),
-        "14×14 maps and masks": (2000, GRID, 1),
-        "14×14 maps, 224×224 masks": (40, GRID, PATCH),
-        "224×224 maps and masks": (40, GRID * PATCH, 1),
+        "3×3 maps and masks": (sized(3000, tiny=30), 3, 1),
+        "14×14 maps and masks": (sized(2000, tiny=20), GRID, 1),
+        "14×14 maps, 224×224 masks": (large, GRID, PATCH),
+        "224×224 maps and masks": (large, GRID * PATCH, 1),
     }
     figures = {
         name: compare(*make_maps(count, side, random), patch)
         for name, (count, side, patch) in cases.items()
     }
-    publish("quantus", {"quantus": quantus.__version__, **figures})
+    with earlier_release() as release:
+        beside = beside_the_release(*make_maps(large, GRID * PATCH, random), release)
+    publish("quantus", {"quantus": quantus.__version__, **figures, "224×224, beside": beside})

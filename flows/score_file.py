@@ -95,7 +95,7 @@ def _score_table(path: Path, reading: FileOptions, by: Sequence[str], in_json: b
     whole, groups = summarise(scores), summarise_groups(maps, scores, by) if by else []
     judged = {"maps": {}, "notes": [f"Over {MOST_PARTS} groups of rows get no verdicts."]}
     if count_parts(maps, by) <= MOST_PARTS:
-        judged = judge_tables({path.stem: maps}, reading, None, by).summary
+        judged = judge_tables({path.stem: maps}, reading, None, by, {path.stem: scores}).summary
     if in_json:
         entries = {str(x.get("by")): x for x in judged["maps"].values()}
         for group in groups:

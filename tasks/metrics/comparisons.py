@@ -68,17 +68,28 @@ def compare_maps(tables: Mapping[str, pd.DataFrame]) -> list[Comparison]:
     """Every pair of maps, on the examples that both have. A metric's pairs are one family."""
     found = []
     for metric in COMPARED_MAPS:
-        scored = {name: x.dropna(subset=metric) for name, x in tables.items() if metric in x}
+        scored = {name: _scored(x, metric) for name, x in tables.items() if metric in x}
         differences = {}
         for first, second in combinations(scored, 2):
             own, other = (
-                Measurement.of(scored[x].loc[scored[x]["name"].isin(scored[y]["name"])], metric)
+                Measurement.of(_shared(scored[x], scored[y]), metric)
                 for x, y in ((first, second), (second, first))
             )
             if len((difference := own - other).seeds):
                 differences[first, second] = difference
         found += compare(differences, metric, least_seeds=1)
     return found
+
+
+def _scored(table: pd.DataFrame, metric: str) -> dict[str, np.ndarray]:
+    known = table[metric].notna().to_numpy()
+    return {x: table[x].to_numpy()[known] for x in (metric, "name", "seed", "group") if x in table}
+
+
+def _shared(own: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    names = {*other["name"]}
+    is_shared = np.array([x in names for x in own["name"]], bool)
+    return {column: x[is_shared] for column, x in own.items()}
 
 
 def significance(family: Mapping[Name, Measurement], least_seeds: int = 2) -> dict[Name, Estimate]:

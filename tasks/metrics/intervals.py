@@ -17,6 +17,7 @@ ROUNDING = 1e-7  # a smaller difference is none; scores are kept in float32
 SMALLEST_P = 1e-12
 
 Range = tuple[float, float]
+Table = pd.DataFrame | Mapping[str, np.ndarray]  # plain columns are far quicker to read
 Estimate = dict[str, Any]  # mean, low and high
 
 SHARE: Range = (0, 1)
@@ -37,7 +38,7 @@ class Measurement:
     other_errors: tuple[tuple[int, float], ...] = ()  # a sample's size and its standard error
 
     @classmethod
-    def of(cls, table: pd.DataFrame, metric: str, queries: pd.DataFrame | None = None) -> Self:
+    def of(cls, table: Table, metric: str, queries: Table | None = None) -> Self:
         """Both tables have a `seed`, and NaN for no score. The means are those of `table`.
 
         `queries`, by default the same table, has a row for each. Its `group` numbers the things
@@ -154,10 +155,10 @@ def balanced(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return (groups.mean().mean() + (scores - means) * weights).to_numpy()
 
 
-def _known(table: pd.DataFrame, metric: str, *keys: str) -> list[np.ndarray]:
-    values = table[metric].to_numpy(float)
+def _known(table: Table, metric: str, *keys: str) -> list[np.ndarray]:
+    values = np.asarray(table[metric], float)
     known = ~np.isnan(values)
-    return [values[known], *(table[key].to_numpy()[known] for key in keys)]
+    return [values[known], *(np.asarray(table[key])[known] for key in keys)]
 
 
 _RANGES: dict[str, Range] = {

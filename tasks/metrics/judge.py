@@ -18,6 +18,8 @@ NEAR_CEILING = 0.6  # of the way from chance; a rival that comes so far leaves l
 FLAT = 1e-6  # a map with less room between chance and its ceiling has no order but for rounding
 WHOLE_MARGIN: Range = (-1, 1)
 
+Columns = dict[str, np.ndarray]
+
 # A lead is the first column less the second.
 LEADS = {
     measure: {"chance": (measure, "mass_chance")}
@@ -92,14 +94,12 @@ def judge_flips(
     flips: np.ndarray, control: np.ndarray, groups: np.ndarray, alpha: float
 ) -> Verdict:
     """Say whether pasting a region changes more answers than pasting another in its place does."""
-    table = pd.DataFrame({"seed": 0, "group": groups})
-    lead = _measure(table, pd.Series(flips.astype(float) - control), (-1, 1)).estimate(alpha)
+    lead = _measure(_of_groups(groups), flips.astype(float) - control, (-1, 1)).estimate(alpha)
     return Verdict(decide(lead, SHORTCUT), within(lead, (-1, 1)))
 
 
 def estimate_share(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Estimate:
-    table = pd.DataFrame({"seed": 0, "group": groups})
-    return _measure(table, pd.Series(left), (0, 1)).estimate(ALPHA / looks)
+    return _measure(_of_groups(groups), left, (0, 1)).estimate(ALPHA / looks)
 
 
 def decide(lead: Estimate, least: float) -> Word:
@@ -115,34 +115,48 @@ def _all_of(words: Iterable[Word]) -> Word:
     return "no" if "no" in found else "yes" if found == {"yes"} else "unclear"
 
 
-def _with_design(scores: pd.DataFrame) -> pd.DataFrame:
-    defaults = {"seed": 0, "group": np.arange(len(scores))}
-    return scores.assign(**{name: x for name, x in defaults.items() if name not in scores})
+def _with_design(scores: pd.DataFrame) -> Columns:
+    """Give the columns that are judged, with a `seed` and a `group` for each query."""
+    judged = (x for x in scores if str(x).partition(".")[0] in JUDGED)
+    design = {"seed": np.zeros(len(scores), int), "group": np.arange(len(scores))}
+    design |= {x: scores[x].to_numpy() for x in design if x in scores}
+    return design | {str(x): scores[x].to_numpy(float) for x in judged}
 
 
-def _has(table: pd.DataFrame, *columns: str) -> bool:
-    return {*columns} <= {*table} and bool(table[[*columns]].notna().all(axis=1).any())
+def _of_groups(groups: np.ndarray) -> Columns:
+    return {"seed": np.zeros(len(groups), int), "group": groups}
 
 
-def _measure(table: pd.DataFrame, leads: pd.Series, ends: Range) -> Measurement:
-    return replace(Measurement.of(table[["seed", "group"]].assign(lead=leads), "lead"), ends=ends)
+def _rows_with(table: Columns, *names: str) -> Columns | None:
+    """Give the rows that have all of these scores, or None if no row has."""
+    if not {*names} <= {*table}:
+        return None
+    known = ~np.isnan([table[x] for x in names]).any(0)
+    return {name: x[known] for name, x in table.items()} if known.any() else None
 
 
-def _pointing_leads(table: pd.DataFrame, measure: str, alpha: float) -> dict[str, Estimate]:
+def _measure(table: Columns, leads: np.ndarray, ends: Range) -> Measurement:
+    return replace(Measurement.of(table | {"lead": leads}, "lead"), ends=ends)
+
+
+def _mean(table: Columns, name: str) -> float:
+    """Every seed weighs the same, and a query without a score is left out."""
+    return float(Measurement.of({x: table[x] for x in ("seed", name)}, name).means.mean())
+
+
+def _pointing_leads(table: Columns, measure: str, alpha: float) -> dict[str, Estimate]:
     """All is relative to what these weights could score, so adding a constant changes nothing."""
     leads = {}
     for rival, (own, other) in LEADS[measure].items():
-        if not _has(table, own, other):
+        if not (rows := _rows_with(table, own, other)):
             continue
-        rows = table.dropna(subset=[own, other])
         floor, chance, ceiling, score = (
-            float(rows.groupby("seed")[x].mean().mean())
-            for x in (f"floor_{measure}", "mass_chance", f"ceiling_{measure}", other)
+            _mean(rows, x) for x in (f"floor_{measure}", "mass_chance", f"ceiling_{measure}", other)
         )
         lead = _measure(rows, rows[own] - rows[other], (floor - score, ceiling - score))
-        if len(seeds := candidates_of(rows, other).mean()) > 1:
+        if len(seeds := [np.nanmean(rows[x]) for x in candidates_of(rows, other)]) > 1:
             # Were the model one more untrained seed, it would lie within this of their mean.
-            spread = seeds.std() * math.sqrt(1 + 1 / len(seeds))
+            spread = float(np.std(seeds, ddof=1)) * math.sqrt(1 + 1 / len(seeds))
             lead = replace(lead, other_errors=((len(seeds), spread),))
         found, room = lead.estimate(alpha), ceiling - chance
         beaten = decide(found, LEAST_LEAD * room) if room > FLAT else "no"
@@ -202,19 +216,19 @@ def _little_to_win(rivals: list[str], leads: Mapping[str, Estimate], trial: Tria
     return None
 
 
-def _cost_lead(table: pd.DataFrame, own: str, other: str, alpha: float) -> Estimate:
-    rows = table.dropna(subset=[own, other])
-    found = _measure(rows, rows[own] - rows[other], WHOLE_MARGIN).estimate(alpha)
-    beaten = decide(found, LEAST_LEAD)
-    return found | {"rival": float(rows[other].mean()), "least": LEAST_LEAD, "beaten": beaten}
+def _cost_lead(table: Columns, own: str, other: str, alpha: float) -> Estimate:
+    leads = table[own] - table[other]
+    found = _measure(table, leads, WHOLE_MARGIN).estimate(alpha)
+    beaten, rival = decide(found, LEAST_LEAD), float(table[other][~np.isnan(leads)].mean())
+    return found | {"rival": rival, "least": LEAST_LEAD, "beaten": beaten}
 
 
-def _used(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
+def _used(table: Columns, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
     """Editing the evidence must move the answer, and further that way than editing other segments.
 
     The lead alone would not do: it is negative wherever those others hold a shortcut.
     """
-    if not _has(table, *COSTS):
+    if not _rows_with(table, *COSTS):
         return Verdict(None, reason=_UNTESTED["used"]), {}
     cost = _measure(table, table["cost"], WHOLE_MARGIN).estimate(alpha)
     lead = _cost_lead(table, *COSTS, alpha)
@@ -226,9 +240,9 @@ def _used(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimat
     return Verdict(word, cost), {"random": lead | {"beaten": word}}
 
 
-def _faithful(table: pd.DataFrame, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
+def _faithful(table: Columns, alpha: float) -> tuple[Verdict, dict[str, Estimate]]:
     own, *others = REMOVALS
-    if not _has(table, *REMOVALS):
+    if not _rows_with(table, *REMOVALS):
         return Verdict(None, reason=_UNTESTED["faithful"]), {}
     leads = {x: _cost_lead(table, own, x, alpha) for x in others}
     least = min(leads.values(), key=lambda x: x["mean"])

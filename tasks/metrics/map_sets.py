@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ from .salience import of_pictures
 
 Progress = Callable[[str, float, float], None]
 
+KEPT_CUES = 2**21  # values, or 17 MB
 CURVES = ("deletion", "insertion")
 METRICS = (*LOCALISATION, *SPARSITY, *RIVAL_METRICS, "foil_mass", *COSTS, *REMOVALS, *CURVES)
 
@@ -73,10 +74,11 @@ def score_maps(examples: Examples, maps: Mapping[str, Map], progress: Progress) 
     for name, own in maps.items():
         samples[name] = own._replace(scored=own.scored.copy(), untrained=None)
         samples[name].scored[own.scored] = fit_sample(own.scored.sum())
-    for name, block in _blocks(examples, samples, Counter(), partial(progress, "rivals")):
+    cues = _KeptCues(examples)
+    for name, block in _blocks(examples, samples, cues, Counter(), partial(progress, "rivals")):
         rivals[name].observe(block)
     parts, faults, columns = defaultdict(list), Counter[tuple[str, str]](), {}
-    for name, block in _blocks(examples, maps, faults, partial(progress, "examples")):
+    for name, block in _blocks(examples, maps, cues, faults, partial(progress, "examples")):
         scores = score_queries(block.weights, block.evidence) | rivals[name].score(block)
         parts[name].append(np.column_stack([block.ids, *scores.values()]))  # tables would be heavy
         columns[name] = ["id", *scores]
@@ -105,7 +107,8 @@ def judge_scores(
         named[name] = table = table.assign(seed=table.get("seed", 0))
         own = table.loc[maps[name].scored[table["id"]]]
         counts = {"n": len(own), "excluded": int(own["mass"].isna().sum())}
-        estimates = {x: Measurement.of(table, x).estimate() for x in METRICS if x in table}
+        columns = {x: table[x].to_numpy() for x in ("seed", "group", *METRICS) if x in table}
+        estimates = {x: Measurement.of(columns, x).estimate() for x in METRICS if x in table}
         entries[name] = counts | estimates | judge(table, trials[name]).as_json() | maps[name].about
     summary = {
         "n": len(examples.names),
@@ -191,9 +194,26 @@ def cues_of(examples: Examples, example: int) -> Callable[[Grid], np.ndarray | N
     return lambda _: cues
 
 
+class _KeptCues:
+    """Keeps the first examples' cues, so that their pictures are read only once."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._of = lru_cache(1)(partial(cues_of, examples))
+        self._kept: dict[tuple[int, Grid], np.ndarray] = {}
+        self._room = KEPT_CUES
+
+    def read(self, example: int, grid: Grid) -> np.ndarray | None:
+        if (example, grid) in self._kept:
+            return self._kept[example, grid]
+        if (cues := self._of(example)(grid)) is not None and cues.size <= self._room:
+            self._kept[example, grid], self._room = cues, self._room - cues.size
+        return cues
+
+
 def _blocks(
     examples: Examples,
     maps: Mapping[str, Map],
+    cues: _KeptCues,
     faults: Counter[tuple[str, str]],
     progress: Callable[[float, float], None],
 ) -> Iterator[tuple[str, Block]]:
@@ -201,7 +221,7 @@ def _blocks(
     waiting, held = defaultdict(list), 0
     wanted = np.flatnonzero(np.any([x.scored for x in maps.values()], 0)).tolist()
     for done, example in enumerate(wanted, 1):
-        evidence, cues = cache(examples.evidence(example).on), cues_of(examples, example)
+        evidence = cache(examples.evidence(example).on)
         foils = examples.foil(example) if examples.foil else None
         for name, own in ((k, x) for k, x in maps.items() if x.scored[example]):
             weights = own.read(example)
@@ -212,8 +232,8 @@ def _blocks(
                 faults[name, "are all zero, and count as flat"] += 1
             grid = weights.shape[0], weights.shape[1]
             untrained = own.untrained(example) if own.untrained else None
-            row = example, weights.ravel(), evidence(grid), cues(grid), untrained, foils
-            waiting[name, grid].append(row)
+            row = example, weights.ravel(), evidence(grid), cues.read(example, grid)
+            waiting[name, grid].append((*row, untrained, foils))
             held += weights.size
         if held >= VALUES_PER_BLOCK or done == len(wanted):
             for (name, grid), rows in waiting.items():

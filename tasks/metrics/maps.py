@@ -45,7 +45,8 @@ def score_rows(maps: Maps) -> pd.DataFrame:
             )
             arrays = (values[cells].reshape(-1, length) for values in (attention, evidence))
             weights, shares = arrays
-            parts.append(pd.DataFrame(score_queries(weights, shares.clip(0, 1)), index=rows))
+            shares = shares if shares.dtype == bool else shares.clip(0, 1)
+            parts.append(pd.DataFrame(score_queries(weights, shares), index=rows))
     scores = pd.concat(parts).sort_index()
     if (answers := correct(maps.columns, maps.fault)) is not None:
         scores["accuracy"] = answers

@@ -6,14 +6,14 @@ one that depends on its rank alone.
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .measures import normalise
 from .places import FOLDS, Grid, UsualValues
-from .ranking import rank
+from .ranking import rank, sort_cells
 from .salience_fit import SalienceFit
 
 MEASURES = ("mass", "rank_mass")
@@ -67,7 +67,7 @@ class Rivals:
         block = block.take(np.flatnonzero(block.evidence.any(1)))
         if not len(block.ids):
             return
-        folds, weights = self.folds[block.ids], _normalised(block.weights)
+        folds, weights = self.folds[block.ids], normalise(block.weights)
         self._evidence.add(block.evidence, block.grid, folds)
         self._weights.add(weights / weights.max(1, keepdims=True), block.grid, folds)
         if block.cues is not None:
@@ -89,9 +89,9 @@ class Rivals:
             candidates["salience"] = fitted, *block.cues.swapaxes(0, 1)
         if block.untrained is not None:
             candidates["untrained"] = block.untrained.swapaxes(0, 1)
-        evidence, valid = block.evidence, np.ones(block.evidence.shape, bool)
+        evidence = block.evidence
         weights = {
-            "mass": _normalised(block.weights),
+            "mass": normalise(block.weights),
             "rank_mass": by_rank(block.weights, evidence),
         }
         descending = {name: np.sort(x)[:, ::-1] for name, x in weights.items()}
@@ -105,8 +105,9 @@ class Rivals:
         for rival, orders in candidates.items():
             for number, order in enumerate(orders):
                 # Segments that tie share their weights, so a flat order scores chance.
-                shared = rank(np.nan_to_num(order), evidence, valid).shared_evidence
-                add(rival, np.where(np.isnan(order), np.nan, shared), f".{number}")
+                is_missing = np.isnan(order)
+                ranked, ties = rank(np.where(is_missing, 0, order), evidence)
+                add(rival, np.where(is_missing, np.nan, ties.mean(ranked)), f".{number}")
         add("floor", ascending := np.sort(evidence))
         add("ceiling", ascending[:, ::-1])
         if block.foils is not None:
@@ -127,18 +128,19 @@ def score_rivals(rivals: Rivals, blocks: Callable[[], Iterable[Block]]) -> pd.Da
 def with_one_of_each(scores: pd.DataFrame) -> pd.DataFrame:
     """Place and salience are whichever candidate does best, and untrained is its seeds' mean."""
     for column in (f"{x}_{y}" for x in ("place", "salience", "untrained") for y in MEASURES):
-        if (candidates := candidates_of(scores, column)).columns.empty:
+        if not (names := candidates_of(scores, column)):
             continue
+        candidates = scores[names]
         if column.startswith("untrained"):  # the seeds stay, for their spread
             scores = scores.assign(**{column: candidates.mean(axis=1, skipna=False)})
         else:
             best = candidates[candidates.sum().idxmax()]
-            scores = scores.drop(columns=candidates.columns).assign(**{column: best})
+            scores = scores.drop(columns=names).assign(**{column: best})
     return scores
 
 
-def candidates_of(scores: pd.DataFrame, column: str) -> pd.DataFrame:
-    return scores.filter(regex=rf"^{column}\.\d+$")
+def candidates_of(columns: Iterable[Any], column: str) -> list[str]:
+    return [x for x in columns if str(x).startswith(f"{column}.")]
 
 
 def by_rank(weights: np.ndarray, evidence: np.ndarray) -> np.ndarray:
@@ -147,19 +149,11 @@ def by_rank(weights: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     For one word of evidence this is the reciprocal rank. With plain ranks, a rival that put that
     word second of a hundred would leave a perfect map nothing to win.
     """
-    ranking, places = (
-        rank(weights, evidence, np.ones(weights.shape, bool)),
-        np.argsort(-weights.astype(float)),
-    )
-    scores = 1 / (np.arange(weights.shape[1]) + evidence.sum(1, keepdims=True).clip(min=1))
-    sums = np.pad(scores.cumsum(1), ((0, 0), (1, 0)))
-    above, through = (np.take_along_axis(sums, x, 1) for x in (ranking.above, ranking.through))
-    np.put_along_axis(scores, places, (through - above) / (ranking.through - ranking.above), 1)
-    return scores / sums[:, -1:]
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    return normalise(weights, np.ones(weights.shape, bool))
+    cells, ties = sort_cells(weights)
+    scores = 1 / (np.arange(weights.shape[1]) + evidence.sum(1, float, keepdims=True).clip(min=1))
+    placed = np.empty(weights.size)
+    placed[cells] = ties.mean(scores) / scores.sum(1, keepdims=True)
+    return placed.reshape(weights.shape)
 
 
 def _on_foil(weights: np.ndarray, foils: np.ndarray) -> float:

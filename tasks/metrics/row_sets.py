@@ -52,11 +52,15 @@ class Rows(NamedTuple):
 
 
 def judge_rows(
-    tables: Mapping[str, Maps], by: Sequence[str] = (), groups: Groups | None = None
+    tables: Mapping[str, Maps],
+    by: Sequence[str] = (),
+    groups: Groups | None = None,
+    scored_rows: Mapping[str, pd.DataFrame] | None = None,
 ) -> tuple[Examples, Judged]:
     """Each table is a map, or with `by`, each part of it. A `variant` is always a part of its own.
 
-    Rows of one `seed` are one run, and the intervals count the runs' spread.
+    Rows of one `seed` are one run, and the intervals count the runs' spread. `scored_rows` has
+    what `score_rows` gave for each table, if the caller has that already.
     """
     read = {name: Rows.of(maps) for name, maps in tables.items()}
     first, model = next(iter(read.items()))
@@ -66,7 +70,8 @@ def judge_rows(
             raise InputError(f"{name}: its evidence is not that of {first}, row for row.")
     examples, maps, judged = _as_examples(tables[first], model, by, groups, len(tables) > 1), {}, {}
     for file, rows in read.items():
-        columns, scores = _kept_columns(tables[file], rows), score_rows(tables[file])
+        columns = _kept_columns(tables[file], rows)
+        scores = scored_rows[file] if scored_rows else score_rows(tables[file])
         seeds = numbered(columns.get("seed", [0] * len(rows.kept)))
         keys = _apart_by(columns, by)
         for key, part in _parts(columns, keys, len(rows.kept)).items():

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .places import FOLDS, Grid
 
 DRAWS = 32  # segments from each example's evidence, and as many from the rest
 BLURS = (1 / 14, 1 / 7)  # as shares of a picture's side
 BLURS_IN_A_ROW = (1, 4)  # in segments
+TOLERANCE, MOST_STEPS = 1e-4, 100  # of Newton's method, for the mean loss
 
 Places = Callable[[Grid], list[np.ndarray]]  # each [folds, segments]
 
@@ -46,8 +48,6 @@ class SalienceFit:
         return np.einsum("nsf,nf->ns", features, self._weights[folds]).round(6)
 
     def _fit(self, places: Places) -> np.ndarray:
-        from sklearn.linear_model import LogisticRegression  # slow to import
-
         parts = []
         for grid, folds, segments, of_cues in self._drawn:
             of_place = _place_features(places, grid)[folds[:, None], segments]
@@ -58,9 +58,36 @@ class SalienceFit:
         weights = np.zeros((FOLDS, rows.shape[1] - 2))
         for fold in range(FOLDS):
             if len(others := rows[rows[:, 0] != fold]):
-                fit = LogisticRegression(solver="newton-cholesky").fit(others[:, 2:], others[:, 1])
-                weights[fold] = fit.coef_[0]
+                weights[fold] = fit_logistic(others[:, 2:], others[:, 1])
         return weights
+
+
+def fit_logistic(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The weights of scikit-learn's `LogisticRegression(solver="newton-cholesky")`.
+
+    Importing that library takes longer than judging a whole audit.
+    """
+    x = np.column_stack([features, np.ones(len(labels))])
+    penalty = np.append(np.ones(features.shape[1]), 0)  # the intercept has none
+
+    def loss(w: np.ndarray) -> float:
+        logits = x @ w
+        return np.logaddexp(0, logits).sum() - labels @ logits + penalty @ w**2 / 2
+
+    w, step, least = np.zeros(x.shape[1]), None, TOLERANCE * len(labels)
+    current = loss(w)
+    for _ in range(MOST_STEPS):
+        p = expit(x @ w)
+        gradient = (p - labels) @ x + penalty * w
+        hessian = (x.T * (p * (1 - p))) @ x + np.diag(penalty)
+        if step is not None and max(abs(gradient).max(), step @ hessian @ step / 2) <= least:
+            break
+        step = np.linalg.solve(hessian, gradient)
+        for size in 0.5 ** np.arange(20):
+            if (lower := loss(w - size * step)) <= current:
+                w, current = w - size * step, lower
+                break
+    return w[:-1]
 
 
 def _draw(shares: np.ndarray) -> np.ndarray:

@@ -121,12 +121,13 @@ def judge_tables(
     reading: FileOptions,
     report: str | Path | None,
     by: Sequence[str] = (),
+    scored_rows: Mapping[str, pd.DataFrame] | None = None,
 ) -> Judged:
     most = MOST_PARTS if report is None else MAX_MAPS
     if (count := sum(count_parts(x, by) for x in tables.values())) > most:
         raise InputError(f"{count:,} files or groups of rows are over the limit of {most}.")
     _check_report(report)
-    examples, judged = judge_rows(tables, by, reading.groups)
+    examples, judged = judge_rows(tables, by, reading.groups, scored_rows)
     examples = replace(examples, may_be_shown=reading.show_examples)
     judged.summary["notes"] += [SIGNS[reading.sign]] if reading.sign else []
     judged.summary.update(_accuracy(examples))

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 from sdc.tasks.metrics.judge import Trial, decide, judge
 from sdc.tasks.metrics.margins import class_margins, share_left
@@ -13,6 +14,7 @@ from sdc.tasks.metrics.measures import score_queries
 from sdc.tasks.metrics.places import FOLDS, UsualValues
 from sdc.tasks.metrics.rivals import Block, Rivals, by_rank, score_rivals
 from sdc.tasks.metrics.salience import of_pictures, over_cells
+from sdc.tasks.metrics.salience_fit import fit_logistic
 from sdc.tasks.metrics.verdicts import Findings
 
 SIDE, COUNT = 7, 400
@@ -159,6 +161,15 @@ def test_weights_by_rank_worked_by_hand():
         for power in (1, 0.25):
             [found] = by_rank(weights**power, np.array([evidence], float))
             assert found == pytest.approx(np.divide(scores, sum(scores)))
+
+
+@pytest.mark.parametrize(("rows", "apart"), [(2, 1), (60, 0), (2000, 0.5), (2000, 50)])
+def test_the_logistic_fit_is_scikit_learns(rows, apart):
+    labels = np.arange(rows) % 2
+    features = np.random.default_rng(0).normal(apart * labels[:, None], size=(rows, 6))
+    features[:, 1], features[:, 2] = features[:, 0], 0
+    expected = LogisticRegression(solver="newton-cholesky").fit(features, labels).coef_[0]
+    assert fit_logistic(features, labels) == pytest.approx(expected, abs=1e-9)
 
 
 def test_the_usual_values_of_rows_of_any_length_leave_out_their_own_fold():

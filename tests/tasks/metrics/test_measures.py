@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
 
 from sdc.tasks.core.errors import InputError
+from sdc.tasks.metrics.focus import focus_true
 from sdc.tasks.metrics.interventions import block, choose_blocks, choose_removals, overrides
 from sdc.tasks.metrics.measures import LOCALISATION, score_queries
 
@@ -77,6 +78,21 @@ def test_the_ranking_measures_are_scikit_learns_over_pixels(levels):
         assert scores["iou"] == pytest.approx(jaccard_score(truth, pixels >= pixels.mean()))
 
 
+@pytest.mark.parametrize("levels", [3, 200, 10**9])
+@pytest.mark.parametrize("shape", [(30, 9), (5, 100), (2, 40_000)])
+def test_so_are_those_of_masks_in_rows_of_any_length(shape, levels):
+    """Weights that differ only in their last bit do not tie, and 0 ties with -0."""
+    random = np.random.default_rng(0)
+    weights = 1 + np.finfo(float).eps * random.integers(levels, size=shape)
+    weights[:, :2], masks = [0.0, -0.0], random.random(shape) < 0.2
+    masks[:, :2] = True, False
+    scores = score_queries(weights, masks)
+    for name, measure in (("average_precision", average_precision_score), ("auroc", roc_auc_score)):
+        assert scores[name] == pytest.approx([*map(measure, masks, weights)], abs=1e-12)
+    logged = focus_true(weights, masks, np.ones(shape, bool))  # in training
+    assert scores["ft"].tolist() == scores["hit"].tolist() == logged.tolist()
+
+
 def test_a_perfect_pointer_hits_and_has_the_ceiling_for_its_ft():
     scores = one([0, 1, 0], [0.2, 0.55, 0])
     assert [scores[x] for x in ("hit", "hit_chance", "ft", "ft_ceiling")] == [1, 2 / 3, 0.55, 0.55]
@@ -95,6 +111,11 @@ def test_sparsity_against_direct_formulas():
     assert scores["entropy"] == pytest.approx(stats.entropy(a, base=2, axis=1))
     assert scores["dist"] == pytest.approx(np.linalg.norm(a[:, None] - np.eye(7), axis=2).min(1))
     assert scores["nnz"].tolist() == (a > 0.01).sum(1).tolist()
+
+
+@pytest.mark.parametrize("level", [0.01, 0.1, 0.3, 0.7, 1])
+def test_a_weight_on_the_threshold_is_not_counted_however_it_rounds(level):
+    assert one([level] * 100, [1] * 100)["nnz"] == 0
 
 
 def test_cosine_equals_the_cosine_over_pixels():
