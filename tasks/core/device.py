@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -66,8 +66,13 @@ def in_full_precision() -> Iterator[None]:
     libraries: Any = torch.backends
     exact = [libraries.cuda.matmul, libraries.cudnn.conv, libraries.cudnn.rnn]
     exact += [libraries.mkldnn.conv, libraries.mkldnn.rnn]
-    with _precisions(dict.fromkeys(exact, "ieee") | {_CPU_PRODUCTS: _fastest_exact_products()}):
+    with _precisions(dict.fromkeys(exact, "ieee")), fast_cpu_products():
         yield
+
+
+def fast_cpu_products() -> AbstractContextManager[None]:
+    """Multiply float32 exactly, with whichever library is faster for large matrices."""
+    return _precisions({_CPU_PRODUCTS: _fastest_exact_products()})
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from torch.nn.utils import parameters_to_vector
 from sdc.tasks.core.storage import LocalFolder
 from sdc.tasks.stages.capacity import Request, cut_stacks
 from sdc.tasks.studies.mosaic.training.methods import METHODS
-from sdc.tasks.training import learner, stacks
+from sdc.tasks.training import learner, stacks, torch_internals
 from sdc.tasks.training.collate import Pool
 from sdc.tasks.training.loop import Trainer, TrainingContext, group_alike, open_learner
 from sdc.tasks.training.plan import place_runs, plan_runs
@@ -59,12 +60,15 @@ def assert_equals_plain_training(trainer):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("variant", ["SM-0", "HA-0", *(f"{method}-2" for method in METHODS)])
 @pytest.mark.parametrize("recorded", [False, True])
-def test_a_stacked_run_equals_plain_training(tmp_path, monkeypatch, variant, device, recorded):
+def test_a_stacked_run_equals_plain_training(
+    tmp_path, monkeypatch, caplog, variant, device, recorded
+):
     monkeypatch.setattr(stacks, "RECORD_STEPS", 0 if recorded else 99)
     experiment = make_experiment(
         variants=[variant], seeds=[0, 1], lr=[0.001, 0.003], batch_size=60, epochs=1
     )
     assert_equals_plain_training(open_trainer(tmp_path, experiment, device))
+    assert "training without" not in caplog.text
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -95,6 +99,51 @@ def test_without_a_compiler_training_goes_on(tmp_path, caplog):
     with torch._inductor.config.patch({"cpp.cxx": (None, "absent"), "force_disable_caches": True}):
         assert_equals_plain_training(open_trainer(tmp_path, experiment, "cpu"))
     assert "without compiling" in caplog.text
+
+
+@pytest.mark.parametrize("lack", ["TritonMissing", "GPUTooOldForTriton"])
+def test_and_so_it_does_without_triton(tmp_path, monkeypatch, caplog, lack):
+    """On a GPU, the scheduler raises these when it is asked for the device's backend."""
+    card = [SimpleNamespace(name="P100", major=6, minor=0)] * (lack == "GPUTooOldForTriton")
+
+    def refuse(*_):
+        raise getattr(torch._inductor.exc, lack)(*card, None)
+
+    monkeypatch.setattr("torch._inductor.scheduler.Scheduler.create_backend", refuse)
+    experiment = make_experiment(compile=True, focus_widths=[7])  # a shape that no cache holds
+    assert_equals_plain_training(open_trainer(tmp_path, experiment, "cpu"))
+    assert f"without compiling: {lack}" in caplog.text
+    assert "without recording" not in caplog.text
+
+
+def test_and_without_any_private_name(tmp_path, monkeypatch, caplog):
+    def demanding(*tensors, grad_scale, **options):
+        return fused(*tensors, grad_scale=grad_scale, **options)
+
+    fused = torch._fused_adam_
+    assert torch_internals.quickest_adam().__name__ == "bare"
+    monkeypatch.setattr(torch, "_fused_adam_", demanding)
+    monkeypatch.setattr(stacks, "quickest_adam", torch_internals.quickest_adam.__wrapped__)
+    monkeypatch.delattr("torch.fx.experimental.proxy_tensor.make_fx")
+    assert_equals_plain_training(open_trainer(tmp_path, make_experiment(compile=True), "cpu"))
+    assert all(f"without {x}" in caplog.text for x in ("compiling", "recording"))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_large_products_are_exact_and_the_same_in_any_company(
+    tmp_path, monkeypatch, caplog, compiled
+):
+    monkeypatch.setattr(stacks, "RECORD_STEPS", 0)
+    wide = {"focus_widths": [64, 64], "batch_size": 100, "epochs": 1, "compile": compiled}
+    together, alone = (
+        open_trainer(tmp_path / str(len(x)), make_experiment(seeds=x, **wide), "cpu")
+        for x in ([0, 1, 2], [1])
+    )
+    assert_equals_plain_training(together)
+    alone.train_epoch()
+    assert compiled or any("run_by_run" in x.__self__.code for x in alone.gradients.graphs.values())
+    assert torch.equal(together.learners[1].weights, alone.learners[0].weights)
+    assert "training without" not in caplog.text
 
 
 @pytest.mark.parametrize(("compiled", "least"), [(False, 0), (False, 999), (True, 0)])
