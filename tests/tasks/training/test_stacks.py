@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -103,15 +104,11 @@ def test_without_a_compiler_training_goes_on(tmp_path, caplog):
 
 @pytest.mark.parametrize("lack", ["TritonMissing", "GPUTooOldForTriton"])
 def test_and_so_it_does_without_triton(tmp_path, monkeypatch, caplog, lack):
-    """On a GPU, the scheduler raises these when it is asked for the device's backend."""
+    """Unlike the compiler's other errors, these are no `BackendCompilerFailed`."""
     card = [SimpleNamespace(name="P100", major=6, minor=0)] * (lack == "GPUTooOldForTriton")
-
-    def refuse(*_):
-        raise getattr(torch._inductor.exc, lack)(*card, None)
-
-    monkeypatch.setattr("torch._inductor.scheduler.Scheduler.create_backend", refuse)
-    experiment = make_experiment(compile=True, focus_widths=[7])  # a shape that no cache holds
-    assert_equals_plain_training(open_trainer(tmp_path, experiment, "cpu"))
+    error = getattr(pytest.importorskip("torch._inductor.exc"), lack)(*card, None)
+    monkeypatch.setattr("torch._inductor.compile", Mock(side_effect=error))
+    assert_equals_plain_training(open_trainer(tmp_path, make_experiment(compile=True), "cpu"))
     assert f"without compiling: {lack}" in caplog.text
     assert "without recording" not in caplog.text
 
