@@ -44,5 +44,5 @@ bench: install
 	$(if $(PETS),$(BIN)/python benchmarks/suspects.py '$(PETS)')
 
 bench-pipeline: install
-	$(BIN)/python benchmarks/workbench.py 42878d3
+	$(BIN)/python benchmarks/workbench.py
 	for name in overhead growth scaling streaming caption_memory question_memory many_maps many_runs; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -21,12 +21,14 @@ from common import (
     seconds,
     spread,
 )
+from needs import need_sample, sized
 
 from sdc.tasks.training.loop import train
 
-SEEDS = (0, 1, 2)
-INDEPENDENT_EPOCHS = 8
-SHARED_EPOCHS = (6, 7, 8, 10, 13, 16, 24)
+SEEDS = sized((0, 1, 2), tiny=(0,))
+INDEPENDENT_EPOCHS = sized(8, tiny=1)
+SHARED_EPOCHS = sized((5, 6, 7, 8, 10, 13, 16, 24), tiny=(1,))
+SIZES = sized({}, tiny={"train": 20, "validation": 10, "test": 10})
 
 
 def train_one(root: Path, changes: dict[str, int], seed: int) -> tuple[float, float]:
@@ -58,8 +60,7 @@ def measure(root: Path) -> dict:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
+    data = {"path": str(need_sample("cifar10")), **SIZES}
     with tempfile.TemporaryDirectory() as folder:
-        make_shards(Path(folder), preset("cifar", {"path": str(Path(sys.argv[1]).resolve())}))
+        make_shards(Path(folder), preset("cifar", data))
         publish("backgrounds", measure(Path(folder)))

@@ -12,6 +12,7 @@ from common import (
     run_stage,
     runs_for,
 )
+from needs import sized
 
 from sdc.tasks.core.settings import Experiment
 from sdc.tasks.core.workspace import Stage, Workspace
@@ -20,7 +21,7 @@ from sdc.tasks.datasets.entries import Files
 from sdc.tasks.datasets.sources.captioned_scenes import write_captioned_scenes
 from sdc.tasks.training.loop import train
 
-IMAGES = (4000, 16000)  # even the fewer fill the reader's cache of shards
+IMAGES = sized((4000, 16000), tiny=(40,))  # even the fewer fill the reader's cache of shards
 # An early layer gives an image as many features as ResNet-18's last, at a small part of the cost.
 DATA = {"path": "own", "weights": "random", "image_size": 80, "stride": 4, "train": None}
 
@@ -48,7 +49,7 @@ def measure(images: int) -> dict[str, int]:
     experiment, figures = preset("coco", DATA, variants=["SM"], seeds=[0], epochs=1, **small), {}
     with tempfile.TemporaryDirectory() as folder:
         (own := Path(folder) / "own").mkdir()
-        write_captioned_scenes(own, {"train": images, "val": 100})
+        write_captioned_scenes(own, {"train": images, "val": sized(100, tiny=20)})
         for stage in (annotations, sharding, training):
             with fresh_processes(1) as fresh:
                 figures |= fresh.submit(stage, Path(folder), experiment).result()

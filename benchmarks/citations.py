@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import DEVICE, RESULTS, fresh_processes, memory_mb, publish, seconds, spread
+from needs import need_libraries, need_models, need_sample, sized
 from sklearn.metrics import roc_auc_score
 
 import sdc
@@ -35,10 +36,10 @@ from sdc.tasks.core.display import Silent
 from sdc.tasks.datasets.marked_texts.sourced import Prompts, find_sentences
 from sdc.tasks.metrics.intervals import Measurement
 
-DATA = Path(sys.argv[1])
+DATA = need_sample("")
 MODELS = {"smol": "HuggingFaceTB/SmolLM2-135M-Instruct", "t5": "google/flan-t5-small"}
 LONGEST = 500  # tokens of a prompt, so that it fits flan-t5's window
-FITTED, RANKED, DELETED, HARD, TIMED = 50, 120, 48, 36, 16  # prompts
+FITTED, RANKED, DELETED, HARD, TIMED = sized((50, 120, 48, 36, 16), tiny=(4, 6, 2, 2, 1))  # prompts
 AGAINST_CONTEXT_CITE = 8
 AT2_PROMPTS, AT2_MASKS = 32, 16  # to save time; its own default is 32 masks
 
@@ -111,6 +112,7 @@ def citer(name: str, rows: Sequence[Row], method: str = "blocks") -> Citer:
 
 
 def usable(name: str, rows: Sequence[Row], count: int) -> list[Answered]:
+    rows = sized(rows, tiny=sorted(rows, key=lambda x: len(x["sources"]))[:count])
     return [x for x in citer(name, rows).answer() if len(x.tokens.prompt) <= LONGEST][:count]
 
 
@@ -176,7 +178,7 @@ def on_xquad(name: str) -> dict[str, Any]:
     rows, swapped = {x["id"]: x for x in xquad(1)}, []
     prompts = [x.answered.prompt for x in cited]
     for number, prompt in enumerate(prompts[: RANKED // 2]):
-        other = next(x for x in prompts[number:] if x.group != prompt.group)
+        other = next(x for x in [*prompts[number:], *prompts] if x.group != prompt.group)
         swapped.append(rows[prompt.id] | {"answer": other.answer})
     foreign = citer(name, [], "heads").cite(citer(name, swapped).answer())
     true, false = (np.array([x.measured.support.mean() for x in own]) for own in (cited, foreign))
@@ -253,6 +255,7 @@ def _stored_blocks(count: int) -> list[np.ndarray]:
 
 def against_context_cite() -> dict[str, Any]:
     """At its defaults, but with our sentences, prompt and answer, so that the falls compare."""
+    need_libraries(context_cite="context-cite")
     with patch("nltk.download"):  # its sentence splitter is not used
         from context_cite import ContextCiter
         from context_cite.context_partitioner import SimpleContextPartitioner
@@ -277,6 +280,7 @@ def against_context_cite() -> dict[str, Any]:
 
 def against_at2() -> dict[str, Any]:
     """Trained on the first of the prompts that our heads were fitted on, in its usual bfloat16."""
+    need_libraries(at2="at2")
     with patch("nltk.download"):
         from at2.attribution.attributors import ScoreEstimationAttributor
         from at2.attribution.features import AttentionFeatureExtractor
@@ -363,6 +367,8 @@ PARTS: dict[str, Callable[[], dict[str, Any]]] = {
 }
 
 if __name__ == "__main__":
+    need_models(*MODELS.values())
+    RESULTS.mkdir(exist_ok=True)
     torch.set_num_threads(1)
-    for part in sys.argv[2:] or PARTS:
+    for part in sys.argv[2:] or sized(PARTS, tiny=["t5-xquad", "t5-speed", "t5-hotpot"]):
         publish(f"citations-{part}", PARTS[part]())

@@ -36,6 +36,9 @@ from sdc.tasks.training.store import RunStore
 
 RESULTS = sized(Path(__file__).parent, tiny=Path.cwd()) / "results"
 DEVICE = best_device()
+ONE_SHORT_RUN = (
+    "--set=experiments.line.train={variants: [SM-0], seeds: [0], epochs: 3, lr: [0.003]}"
+)
 
 
 def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Experiment:
@@ -111,7 +114,8 @@ def race(
     torch.testing.assert_close(
         both_ways(ours, leaves), both_ways(direct, leaves), atol=1e-4, rtol=1e-3
     )
-    rounds = [[seconds(partial(both_ways, x, leaves)) for x in (ours, direct)] for _ in range(5)]
+    ways = [partial(both_ways, x, leaves) for x in (ours, direct)]
+    rounds = [[*map(seconds, ways)] for _ in range(sized(5, tiny=1))]
     return {
         "ours_ms": spread([1e3 * fast for fast, _ in rounds]),
         "direct_ms": spread([1e3 * slow for _, slow in rounds]),

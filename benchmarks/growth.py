@@ -14,13 +14,14 @@ from common import (
     runs_for,
     seconds,
 )
+from needs import sized
 
 from sdc.tasks.core.workspace import Stage, Workspace
 from sdc.tasks.training.loop import train
 from sdc.tasks.training.output import write_runs
 from sdc.tasks.training.runs import Hardware
 
-MOSAICS, SEGMENTS = 20_000, 9
+MOSAICS, SEGMENTS = sized(20_000, tiny=40), 9
 
 
 def pipeline(root: Path, name: str, mosaics: int, segments: int) -> dict[str, float]:
@@ -44,11 +45,14 @@ def in_fresh_process(*arguments: object) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    base = {"base": (MOSAICS, SEGMENTS)}
+    grown = {
+        "ten_times_the_mosaics": (10 * MOSAICS, SEGMENTS),
+        "ten_times_the_segments": (MOSAICS, 10 * SEGMENTS),
+    }
     figures = {
         name: {
-            "base": in_fresh_process(name, MOSAICS, SEGMENTS),
-            "ten_times_the_mosaics": in_fresh_process(name, 10 * MOSAICS, SEGMENTS),
-            "ten_times_the_segments": in_fresh_process(name, MOSAICS, 10 * SEGMENTS),
+            case: in_fresh_process(name, *x) for case, x in sized(base | grown, tiny=base).items()
         }
         for name in ("gaussians", "digits")
     }

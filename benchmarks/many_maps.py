@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from common import publish
+from needs import sized
 
 SIDE, SIZE_WH = 224, (500, 375)
 
@@ -56,4 +57,4 @@ def watch(command: subprocess.Popen[bytes]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    publish("many_maps", {"sets": [measure(count) for count in (5000, 50_000)]})
+    publish("many_maps", {"sets": [measure(count) for count in sized((5000, 50_000), tiny=(100,))]})

@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from common import fresh_processes, make_shards, memory_mb, preset, publish, run_stage
+from needs import sized
 
 from sdc.tasks.core.workspace import Stage
 
@@ -32,7 +33,7 @@ def measure(runs: int, on_ray: bool) -> dict[str, float]:
 
 if __name__ == "__main__":
     figures = {}
-    for runs in map(int, sys.argv[1:] or (1000, 10_000)):
+    for runs in map(int, sys.argv[1:] or sized((1000, 10_000), tiny=(10,))):
         for on_ray in (False, True):
             with fresh_processes(1) as pool:
                 name = f"{runs} runs, {'Ray' if on_ray else 'processes'}"

@@ -5,13 +5,13 @@ al.'s edited reviews. It fetches ViT-tiny and DistilBERT. Occlusion takes a pass
 so the pictures are small and the reviews are short.
 """
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from common import publish
+from needs import need_models, need_sample, sized
 
 import sdc
 from sdc.tasks.audit.methods import BUILT_IN
@@ -19,7 +19,8 @@ from sdc.tasks.datasets.marked_texts.files import open_texts
 
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SIDE, REVIEWS = 112, 40
+SIDE, PETS, REVIEWS = sized((112, None, 40), tiny=(48, 10, 10))
+EDITED_PETS, EDITED_REVIEWS = sized((32, 20), tiny=(2, 2))
 
 
 def input_times_gradient(call: Any) -> torch.Tensor:
@@ -39,7 +40,8 @@ def figures_of(found: Any) -> dict[str, Any]:
 def on_pictures(folder: Path, maps: dict[str, Any]) -> Any:
     overlay = {"input_size": (3, SIDE, SIDE)}
     model = timm.create_model(VIT, pretrained=True, img_size=SIDE, pretrained_cfg_overlay=overlay)
-    return sdc.audit(model, folder, view="corner", maps=maps, sample=32, out="build/methods/vit")
+    options = {"view": "corner", "limit": PETS, "sample": EDITED_PETS}
+    return sdc.audit(model, folder, maps=maps, out="build/methods/vit", **options)
 
 
 def on_text(file: Path, maps: dict[str, Any]) -> Any:
@@ -49,10 +51,14 @@ def on_text(file: Path, maps: dict[str, Any]) -> Any:
         for x in shortest
     ]
     maps = {name: x for name, x in maps.items() if name != "grad-cam"}
-    return sdc.audit(DISTILBERT, rows, maps=maps, sample=20, out="build/methods/distilbert")
+    return sdc.audit(
+        DISTILBERT, rows, maps=maps, sample=EDITED_REVIEWS, out="build/methods/distilbert"
+    )
 
 
 if __name__ == "__main__":
+    pets, reviews = need_sample("pets"), need_sample("cad-imdb/test_paired.tsv", argument=2)
+    need_models(f"timm/{VIT}", DISTILBERT)
     every = {name: name for name in BUILT_IN} | {"ours": input_times_gradient}
-    pictures, text = on_pictures(Path(sys.argv[1]), every), on_text(Path(sys.argv[2]), every)
+    pictures, text = on_pictures(pets, every), on_text(reviews, every)
     publish("methods", {"ViT-tiny": figures_of(pictures), "DistilBERT": figures_of(text)})

@@ -2,11 +2,13 @@
 
 import torch
 from common import DEVICE, publish, race
+from needs import sized
 from torch import Tensor
 
 from sdc.models.pooling.aggregators import NetVLAD
 
-BATCH, REGIONS, CHANNELS, WORDS = 2, 28 * 28, 512, 64  # VGG-16's last convolution at 448 pixels
+# These are of VGG-16's last convolution, at 448 pixels.
+BATCH, REGIONS, CHANNELS, WORDS = 2, sized(28 * 28, tiny=9), 512, 64
 
 
 def direct(model: NetVLAD, features: Tensor, weights: Tensor) -> Tensor:

@@ -12,13 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from common import publish, spread
+from common import ONE_SHORT_RUN, publish, spread
+from needs import sized
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.metrics.measures import score_queries
 from sdc.tasks.params.presets import load_presets
 
-REPEATS = 5
+REPEATS = sized(5, tiny=1)
+RUN = ["run", *sized([], tiny=["line", ONE_SHORT_RUN])]
 SDC = [sys.executable, "-m", "sdc"]
 
 
@@ -34,7 +36,7 @@ def wall_seconds(work: Callable[[], object]) -> dict[str, float]:
 def first_run(root: Path) -> dict[str, float]:
     """Memory is summed over all its processes, with each shared page counted once (PSS)."""
     started, peak = time.perf_counter(), 0
-    driver = psutil.Popen([*SDC, "run"], cwd=root, stdout=sys.stderr)
+    driver = psutil.Popen([*SDC, *RUN], cwd=root, stdout=sys.stderr)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [driver, *driver.children(recursive=True)]
@@ -62,7 +64,7 @@ def dry_run(root: Path, experiments: int) -> dict[str, float]:
 
 def scoring() -> dict[str, float]:
     random = np.random.default_rng(0)
-    attention = random.dirichlet(np.ones(9), size=1_000_000)
+    attention = random.dirichlet(np.ones(9), size=sized(1_000_000, tiny=100))
     evidence = np.eye(9)[random.integers(9, size=len(attention))]
     return wall_seconds(partial(score_queries, attention, evidence))
 
@@ -71,6 +73,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         root = create_workspace(Path(folder, "default")).root
         figures = {"default run": first_run(root), "score a million rows": scoring()}
-        figures |= {f"sdc {word}": sdc(root, word) for word in ("run", "--help", "list")}
-        figures |= {f"dry run of {n}": dry_run(Path(folder, str(n)), n) for n in (6, 30, 60)}
+        figures |= {f"sdc {words[0]}": sdc(root, *words) for words in (RUN, ["--help"], ["list"])}
+        counts = sized((6, 30, 60), tiny=(2,))
+        figures |= {f"dry run of {n}": dry_run(Path(folder, str(n)), n) for n in counts}
     publish("overhead", figures)

@@ -12,10 +12,11 @@ from random import Random
 from typing import Any
 
 from common import fresh_processes, memory_mb, preset, publish, run_stage, seconds
+from needs import sized
 
 from sdc.tasks.core.workspace import Stage
 
-QUESTIONS = {"train": 900_000, "val": 100_000}
+QUESTIONS = sized({"train": 900_000, "val": 100_000}, tiny={"train": 900, "val": 100})
 PER_IMAGE, OBJECTS, RELATIONS = 13, 16, 3  # about GQA's; the last is for each object
 WORDS = [f"word{number}" for number in range(3000)]
 RANDOM = Random(0)

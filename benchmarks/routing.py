@@ -2,11 +2,12 @@
 
 import torch
 from common import DEVICE, both_ways, publish, race, seconds, spread
+from needs import sized
 from torch import Tensor
 
 from sdc.models.capsules.agreement import PRIMARY, Routing, SelfAttention, squash
 
-BATCH, SIDE, TYPES, CLASSES = 128, 6, 32, 10
+BATCH, SIDE, TYPES, CLASSES = sized(128, tiny=2), 6, 32, 10
 
 
 def direct(routing: Routing, primary: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from common import publish
+from needs import sized, skip
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.workspace import Workspace
@@ -23,7 +24,7 @@ experiments:
       variants: [SM-0, SM-2, SpMax-2, SSM-2]
       seeds: [0, 1, 2, 3, 4]
       lr: [0.001, 0.003]
-      epochs: 200
+      epochs: EPOCHS
     score: {}
 compute: {gpu: false, cpus: CPUS}
 """
@@ -35,9 +36,10 @@ def stage(workspace: Workspace, *words: str) -> None:
 
 
 def seconds_on(workspace: Workspace, cores: list[int]) -> float:
-    """From the stage's start to its end, Ray's start included."""
+    """From the stage's start to its end, the workers' start included."""
     os.sched_setaffinity(0, cores)
-    workspace.params.write_text(PARAMS.replace("CPUS", str(len(cores))))
+    params = PARAMS.replace("EPOCHS", sized("200", tiny="1"))
+    workspace.params.write_text(params.replace("CPUS", str(len(cores))))
     stage(workspace, "download", "gaussians")
     stage(workspace, "shard", "search")
     shutil.rmtree(workspace.store, ignore_errors=True)
@@ -49,7 +51,7 @@ def seconds_on(workspace: Workspace, cores: list[int]) -> float:
 if __name__ == "__main__":
     available = sorted(os.sched_getaffinity(0))
     if len(available) < 2:
-        sys.exit("this needs two cores")
+        skip("This needs two cores.")
     with tempfile.TemporaryDirectory() as folder:
         search = create_workspace(Path(folder))
         one, two = (seconds_on(search, available[:count]) for count in (1, 2))

@@ -1,13 +1,15 @@
-"""The cost of the `gaussians-paper` search: by our trainer, a plain loop, and its products alone.
+"""The cost of the `gaussians-paper` search: by our trainer, the last release, and a plain loop.
 
 Each side has its own process, so the plain loop runs as it would for a researcher. They take turns,
 a few epochs at a time, so a busy machine slows all of them alike.
 """
 
 import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,14 +26,14 @@ from common import (
     seconds,
     spread,
 )
+from needs import earlier_release, sized
 from plain_loop import Model, train_epoch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sdc.tasks.core.process import prepare_process
 from sdc.tasks.training.loop import Trainer, open_learner
 from sdc.tasks.training.plan import plan_runs
 
-ROUNDS, EPOCHS_PER_ROUND = 7, 3
+ROUNDS, EPOCHS_PER_ROUND = sized((7, 2), tiny=(1, 1))
 
 # The mix of work: how many epochs each variant's runs took in all, in a run of the preset.
 RUN_EPOCHS = {
@@ -46,10 +48,13 @@ RUN_EPOCHS = {
     "SSM-2": 4904,
     "HA-2": 12500,
 }
+VARIANTS = sized([*RUN_EPOCHS], tiny=["SM-0"])
+CHANGES = sized({}, tiny={"compile": False})
 
 SEARCH = preset("gaussians-paper")
 SEEDS = len(SEARCH.train.seeds)
 Epoch = Callable[[], object]  # takes every seed of a variant through one epoch
+Timer = Callable[[str, int], float]  # a variant and a number of epochs -> seconds
 
 
 @cache
@@ -65,40 +70,12 @@ def plain(root: Path, variant: str) -> Epoch:
 
 @cache
 def ours(root: Path, variant: str) -> Epoch:
-    return open_trainer(root, variant).train_epoch
-
-
-@cache
-def floor(root: Path, variant: str) -> Epoch:
-    trainer = open_trainer(root, variant, compile=False, seeds=[0])
-    step = next(trainer.feed.batches([0], epoch=0))
-    trainer.train_step(step)
-    with Products() as products:
-        trainer.train_step(step)
-    replay = products.seen * trainer.feed.steps * SEEDS
-    return lambda: [torch.bmm(left, right, out=out) for left, right, out in replay]
-
-
-def open_trainer(root: Path, variant: str, **changes: Any) -> Trainer:
     prepare_process()
-    experiment = preset(SEARCH.name, variants=[variant], **changes)
+    experiment = preset(SEARCH.name, variants=[variant], **CHANGES)
     context = open_context(root, experiment)
     runs = runs_for(experiment, context)
-    return Trainer([open_learner(x, context) for x in runs if x.shape == runs[0].shape], context)
-
-
-class Products(TorchDispatchMode):
-    """Notes the operands and the result of every matrix product."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func is torch.ops.aten.bmm.default:
-            self.seen.append((*args, result))
-        return result
+    stack = [open_learner(x, context) for x in runs if x.shape == runs[0].shape]
+    return Trainer(stack, context).train_epoch
 
 
 def time_epochs(side: Callable[..., Epoch], root: Path, variant: str, epochs: int) -> float:
@@ -106,50 +83,75 @@ def time_epochs(side: Callable[..., Epoch], root: Path, variant: str, epochs: in
     return seconds(lambda: [epoch() for _ in range(epochs)])
 
 
-def measure(root: Path) -> dict[str, Any]:
-    with ExitStack() as stack:
-        pools = {side: stack.enter_context(fresh_processes(1)) for side in (plain, ours, floor)}
+@contextmanager
+def in_a_process(side: Callable[..., Epoch], root: Path) -> Iterator[Timer]:
+    with fresh_processes(1) as pool:
+        yield lambda *asked: pool.submit(time_epochs, side, root, *asked).result()
 
-        def one_round(epochs: int) -> dict[tuple[str, str], float]:
-            return {
-                (side.__name__, variant): pool.submit(
-                    time_epochs, side, root, variant, epochs
-                ).result()
-                / (epochs * SEEDS)
-                for variant in RUN_EPOCHS
-                for side, pool in pools.items()
-            }
 
-        first = one_round(epochs=1)
-        rounds = [one_round(EPOCHS_PER_ROUND) for _ in range(ROUNDS)]
+@contextmanager
+def the_release(root: Path) -> Iterator[Timer]:
+    """Its own copy of this script does the timing, with its own shards and compiler's cache."""
+    program = f"""
+import functools, pathlib, sys, search
+search.open_trainer = functools.partial(search.open_trainer, **{CHANGES})
+search.make_shards(root := pathlib.Path.cwd(), search.SEARCH)
+for variant, epochs in map(str.split, sys.stdin):
+    print(search.time_epochs(search.ours, root, variant, int(epochs)), flush=True)
+"""
+    root.mkdir()
+    with earlier_release() as release:
+        path = os.pathsep.join([str(release), str(release / "sdc/benchmarks")])
+        env = os.environ | {"PYTHONPATH": path, "TORCHINDUCTOR_CACHE_DIR": str(root / "compiled")}
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", program], cwd=root, env=env, **pipes) as side:
 
+            def timer(variant: str, epochs: int) -> float:
+                print(variant, epochs, file=side.stdin, flush=True)
+                return float(side.stdout.readline())
+
+            yield timer
+
+
+def measure(sides: dict[str, Timer]) -> dict[str, Any]:
+    def one_round(epochs: int) -> dict[tuple[str, str], float]:
+        return {
+            (side, variant): timer(variant, epochs) / (epochs * SEEDS)
+            for variant in VARIANTS
+            for side, timer in sides.items()
+        }
+
+    first = one_round(epochs=1)
+    rounds = [one_round(EPOCHS_PER_ROUND) for _ in range(ROUNDS)]
     # Each λ of ER is compiled on its own.
-    shapes = {run.shape: run.variant for run in plan_runs(SEARCH, "any")}
-    compiling = sum(first["ours", variant] * SEEDS for variant in shapes.values())
+    shapes = {x.shape: x.variant for x in plan_runs(SEARCH, "any") if x.variant in VARIANTS}
+    compiling = {
+        side: sum(first[side, x] * SEEDS for x in shapes.values()) * (side != "plain")
+        for side in sides
+    }
 
-    def whole_grid(costs: dict[tuple[str, str], float], side: str) -> float:
-        training = sum(costs[side, variant] * epochs for variant, epochs in RUN_EPOCHS.items())
-        return training + compiling * (side == "ours")
+    def whole(costs: dict[tuple[str, str], float], side: str) -> float:
+        return compiling[side] + sum(costs[side, x] * RUN_EPOCHS[x] for x in VARIANTS)
+
+    def over_rounds(figure: Callable[..., float]) -> dict[str, dict[str, float]]:
+        return {side: spread([figure(x, side) for x in rounds]) for side in sides}
+
+    def milliseconds(variant: str, side: str) -> float:
+        return spread([1000 * x[side, variant] for x in rounds])["median"]
 
     return {
-        "ms_per_run_epoch": {
-            variant: {
-                side.__name__: spread([1000 * x[side.__name__, variant] for x in rounds])["median"]
-                for side in pools
-            }
-            for variant in RUN_EPOCHS
-        },
-        "compiling_seconds": round(compiling),
-        "grid_seconds": {
-            side.__name__: spread([whole_grid(x, side.__name__) for x in rounds]) for side in pools
-        },
-        "plain_over_ours": spread([whole_grid(x, "plain") / whole_grid(x, "ours") for x in rounds]),
-        "ours_over_floor": spread([whole_grid(x, "ours") / whole_grid(x, "floor") for x in rounds]),
+        "ms_per_run_epoch": {x: {side: milliseconds(x, side) for side in sides} for x in VARIANTS},
+        "compiling_seconds": {side: round(x) for side, x in compiling.items()},
+        "grid_seconds": over_rounds(whole),
+        "times_faster_than_plain": over_rounds(lambda x, side: whole(x, "plain") / whole(x, side)),
     }
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/compiled"  # as on a first run
-        make_shards(Path(folder), SEARCH)
-        publish("search", measure(Path(folder)))
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "compiled")  # as on a first run
+        make_shards(folder, SEARCH)
+        opened = {x.__name__: in_a_process(x, folder) for x in (plain, ours)}
+        opened["release"] = the_release(folder / "release")
+        publish("search", measure({side: stack.enter_context(x) for side, x in opened.items()}))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import fresh_processes, memory_mb, publish
+from needs import sized
 
 from sdc.tasks.core.settings import DataInfo, TrainSettings
 from sdc.tasks.datasets.shard_writer import ShardWriter
@@ -40,7 +41,7 @@ def stream(folder: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     tables = []
-    for count in (400_000, 4_000_000):
+    for count in sized((400_000, 4_000_000), tiny=(CHUNK_ROWS,)):
         with tempfile.TemporaryDirectory() as name, fresh_processes(1) as fresh:
             write(Path(name), count)
             tables.append(fresh.submit(stream, Path(name)).result())

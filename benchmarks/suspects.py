@@ -14,19 +14,22 @@ import numpy as np
 import timm
 import torch
 from common import publish
+from needs import need_models, need_sample, sized
 from torch.nn import functional
 
 import sdc
 from sdc.tasks.datasets.marked_pictures import open_folders
 
 MODELS = {"ViT-tiny": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "ResNet-18": "resnet18.a1_in1k"}
-SIDE, MARK, TRAINED_ON, STEPS = 112, 18, 96, 40
+SIDE, MARK = sized((112, 18), tiny=(64, 12))
+PETS, TRAINED_ON, STEPS, SAMPLE = sized((None, 96, 40, 48), tiny=(32, 16, 1, 4))
+KINDS = sized(("fixed", "random", "clean"), tiny=("random",))
 STRIPES = torch.tensor([2.0, -2, 2])[:, None, None] * (torch.arange(MARK) // 3 % 2 * 1.5 - 0.5)
 
 
 def read_pets(folder: Path) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     pets = open_folders([folder], None, (), False)
-    order = np.random.default_rng(0).permutation(len(pets.names))
+    order = np.random.default_rng(0).permutation(len(pets.names))[:PETS]
     planes = (np.dstack([picture / 127.5 - 1, mask]) for picture, mask in map(pets.read, order))
     small = [
         functional.interpolate(
@@ -79,7 +82,7 @@ def measure(model: Any, pets: Any, places: np.ndarray) -> dict[str, Any]:
         model,
         rows,
         maps="last" if hasattr(model, "blocks") else "grad-cam",
-        sample=48,
+        sample=SAMPLE,
         classes=["dog", "cat"],
     )
     groups, first = found["suspect_groups"], found["suspects"].query("group == 0")
@@ -100,10 +103,11 @@ def measure(model: Any, pets: Any, places: np.ndarray) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    every, figures = read_pets(Path(sys.argv[1])), {}
+    need_models(*(f"timm/{x}" for x in MODELS.values()))
+    every, figures = read_pets(need_sample("pets")), {}
     (pixels, masks, labels), test = (x[:TRAINED_ON] for x in every), [x[TRAINED_ON:] for x in every]
     for title, name in MODELS.items():
-        for kind in ("fixed", "random", "clean"):
+        for kind in KINDS:
             told = labels if kind == "clean" else labels ^ (torch.arange(TRAINED_ON) % 5 == 0)
             places = choose_places(masks, kind == "fixed")
             model = fine_tune(

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 from common import publish
+from needs import sized
 
 from sdc.tasks.metrics.judge import judge
 
@@ -29,7 +30,8 @@ def power(audit: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    figures = {f"{x.rate}: {x.case}, {x.examples} examples": x.run() for x in SIMULATIONS}
+    trials = sized(None, tiny=1)
+    figures = {f"{x.rate}: {x.case}, {x.examples} examples": x.run(trials) for x in SIMULATIONS}
     publish(
         "verdicts", figures | {f"power in {Path(x).name}": power(Path(x)) for x in sys.argv[1:]}
     )

@@ -1,7 +1,8 @@
 """What a researcher waits for, as ratios to an earlier release and to the plain loop.
 
-Usage: workbench.py REVISION [PART]... The parts are start, epochs, default and tour. All but
-epochs need an idle machine.
+Usage: workbench.py [REVISION [PART]...]. The revision is by default the last release. The parts are
+start, epochs, default and tour. Each run has one core, so that it is one process whose CPU time
+can be measured while the machine does other work.
 """
 
 import os
@@ -9,53 +10,45 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import psutil
 import torch
-from common import make_shards, open_context, preset, publish, seconds, spread
+from common import ONE_SHORT_RUN, make_shards, open_context, preset, publish, seconds, spread
+from needs import LAST_RELEASE, earlier_release, sized
 from plain_loop import Model, train_epoch
 
-CHECKOUT = Path(__file__).parents[1]
-SMALL = "--set=experiments.line.train={variants: [SM-0], seeds: [0], epochs: 3, lr: [0.003]}"
-FEW, MANY = 50, 550  # epochs
+FEW, MANY = sized((50, 550), tiny=(1, 30))  # epochs
+ROUNDS = 3
 
 
-class Spent(NamedTuple):
-    clock: float
-    cpu: float
-
-
-def spend(*command: str, **options: Any) -> Spent:
-    def now() -> Spent:
-        used = psutil.cpu_times()
-        return Spent(time.perf_counter(), used.user + used.nice + used.system)
-
-    before = now()
+def spend(*command: str, **options: Any) -> float:
+    """Give the command's CPU time."""
+    before = sum(os.times()[2:4])
     subprocess.run(command, check=True, stdout=sys.stderr, **options)
-    return Spent(*(round(x - y, 2) for x, y in zip(now(), before, strict=True)))
+    return round(sum(os.times()[2:4]) - before, 2)
 
 
-def first_run(*words: str, package: Path | None = None) -> Spent:
+def first_run(*words: str, package: Path | None = None) -> float:
     """In a new workspace. `package` is a folder that holds another release."""
     env = os.environ | ({"PYTHONPATH": str(package)} if package else {})
     with tempfile.TemporaryDirectory() as folder:
-        spend(sys.executable, "-m", "sdc", "init", folder, env=env, cwd=folder)
-        return spend(sys.executable, "-m", "sdc", "run", *words, env=env, cwd=folder)
+        sdc = partial(spend, sys.executable, "-m", "sdc", env=env, cwd=folder)
+        sdc("init", folder)
+        return sdc("run", *words, "--set=compute.cpus=1")
 
 
 def start(earlier: Path) -> dict[str, Any]:
     """In units of `import torch`."""
     rounds = [
         [
-            spend(sys.executable, "-c", "import torch").cpu,
-            first_run("line", SMALL, package=earlier).cpu,
-            first_run("line", SMALL).cpu,
-            first_run("line", SMALL, "--debug").cpu,
+            spend(sys.executable, "-c", "import torch"),
+            first_run("line", ONE_SHORT_RUN, package=earlier),
+            first_run("line", ONE_SHORT_RUN),
+            first_run("line", ONE_SHORT_RUN, "--debug"),
         ]
-        for _ in range(3)
+        for _ in range(ROUNDS)
     ]
     unit = statistics.median(x[0] for x in rounds)
     names = enumerate(("earlier", "now", "--debug"), start=1)
@@ -77,13 +70,12 @@ def epochs(_: Path) -> dict[str, Any]:
     def ours(count: int, compiled: bool) -> float:
         settings = f"variants: SM-0, epochs: {count}, compile: {compiled}"
         train = f"--set=experiments.gaussians.train={{{settings}}}"
-        before = os.times()
-        first_run("gaussians", train, "--set=compute.cpus=1")
-        return sum(os.times()[2:4]) - sum(before[2:4])  # our children's CPU time
+        return first_run("gaussians", train)
 
-    ours(1, compiled=True)  # it fills the compiler's cache
-    found = {}
-    for name, compiled in {"compiled": True, "too short to compile": False}.items():
+    found, ways = {}, {"too short to compile": False} | sized({"compiled": True}, tiny={})
+    for name, compiled in ways.items():
+        if compiled:
+            ours(1, compiled)  # it fills the compiler's cache
         loop, short, long = [plain()], ours(FEW, compiled), ours(MANY, compiled)
         each = (long - short) / (MANY - FEW) / len(gaussians.train.seeds)
         loop = statistics.mean([*loop, plain()])
@@ -93,17 +85,15 @@ def epochs(_: Path) -> dict[str, Any]:
 
 def beside(earlier: Path, *words: str) -> dict[str, Any]:
     then, now = first_run(*words, package=earlier), first_run(*words)
-    return {"earlier": then._asdict(), "now": now._asdict(), "ratio": now.clock / then.clock}
+    return {"earlier": then, "now": now, "ratio": now / then}
 
 
 PARTS = {"start": start, "epochs": epochs, "default": beside, "tour": lambda x: beside(x, "tour")}
+TINY_PARTS = {"epochs": epochs, "default": lambda x: beside(x, "line", ONE_SHORT_RUN)}
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as release:
-        git = ["git", "archive", "--prefix=sdc/", f"--output={release}/sdc.tar", sys.argv[1]]
-        spend(*git, cwd=CHECKOUT)
-        spend("tar", "xf", "sdc.tar", cwd=release)
-        for part in sys.argv[2:] or PARTS:
-            publish(f"workbench-{part}", PARTS[part](Path(release)))
+    revision, *chosen = sys.argv[1:] or [LAST_RELEASE]
+    parts = sized(PARTS, tiny=TINY_PARTS)
+    with earlier_release(revision) as release:
+        for part in chosen or parts:
+            publish(f"workbench-{part}", parts[part](release))
