@@ -28,7 +28,7 @@ from .settings import PICTURE_SETS, TEXT_SETS
 from .task import Input, Request
 
 if TYPE_CHECKING:
-    from ..datasets.recordings import Recordings
+    from ..datasets.speech import Recordings
 
 
 def built_in_name(data: Any) -> str | None:
@@ -113,11 +113,13 @@ def open_texts(
 
 
 def open_speech(data: Any, request: Request) -> "Recordings":
-    require("soundfile", "praatio")
-    from ..datasets.recordings import KEYS, Recordings, open_recordings
+    from ..datasets.speech import Recordings
 
     if isinstance(data, Recordings):
         return data
+    require("soundfile", "praatio")
+    from ..datasets.recordings import KEYS, open_recordings
+
     options, source = request.options, data
     if name := built_in_name(data):
         source = unpack(download(name, request.display)[0], cache_folder() / "unpacked")

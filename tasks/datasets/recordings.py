@@ -6,16 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import soundfile
-from pydantic import FiniteFloat
-from scipy.signal import resample_poly
 
 from ..core.errors import InputError, unknown
 from ..core.names import as_text, within_their_folder
@@ -24,12 +22,12 @@ from .documents import check_tree
 from .maps.columns import plain
 from .marked_texts import LeftOut, Unusable, files
 from .records import Columns, MissingColumn, as_rows, fields_of
+from .speech import Recording, Recordings, Sound, Word
 from .walk import walk
 
 KEYS = ("audio", "words", "id", "group")
 SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".aif")
 SLACK = 0.05  # seconds, by which a word may reach into the next, or past the recording's end
-MARGIN = 1.0  # seconds of a pause, which a part of a long recording keeps at each end
 MAX_RATE, MAX_GRID_BYTES = 384_000, 2**26
 PAUSES = ("", "sil", "sp", "<sil>", "<eps>", "<p:>")  # as forced aligners label them
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -37,60 +35,6 @@ JOINED, DIGIT_RATE = 6, 16_000  # digits in a recording, and its hertz
 # In seconds. With short pauses alone, a word's place in the transcript would give its time away.
 SHORT_PAUSE, LONG_PAUSE, LONG_PAUSES = (0.05, 0.4), (1.0, 3.0), 2
 _DIGIT = re.compile(r"(\d)_([^_]+)_\d+\.wav", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Word:
-    word: str
-    start: FiniteFloat  # in seconds
-    end: FiniteFloat
-
-
-class Sound(NamedTuple):
-    rate: int
-    seconds: float
-    frames: Callable[[int, int], np.ndarray]  # a start and a stop -> [frames, channels]
-
-    def read(self, rate: int) -> np.ndarray:
-        """Give the mean of its channels, at that sample rate."""
-        samples = self.frames(0, round(self.seconds * self.rate)).mean(1)
-        return np.asarray(resample_poly(samples, rate, self.rate), np.float32)
-
-    def part(self, start: float, end: float) -> "Sound":
-        first = round(start * self.rate)
-        return Sound(self.rate, end - start, lambda x, y: self.frames(first + x, first + y))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recording:
-    name: str
-    sound: Sound
-    words: Sequence[Word]  # in the order of their times
-    group: str  # recordings that share one were not sampled apart
-
-    def in_parts(self, longest: float) -> Iterator[Self]:
-        """Cut a recording that is longer than so many seconds, in the pauses between its words."""
-        if self.sound.seconds <= longest:
-            yield self
-            return
-        words, first = self.words, 0
-        cuts = [0, *((x.end + y.start) / 2 for x, y in pairwise(words)), self.sound.seconds]
-        while first < len(words):
-            start, stop = max(cuts[first], words[first].start - MARGIN), first + 1
-            while stop < len(words) and words[stop].end <= start + longest:
-                stop += 1
-            end = min(cuts[stop], words[stop - 1].end + MARGIN, start + longest)
-            own = [Word(x.word, x.start - start, x.end - start) for x in words[first:stop]]
-            name, first = f"{self.name} from {start:.1f} s", stop
-            yield replace(self, name=name, sound=self.sound.part(start, end), words=own)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recordings:
-    place: str
-    recordings: Sequence[Recording]
-    notes: Sequence[str] = field(default_factory=list)
-    language: str | None = None  # if it is known
 
 
 def open_recordings(data: Any, columns: Columns) -> Recordings:

@@ -39,7 +39,7 @@ from ..timestamps import Timing, time_words
 from ..tokens import stack
 
 if TYPE_CHECKING:
-    from ...datasets.recordings import Recording, Sound, Word
+    from ...datasets.speech import Recording, Sound, Word
 
 FRAMES = 10  # of the spectrogram in a segment, which is then a tenth of a second
 SILENT = 1e-4  # of full scale
@@ -273,7 +273,7 @@ class Transcribe(Task):
 
     @torch.no_grad()
     def _own_words(self, sound: "Sound") -> list["Word"]:
-        from ...datasets.recordings import Word
+        from ...datasets.speech import Word
 
         module: Any = self.model.module
         started = torch.tensor([self._start], device=self.model.device)
