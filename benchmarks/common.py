@@ -36,9 +36,7 @@ from sdc.tasks.training.store import RunStore
 
 RESULTS = sized(Path(__file__).parent, tiny=Path.cwd()) / "results"
 DEVICE = best_device()
-ONE_SHORT_RUN = (
-    "--set=experiments.line.train={variants: [SM-0], seeds: [0], epochs: 3, lr: [0.003]}"
-)
+ONE_SHORT_RUN = "--set=experiments.line.train={variants: SM-0, seeds: [0], epochs: 3, lr: 0.003}"
 
 
 def preset(name: str, data: dict[str, Any] | None = None, **train: Any) -> Experiment:

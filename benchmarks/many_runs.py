@@ -34,7 +34,7 @@ def measure(runs: int, on_ray: bool) -> dict[str, float]:
 if __name__ == "__main__":
     figures = {}
     for runs in map(int, sys.argv[1:] or sized((1000, 10_000), tiny=(10,))):
-        for on_ray in (False, True):
+        for on_ray in sized((False, True), tiny=(False,)):
             with fresh_processes(1) as pool:
                 name = f"{runs} runs, {'Ray' if on_ray else 'processes'}"
                 figures[name] = pool.submit(measure, runs, on_ray).result()

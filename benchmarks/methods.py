@@ -20,7 +20,7 @@ from sdc.tasks.datasets.marked_texts.files import open_texts
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SIDE, PETS, REVIEWS = sized((112, None, 40), tiny=(48, 10, 10))
-EDITED_PETS, EDITED_REVIEWS = sized((32, 20), tiny=(2, 2))
+EDITED_PETS, EDITED_REVIEWS = sized((32, 20), tiny=(4, 4))
 
 
 def input_times_gradient(call: Any) -> torch.Tensor:
