@@ -56,8 +56,9 @@ def try_device(device: torch.device, terminal: Terminal) -> list[str]:
 
 def _checks(device: torch.device, scratch: Path) -> Iterator[tuple[str, Callable[[], tuple]]]:
     from ..tasks.doctor import speed
-    from ..tasks.doctor.agreement import Figure, check_audit, check_run
+    from ..tasks.doctor.agreement import Figure, check_audit, check_citations, check_run
     from ..tasks.doctor.samples import IMAGES, POINTS, SAMPLES
+    from ..tasks.doctor.tiny_models import TINY_AUDITS, TINY_WRITERS
     from ..tasks.stages.capacity import WIDEST_ON_GPU, gpu_precision
     from ..tasks.training.runs import Hardware
 
@@ -71,8 +72,10 @@ def _checks(device: torch.device, scratch: Path) -> Iterator[tuple[str, Callable
     for name, sample in SAMPLES.items():
         for run in sample.runs(shards := sample.write(scratch / name)):
             yield f"{name} {run.variant}", partial(judged, check_run(run, shards, device))
-    for kind in ("pictures", "text"):
-        yield f"audit of {kind}", partial(judged, check_audit(kind, device))
+    for task in TINY_AUDITS:
+        yield f"audit, {task}", partial(judged, check_audit(task, device))
+    for kind in TINY_WRITERS:
+        yield f"citations, {kind}", partial(judged, check_citations(kind, device))
 
     is_gpu = device.type == "cuda"
     machine = Hardware("cuda", gpu_precision()) if is_gpu else Hardware()

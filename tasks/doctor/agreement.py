@@ -1,31 +1,37 @@
-"""Train and audit a little on a device and on the CPU, and say how far they differ."""
+"""Train, audit and cite a little on a device and on the CPU, and say how far they differ."""
 
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..audit.loading import load_model
 from ..audit.opening import open_queries
+from ..audit.settings import Options
 from ..audit.task import Request
 from ..audit.verdicts import judge_queries
+from ..cite.model import Worker, load_generator
+from ..cite.passes import Tokens
+from ..cite.work import Generate, Head, Measure
 from ..core.device import in_full_precision
 from ..core.storage import LocalFolder
-from ..datasets import marked_pictures
-from ..datasets.marked_texts import generated
 from ..datasets.shards import Shards
+from ..metrics.map_sets import Judged
 from ..scoring.splits import score_split
 from ..training.loop import Trainer, TrainingContext, open_learner
 from ..training.runs import Hardware, Run
 from ..training.store import RunStore
+from .tiny_models import TINY_AUDITS, TINY_WRITERS, Tiny
 
 CPU = torch.device("cpu")
 ROUNDING, DRIFT = 0.01, 0.1  # relative: of one pass, and of a few steps of Adam
+EDITED = 4  # examples of an audit
 
 
 class Figure(NamedTuple):
@@ -63,19 +69,45 @@ def check_run(run: Run, shards: Shards, device: torch.device) -> Iterator[Figure
     yield Figure("in bfloat16", abs(losses[2] / losses[0] - 1), DRIFT)
 
 
-def check_audit(kind: str, device: torch.device) -> Iterator[Figure]:
-    """Of a tiny model of "pictures" or of "text", with random weights."""
-    torch.manual_seed(0)
-    module, tokenizer = _tiny_vit() if kind == "pictures" else _tiny_gpt2()
-    data = generated.ioi(8) if tokenizer else marked_pictures.cut(marked_pictures.drawn_shapes(), 8)
-    found = []
+def check_audit(task: str, device: torch.device) -> Iterator[Figure]:
+    """Audit a tiny model of that task, with random weights, on the CPU and on the device."""
+    tiny = TINY_AUDITS[task]()
+    expected, found = (_columns(_audit(tiny, task, place)) for place in (CPU, device))
+    for name, values in expected.items():
+        if values.any():  # a random model may have no margin, of which an effect is a share
+            yield Figure(name, _gap(values, found[name]), ROUNDING)
+
+
+def check_citations(kind: str, device: torch.device) -> Iterator[Figure]:
+    """Cite three sources of a prompt of random tokens, by every method."""
+    tiny, found = TINY_WRITERS[kind](), []
+    prompt, answer = np.split(np.random.default_rng(0).integers(10, 100, 25), [19])
+    sources = np.array([-1, *np.arange(15) // 5, -1, -1, -1])
+    tokens = Tokens(prompt, answer, prompt[sources < 0], sources, np.arange(6) // 3, 3, 2)
+    pieces = {
+        "late blocks": Measure(tokens, "blocks"),
+        "heads": Measure(tokens, "heads", heads=[Head(0, 1, 0.5), Head(1, 0, 0.5)]),
+        "deletion": Measure(tokens, "deletion", deleted=[prompt[sources != x] for x in range(3)]),
+    }
     for place in (CPU, device):
-        model, request = load_model(module, place, processor=tokenizer), Request()
-        queries = open_queries(model, data, request)
-        with tempfile.TemporaryFile() as scratch:
-            found.append(judge_queries(queries, request, scratch).heads)
-    for name, column in (("attention", "mass"), ("gradient", "effect")):
-        yield Figure(name, _gap(*(torch.tensor([*x[column]]) for x in found)), ROUNDING)
+        worker = Worker(load_generator(tiny.module, place, tiny.processor))
+        worker.do(Generate(prompt, 3))  # it must run, but a near tie may change its words
+        found.append({name: torch.tensor(worker.do(x).scores) for name, x in pieces.items()})
+    for name in pieces:
+        yield Figure(name, _gap(*(x[name] for x in found)), ROUNDING)
+
+
+def _audit(tiny: Tiny, task: str, device: torch.device) -> Judged:
+    model = load_model(tiny.module, device, processor=tiny.processor, task=task)
+    request = Request(Options(sample=EDITED))
+    with tempfile.TemporaryFile() as scratch:
+        return judge_queries(open_queries(model, tiny.data, request), request, scratch)
+
+
+def _columns(judged: Judged) -> dict[str, Tensor]:
+    columns = {"attention": judged.heads["mass"], "effects": judged.heads["effect"]}
+    columns |= {"maps": judged.scores["mass"], "answers": judged.scores["score"]}
+    return {name: torch.tensor([*x]).nan_to_num() for name, x in columns.items()}
 
 
 def _attention(trainer: Trainer) -> Tensor:
@@ -112,21 +144,3 @@ def _counting_waits(device: torch.device) -> Iterator[list[warnings.WarningMessa
         finally:
             watch("default")
     heard[:] = [x for x in heard if "synchronizing CUDA operation" in str(x.message)]
-
-
-def _tiny_vit() -> tuple[torch.nn.Module, None]:
-    import timm
-
-    return timm.create_model("vit_tiny_patch16_224", depth=2, embed_dim=24, num_classes=5), None
-
-
-def _tiny_gpt2() -> tuple[torch.nn.Module, Any]:
-    from tokenizers import ByteLevelBPETokenizer
-    from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
-
-    pieces, texts = ByteLevelBPETokenizer(), [x.text for x in generated.ioi(8).texts]
-    pieces.train_from_iterator(texts, 600, min_frequency=1, show_progress=False)
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces, bos_token="<s>", eos_token="<s>")
-    sizes: dict[str, Any] = {"vocab_size": len(tokenizer), "n_embd": 24, "n_layer": 2, "n_head": 2}
-    sizes |= dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.bos_token_id)
-    return GPT2LMHeadModel(GPT2Config(**sizes)), tokenizer

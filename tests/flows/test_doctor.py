@@ -6,13 +6,15 @@ import torch
 
 from sdc.tasks.doctor import agreement
 from sdc.tasks.doctor.samples import POINTS, SAMPLES
+from sdc.tasks.doctor.tiny_models import TINY_AUDITS, TINY_WRITERS
 from sdc.tasks.studies import BUILT_IN
 from support import CPU, command
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 # What a machine with only PyTorch's usual companions lacks.
 ABSENT = """ray dvc prefect webdataset pydantic ruamel platformdirs tenacity pylatexenc dotenv s3fs
-fastapi uvicorn tensorboardX captum pycocotools pycocoevalcap ijson spacy"""
+fastapi uvicorn tensorboardX captum pycocotools pycocoevalcap ijson spacy
+soundfile praatio sentencex"""
 
 
 def test_it_needs_no_workspace_and_no_gpu(tmp_path):
@@ -32,7 +34,8 @@ from sdc.flows import cli, doctor, terminal
 sys.exit(len(doctor.try_device(torch.device("cpu"), terminal.Terminal())))
 """
     said = command(tmp_path, sys.executable, "-c", program)
-    assert said.count("\nok ") == sum(len(x.variants) for x in SAMPLES.values()) + 2 + 3
+    variants = sum(len(x.variants) for x in SAMPLES.values())
+    assert said.count("\nok ") == variants + len(TINY_AUDITS) + len(TINY_WRITERS) + 3
     assert {x.study for x in SAMPLES.values()} == {*BUILT_IN}
 
 
@@ -47,6 +50,25 @@ def test_a_device_that_computes_otherwise_fails(tmp_path, monkeypatch):
     run = POINTS.runs(shards := POINTS.write(tmp_path / "shards"))[0]
     figures = agreement.check_run(run, shards, torch.device("meta"))
     assert {"attention", "gradient"} <= {x.name for x in figures if not x.passes}
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(1e-5, True), (0.1, False)])
+@pytest.mark.parametrize(
+    ("check", "case", "loader"),
+    [("check_audit", "rerank", "load_model"), ("check_citations", "causal", "load_generator")],
+)
+def test_audits_and_citations_allow_rounding_and_no_more(
+    monkeypatch, check, case, loader, noise, passes
+):
+    def with_noise(module, device, *given, load=getattr(agreement, loader), **options):  # noqa: B008
+        for weights in module.parameters() if device != CPU else ():
+            weights.data *= 1 + noise * torch.randn_like(weights)
+        return load(module, CPU, *given, **options)
+
+    monkeypatch.setattr(agreement, loader, with_noise)
+    figures = [*getattr(agreement, check)(case, torch.device("meta"))]
+    assert len(figures) >= 3
+    assert {x.passes for x in figures} == {passes}
 
 
 @needs_cuda
