@@ -17,13 +17,13 @@ from scipy.stats import spearmanr
 
 import sdc
 from sdc.tasks.audit.batch import Batch
+from sdc.tasks.audit.edit_slices import GradientSlice
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.methods import BUILT_IN, MapCall
 from sdc.tasks.audit.opening import open_queries
 from sdc.tasks.audit.queries import QuerySet
 from sdc.tasks.audit.settings import Options
-from sdc.tasks.audit.slices import GradientSlice
 from sdc.tasks.audit.task import Request
 from sdc.tasks.audit.trace import trace_attention
 from sdc.tasks.audit.worker import Worker

@@ -5,10 +5,10 @@ import torch
 import transformers
 from torch import nn
 
+from sdc.tasks.audit.edit_slices import GradientSlice
 from sdc.tasks.audit.edits import Editor
 from sdc.tasks.audit.layers import list_heads
 from sdc.tasks.audit.loading import load_model
-from sdc.tasks.audit.slices import GradientSlice
 from sdc.tasks.audit.trace import trace_attention
 from sdc.tasks.audit.worker import Worker
 

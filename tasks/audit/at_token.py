@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..datasets.marked_texts import Text
+from .batch import at_places
 from .prompts import Prompt
 from .texts import TextTask
 from .tokens import Collator, TokenBatch
@@ -19,7 +20,7 @@ class AtTokenBatch(TokenBatch):
     places: Tensor  # [examples], of that token
 
     def read(self, output: Any) -> Tensor:
-        return output.logits.take_along_dim(self.places[:, None, None], 1)
+        return at_places(output.logits, self.places[:, None])
 
 
 class AtTokenCollator(Collator):

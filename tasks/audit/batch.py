@@ -18,6 +18,13 @@ Run = Callable[[], Tensor]  # gives logits, [examples, slots, classes]
 Pools = Mapping[tuple[int, ...], Callable[[Tensor], Tensor]]
 
 
+def at_places(logits: Tensor, places: Tensor) -> Tensor:
+    """[examples, tokens, classes] and [examples, slots] -> [examples, slots, classes]."""
+    return logits[
+        torch.arange(len(places), device=logits.device)[:, None], places.to(logits.device)
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Batch(ABC):
     """Each task has its own kind. Every field that is a tensor, or a dict of them, has a row for

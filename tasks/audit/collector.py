@@ -13,9 +13,10 @@ import torch
 from ..metrics.heads import HeadScores
 from ..metrics.map_sets import Progress, choosing_part
 from .layers import Head
+from .map_slices import BatchMaps, MapSlice, Prediction
 from .methods import Methods, Need
 from .queries import Batches, QuerySet
-from .slices import SLICE, BatchMaps, MapSlice, Prediction, RoundingSlice, Slice, in_slices
+from .slices import SLICE, RoundingSlice, Slice, in_slices
 from .worker import Runner
 
 Found = TypeVar("Found")

@@ -15,8 +15,8 @@ from ..metrics.map_sets import cues_of
 from ..metrics.margins import class_margins, has_one_answer
 from ..metrics.rivals import Rivals
 from .collector import Collector
+from .edit_slices import RANDOM, SALIENCE, SHARES, EditSlice, Falls, GradientSlice, RemovalSlice
 from .methods import Need
-from .slices import RANDOM, SALIENCE, SHARES, EditSlice, Falls, GradientSlice, RemovalSlice
 
 BY_GRADIENT, BY_MASS = 10, 6  # the heads that are edited, unless all are
 CHEAP = 10**8  # heads times parameters, up to which all are

@@ -13,7 +13,7 @@ import torch
 
 from ..datasets.marked_texts import MarkedTexts, Text, Unusable
 from ..metrics.answers import score_reply
-from .batch import Batch
+from .batch import Batch, at_places
 from .model import Model
 from .prompts import Prompt
 from .queries import QuerySet
@@ -36,7 +36,7 @@ class WritingBatch(TokenBatch):
     places: torch.Tensor  # [examples, slots], of the logits that give the answer
 
     def read(self, output: Any) -> torch.Tensor:
-        return output.logits.take_along_dim(self.places[..., None], 1)
+        return at_places(output.logits, self.places)
 
     @abstractmethod
     def generate(self, model: Model, **settings: Any) -> torch.Tensor:

@@ -13,8 +13,8 @@ from ..metrics.margins import class_margins, has_one_answer, share_left
 from ..metrics.verdicts import Verdict
 from .collector import Collector
 from .costs import NO_HEAD, NO_MARGIN
+from .edit_slices import Ablation, ShortcutSlice
 from .queries import QuerySet
-from .slices import Ablation, ShortcutSlice
 
 _ONE_ANSWER = "The model gives one answer to nearly everything, so it cannot be tested."
 _NO_EVIDENCE = "It takes examples that the model answers, with segments that are no evidence too."

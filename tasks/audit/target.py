@@ -33,6 +33,11 @@ class Target:
         """Whether other examples show what its logit is without it. Mosaics share their tiles."""
         return not (self.in_log or self.is_fixed or self.is_lone) and self.classes.size(1) == 1
 
+    @property
+    def has_foils(self) -> bool:
+        """Say whether every example has one, so that no other class matters."""
+        return self.foils is not None and bool((self.foils != UNUSED).all())
+
     def take(self, examples: Sequence[int]) -> Self:
         foils = None if self.foils is None else self.foils[[*examples]]
         return replace(self, classes=self.classes[[*examples]], foils=foils)
@@ -42,7 +47,7 @@ class Target:
         return replace(self, classes=logits.argmax(-1).where(self.classes == OWN_TOP, self.classes))
 
     def score(self, logits: Tensor) -> Tensor:
-        score = self._sum(logits.log_softmax(-1) if self.in_log else logits)
+        score = self._sum(logits.log_softmax(-1) if self.in_log and not self.has_foils else logits)
         if self.foils is None:
             return score
         pair = logits[:, 0].gather(1, torch.stack([self.classes[:, 0], self.foils.relu()], 1))
@@ -62,7 +67,7 @@ class Target:
 
     def centred_score(self, logits: Tensor) -> Tensor:
         """This score does not saturate, and a shift that changes no answer leaves it as it is."""
-        if self.is_multi_label:
+        if self.is_multi_label or self.has_foils:
             return self.score(logits)
         if not self.in_log:
             is_finite = logits.isfinite()

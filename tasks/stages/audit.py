@@ -21,6 +21,7 @@ from ..audit.worker import Piece, Worker
 from ..core.device import check_gpu, find_device
 from ..core.display import Display, Silent
 from ..core.errors import InputError
+from ..core.process import prepare_process
 from ..core.results import parse_table
 from ..core.settings import SettingError
 from ..core.threads import sharing_cores
@@ -112,6 +113,7 @@ def audit(
         check_folder(Path(out))
     if (place := find_device(device)) is None:
         check_gpu(None, display)
+    prepare_process()
     examples = [*examples] if isinstance(examples, Iterator) else examples
     takes = kind_of(examples, columns)
     with torch.inference_mode(False), tempfile.TemporaryFile() as scratch, sharing_cores() as cores:

@@ -13,12 +13,13 @@ from PIL import Image
 
 from ..audit.checks import require
 from ..audit.loading import load_model
+from ..audit.map_slices import MapSlice
 from ..audit.methods import Need, choose_methods
 from ..audit.model import Transform
 from ..audit.opening import open_queries, without_paths
 from ..audit.queries import QuerySet
 from ..audit.settings import Options
-from ..audit.slices import MapSlice, in_slices
+from ..audit.slices import in_slices
 from ..audit.suspects import find_suspects
 from ..audit.task import Input, Request
 from ..audit.tasks import TASKS

@@ -170,10 +170,9 @@ class Origins:
         }
 
     def of_slices(self, name: str) -> dict[str, Any]:
-        """An audit's work with its model, which its judge and its report do not change."""
-        code = self.code.fingerprint(
-            *(f"sdc.tasks.audit.{x}" for x in ("opening", "collector", "suspects"))
-        )
+        """An audit's work with its model, which its report does not change."""
+        slices = ("opening", "map_slices", "edit_slices", "suspects")
+        code = self.code.fingerprint(*(f"sdc.tasks.audit.{x}" for x in slices))
         own = self._of_audit(name)
         # A slice holds its method, with a plug-in's text, so one more map leaves the others valid.
         return own | {

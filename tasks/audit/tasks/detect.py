@@ -25,7 +25,7 @@ from ...datasets.maps.examples import PICTURE_SIDE, Examples
 from ...datasets.maps.groups import digest_of, numbered
 from ...datasets.maps.masks import MarkedObject
 from ...datasets.marked_pictures import MarkedPictures
-from ..batch import Pools
+from ..batch import Pools, at_places
 from ..data import open_pictures
 from ..decoding import DecodingBatch, by_source, examine_decoder
 from ..layers import FoundLayer, Layer, list_heads
@@ -64,7 +64,7 @@ class ObjectBatch(DecodingBatch):
             [overlaps] = box_iou(self.boxes, _corners(output.pred_boxes[0]))
             scores = self.target.probabilities(output.logits[0])[:, self.target.classes[0, 0]]
             places = scores.where(overlaps >= overlaps.max().clamp(max=OVERLAP), -1).argmax()[None]
-        return output.logits.take_along_dim(places[:, None, None], 1)
+        return at_places(output.logits, places[:, None])
 
     def blanked(self, removed: Tensor) -> Tensor:
         return blank_cells(self.source, removed, self.layout)

@@ -15,7 +15,7 @@ from ....models.shared.probe import Probe
 from ...core.errors import InputError
 from ...datasets.marked_texts import Text, Unusable
 from ...datasets.marked_texts.words import joined
-from ..batch import Run
+from ..batch import Run, at_places
 from ..checks import agree
 from ..model import Model
 from ..prompts import Encoded, Prompt, as_prompt, cut_to_window, tokenize
@@ -62,7 +62,7 @@ class ContinuedBatch(WritingBatch):
         return self.others
 
     def read(self, output: Any) -> Tensor:
-        return output.logits[:, -self.places.size(1) :].take_along_dim(self.places[..., None], 1)
+        return at_places(output.logits[:, -self.places.size(1) :], self.places)
 
     def bind(self, model: Model) -> Run:
         """The keys and values of the cached tokens are worked out once, and with no gradient."""
@@ -119,6 +119,7 @@ class Continuer(Collator):
         super().__init__(model)
         self.blank, self.caches, self.gives_positions = None, False, False
         self.chunk = 0
+        self.spare = 0  # tokens that run before the queries, where a lone one has its heads packed
 
     def length(self, prompt: Prompt) -> int:
         return len(prompt.segments) + len(prompt.wanted) - 1
@@ -137,8 +138,7 @@ class Continuer(Collator):
         return {
             "tokens": tokens,
             "places": (slots - counts + torch.arange(slots)).clip(max=slots - 1),
-            # Two tokens at least are left to run, since a lone query may have its heads packed.
-            "may_cache": max(0, mask.size(1) - slots - 1) * self.caches,
+            "may_cache": max(0, mask.size(1) - slots - self.spare) * self.caches,
             "chunk": self.chunk,
         }
 
@@ -149,8 +149,12 @@ class Continuer(Collator):
         self.check_causal(prompt, plain)
         self.gives_positions = bool(accepted(self.model.module, position_ids=None))
         self.gives_positions &= succeeds(gives_the_same)
-        self.caches = True
-        self.caches = succeeds(gives_the_same) and succeeds(lambda: self._attends_alike(prompt))
+        lone = replace(prompt, wanted=prompt.wanted[:1])
+        for spare in (0, 1):
+            self.caches, self.spare = True, spare
+            self.caches = succeeds(gives_the_same) and succeeds(lambda: self._attends_alike(lone))
+            if self.caches:
+                break
         # Some rotary positions depend on the whole length, which an early chunk does not know.
         rotary = str(getattr(self.model.config.get_text_config(), "rope_parameters", ""))
         if self.caches and not (prompt.others or re.search("dynamic|longrope", rotary)):
@@ -172,7 +176,7 @@ class Continuer(Collator):
             with Probe(lambda _, x, own=calls: own.append((x.values, x.output.requires_grad_()))):
                 logits = run()
             torch.autograd.grad(logits.sum(), calls[0][1], allow_unused=True)
-        whole, cached = ([values.size(2) for values, _ in x] for x in found)
+        whole, cached = ([values.shape[:3] for values, _ in x] for x in found)
         return whole[-len(cached) :] == cached  # a picture's own calls are all in the cached part
 
 

@@ -25,7 +25,7 @@ from ...datasets.maps.groups import digest_of, numbered
 from ...datasets.maps.masks import EvidenceMask, spread_over
 from ...datasets.marked_texts import LeftOut, Unusable
 from ...datasets.marked_texts.words import joined
-from ..batch import Pools
+from ..batch import Pools, at_places
 from ..data import open_speech
 from ..decoding import DecodingBatch, by_source, examine_decoder
 from ..layers import FoundLayer, Layer, list_heads
@@ -55,7 +55,7 @@ class SpeechBatch(DecodingBatch):
 
     def run_on(self, model: Model, inputs: Tensor) -> Tensor:
         output = model.module(input_features=inputs, decoder_input_ids=self.tokens, use_cache=False)
-        return output.logits.take_along_dim(self.places[..., None], 1)
+        return at_places(output.logits, self.places)
 
     def blanked(self, removed: Tensor) -> Tensor:
         """The spectrogram's floor is what silence gets, and padding too."""

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from sdc.models.shared.probe import EVERY_ROW, Probe
 from sdc.tasks.audit.loading import load_model
+from sdc.tasks.audit.map_slices import MapSlice
 from sdc.tasks.audit.methods import BUILT_IN
 from sdc.tasks.audit.opening import open_queries
 from sdc.tasks.audit.records import dump_records, load_records
-from sdc.tasks.audit.slices import MapSlice
 from sdc.tasks.audit.task import Request
 from sdc.tasks.audit.tasks import TASKS
 from sdc.tasks.audit.trace import trace_attention
