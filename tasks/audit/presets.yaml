@@ -8,3 +8,8 @@ distilbert-reviews: {model: distilbert/distilbert-base-uncased-finetuned-sst-2-e
 gpt2-ioi: {model: openai-community/gpt2, data: ioi}
 gpt2-induction: {model: openai-community/gpt2, data: induction}
 smollm2-needle: {model: HuggingFaceTB/SmolLM2-135M-Instruct, data: needle, lengths: [256, 512, 1024], sample: 24}
+minilm-rerank: {model: cross-encoder/ms-marco-MiniLM-L6-v2, data: xquad, examples: 60, sample: 30}
+minilm-embed: {model: sentence-transformers/all-MiniLM-L6-v2, data: xquad, examples: 60, sample: 30}
+distilbert-ioi: {model: distilbert/distilbert-base-uncased, data: ioi, sample: 32}
+bert-names: {model: dslim/bert-base-NER, data: names, sample: 32}
+whisper-digits: {model: openai/whisper-tiny, data: spoken-digits, examples: 32, sample: 24}
