@@ -41,6 +41,7 @@ bench: install
 	for name in verdicts search netvlad routing fourier; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(if $(CIFAR10),$(BIN)/python benchmarks/backgrounds.py '$(CIFAR10)')
 	$(if $(PETS),$(BIN)/python benchmarks/audit.py '$(PETS)')
+	$(BIN)/python benchmarks/audit_memory.py
 	$(if $(PETS),$(BIN)/python benchmarks/suspects.py '$(PETS)')
 
 bench-pipeline: install

@@ -297,7 +297,7 @@ def audit(
         str,
         typer.Option(
             metavar="PATH|NAME",
-            help="Pictures with masks or boxes, or shapes, pets or cub. Or texts with their "
+            help="Pictures with masks or boxes, or shapes, pets, cub or coco. Or texts with their "
             "evidence, or ioi, induction, needle, xquad, reviews or names. Or recordings with "
             "their words' times, or spoken-digits.",
         ),

@@ -141,7 +141,8 @@ def download(name: str, display: Display) -> list[Path]:
 
     source = SOURCES[name]
     display.note(f"{name} is kept in {cache_folder()}")
-    return [fetch(source.url, x, cache_folder(), display, source.query) for x in source.files]
+    files = (x for x in source.files if not x.name.endswith("/train2017.zip"))  # COCO's 19 GB
+    return [fetch(source.url, x, cache_folder(), display, source.query) for x in files]
 
 
 def cache_folder() -> Path:

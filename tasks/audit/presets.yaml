@@ -12,4 +12,5 @@ minilm-rerank: {model: cross-encoder/ms-marco-MiniLM-L6-v2, data: xquad, example
 minilm-embed: {model: sentence-transformers/all-MiniLM-L6-v2, data: xquad, examples: 60, sample: 30}
 distilbert-ioi: {model: distilbert/distilbert-base-uncased, data: ioi, sample: 32}
 bert-names: {model: dslim/bert-base-NER, data: names, sample: 32}
+detr-coco: {model: facebook/detr-resnet-50, data: coco, examples: 20, sample: 16}
 whisper-digits: {model: openai/whisper-tiny, data: spoken-digits, examples: 32, sample: 24}

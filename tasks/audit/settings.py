@@ -14,7 +14,8 @@ VIEWS = {
 }
 PICTURE_SETS = ("shapes", "pets", "cub")
 TEXT_SETS = ("ioi", "induction", "needle", "xquad", "reviews", "names")
-SPEECH_SETS = ("spoken-digits",)
+SPEECH_SETS, OBJECT_SETS = ("spoken-digits",), ("coco",)
+SETS = (*PICTURE_SETS, *TEXT_SETS, *SPEECH_SETS, *OBJECT_SETS)
 # A task lists those of these options that it takes.
 ONLY_FOR = {
     "masks": "a model of pictures",

@@ -11,12 +11,12 @@ import shutil
 import tarfile
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from fnmatch import fnmatch
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ..core.errors import InputError
 from ..core.files import dump_json, hash_file, read_json, whole_folder
@@ -153,21 +153,34 @@ def unpack(archive: Path, cache: Path) -> Path:
 
 def _extract(archive: Path, folder: Path) -> dict[str, list[int]]:
     room, written = shutil.disk_usage(folder).free // 2, {}
-    with blame(archive), tarfile.open(archive, "r|*") as tar:
-        for count, member in enumerate(tar):
-            room -= member.size
+    with blame(archive), closing(_members(archive)) as members:
+        for count, (name, size, content) in enumerate(members):
+            room -= size
             if room < 0 or count >= MAX_MEMBERS:
                 limit = f"{MAX_MEMBERS:,} files, or half the free space in {folder.parent}"
                 raise InputError(f"{archive}: unpacks to more than the limit of {limit}.")
-            if member.isfile():  # no links, and no devices
-                member.name = member.name.lstrip("/")
+            if content:
                 # `filter="data"` would check this, but Python 3.11.2 lacks it.
-                if ".." in Path(member.name).parts:
-                    raise InputError(f"{archive}: {member.name} lies outside it.")
-                (file := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                tar.makefile(member, str(file))
-                written[member.name] = _size_and_time(file)
+                if ".." in Path(name := name.lstrip("/")).parts:
+                    raise InputError(f"{archive}: {name} lies outside it.")
+                (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with content, file.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
+                written[name] = _size_and_time(file)
     return written
+
+
+def _members(archive: Path) -> Generator[tuple[str, int, IO[bytes] | None]]:
+    """Give each one's name and size. A folder, a link or a device has no content."""
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as own:
+            yield from (
+                (x.filename, x.file_size, None if x.is_dir() else own.open(x))
+                for x in own.infolist()
+            )
+        return
+    with tarfile.open(archive, "r|*") as tar:
+        yield from ((x.name, x.size, tar.extractfile(x) if x.isfile() else None) for x in tar)
 
 
 def unpacked_files(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ruamel.yaml import CommentedMap
 
-from ..audit.settings import PICTURE_SETS, TEXT_SETS
+from ..audit.settings import SETS
 from ..cite.settings import CiteSettings
 from ..core.errors import InputError, near_miss, unknown
 from ..core.files import write_whole
@@ -118,11 +118,10 @@ def _check_audit(workspace: Workspace, params: Params, name: str) -> None:
         _check_citing(workspace, settings, name)
         return
     keys, text = ("audits", name, "data"), settings.data
-    sets = (*PICTURE_SETS, *TEXT_SETS)
     if (path := (workspace.root / Path(text).expanduser()).resolve()).exists():
         _check_apart(workspace, path, keys)
-    elif text.lower() not in sets:
-        raise SettingError(keys, f"no such file or folder, and {unknown('set', text, sets)}")
+    elif text.lower() not in SETS:
+        raise SettingError(keys, f"no such file or folder, and {unknown('set', text, SETS)}")
     if maps := settings.maps:
         try:
             find_maps(workspace.root, maps)

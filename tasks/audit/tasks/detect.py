@@ -34,6 +34,7 @@ from ..model import Model
 from ..pictures import PictureBatch, PictureTask, blank_cells
 from ..queries import QuerySet
 from ..records import Record
+from ..settings import OBJECT_SETS
 from ..target import Target
 from ..task import Architecture, Task, with_labels
 from ..tokens import has_decoder
@@ -130,7 +131,7 @@ class Query(NamedTuple):
 
 class Detect(Task):
     name, kind, takes, heads = "detect", "detector", "pictures", ("ObjectDetection",)
-    options = ("masks", "classes")
+    options, sets = ("masks", "classes"), OBJECT_SETS
 
     @classmethod
     def processor_class(cls, architecture: Architecture) -> str:

@@ -1,6 +1,8 @@
 """Tiny random detectors, against their own loss, their eager attention and their pipeline."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,6 +182,26 @@ def test_missed_objects_are_counted_apart_and_the_scores_are_the_pipelines(tmp_p
         assert reply["now"]["mass"] < reply["own"]["mass"]
     shown = sdc.explain(tmp_path / "model", folder / "images/0.png", maps="last")["answers"]
     assert [*shown["prediction"]] == ["dog"] * QUERIES
+
+
+def test_coco_by_name_unpacks_its_validation_set_alone(tmp_path, monkeypatch):
+    (folder := write(tmp_path / "data")).joinpath("annotations").mkdir()
+    (folder / "instances.json").rename(folder / "annotations/instances_val2017.json")
+    (folder / "annotations/instances_train2017.json").write_text("{}")
+    parts = {
+        "annotations/annotations_trainval2017.zip": "annotations",
+        "zips/val2017.zip": "images",
+    }
+    archives = {
+        k: Path(shutil.make_archive(tmp_path / x, "zip", folder, x)) for k, x in parts.items()
+    }
+    monkeypatch.setattr(
+        "sdc.tasks.datasets.sources.fetch.fetch", lambda _, x, *__: archives[x.name]
+    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    found = audit(build("detr"), "coco", maps="last", sample=4)
+    assert (found["data"], found["n"]) == ("coco", 8)
 
 
 def test_what_cannot_be_followed_is_refused(tmp_path):
