@@ -46,6 +46,22 @@ def blaming(name: str, fault: str) -> Iterator[None]:
         raise InputError(f"{name}: {fault} ({cause}).") from error
 
 
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its warnings are about how we call it, which the user can do nothing about."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
 def require(*modules: str) -> None:
     if missing := [module for module in modules if not find_spec(module)]:
         install = "Install with: pip install 'sdc-bench[audit]'"

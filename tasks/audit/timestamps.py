@@ -17,6 +17,7 @@ from torch import Tensor
 from ..datasets.maps.masks import spread_over
 from ..metrics.intervals import UNBOUNDED, Measurement, within
 from ..metrics.map_sets import choosing_part
+from .checks import quiet_transformers
 from .decoding import DecodingBatch, skipping_encoder
 from .model import Model
 from .task import Request
@@ -55,7 +56,7 @@ class Timing:
         forced = [*started, untimed + 1, *self.tokens[self.edges[0] :], config.eos_token_id]
         ids = {x: getattr(config, x) for x in ("decoder_start_token_id", "eos_token_id")}
         is_sound = torch.arange(spectrogram.size(2), device=spectrogram.device) < self.frames
-        with ExitStack() as restore:
+        with ExitStack() as restore, quiet_transformers():
             restore.callback(module.set_attn_implementation, config._attn_implementation)
             restore.callback(setattr, module, "generation_config", module.generation_config)
             module.generation_config = GenerationConfig(  # its own would forbid some tokens

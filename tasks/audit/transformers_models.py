@@ -16,7 +16,7 @@ from transformers.models.auto import modeling_auto as auto
 from ..core.errors import InputError, SdcError
 from ..core.hub import ADAPTER, CONFIG, PROCESSOR, WEIGHTS, Repository, open_repository
 from . import adapters
-from .checks import blaming
+from .checks import blaming, quiet_transformers
 from .model import UNNEEDED, Model
 from .placement import check_room, choose_dtype, main_dtype
 from .task import GENERATION, UNKNOWN, Architecture, Choose, Input, Loading, Task
@@ -203,14 +203,5 @@ def _saved_sizes(repository: Repository) -> Iterator[tuple[torch.dtype, int]]:
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
-    logging = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        with blaming(name, "cannot be loaded"):
-            yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+    with quiet_transformers(), blaming(name, "cannot be loaded"):
+        yield

@@ -26,6 +26,7 @@ from ...datasets.maps.masks import EvidenceMask, spread_over
 from ...datasets.marked_texts import LeftOut, Unusable
 from ...datasets.marked_texts.words import joined
 from ..batch import Pools, at_places
+from ..checks import quiet_transformers
 from ..data import open_speech
 from ..decoding import DecodingBatch, by_source, examine_decoder
 from ..layers import FoundLayer, Layer, list_heads
@@ -190,7 +191,7 @@ class Transcribe(Task):
             lengths=sources,
             sources=sources,
             answered=np.full(len(words), has_evidence),
-            decode=lambda _, tokens: self._tokenizer.decode(tokens).strip(),
+            decode=lambda _, tokens: self._decode(tokens),
             about={"data": place, "view": None, "measure": "log-probability", "digests": digests},
             conclude=partial(time_words, self.model, self.request, timing, groups)
             if layers
@@ -279,9 +280,12 @@ class Transcribe(Task):
         started = torch.tensor([self._start], device=self.model.device)
         features = self._spectrogram(sound)[None].to(started.device)
         most = module.config.max_target_positions // 2  # as Whisper's own decoder has it
-        [said] = module.generate(features, decoder_input_ids=started, max_new_tokens=most)
-        text = self._tokenizer.decode(said, skip_special_tokens=True)
-        return [Word(x, 0, 0) for x in text.split()]
+        with quiet_transformers():
+            [said] = module.generate(features, decoder_input_ids=started, max_new_tokens=most)
+        return [Word(x, 0, 0) for x in self._decode(said, skip_special_tokens=True).split()]
+
+    def _decode(self, tokens: Any, **options: bool) -> str:
+        return self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False, **options).strip()
 
     def _choose_start(
         self, known: str | None, parts: Sequence["Recording"]
