@@ -23,8 +23,10 @@ from ...core.settings import (
 )
 from ...datasets.settings import TunableInfo, TunableSettings
 
-SUPERVISED = ("TAB", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
-UNSUPERVISED = (*(f"{x}-unsupervised" for x in SUPERVISED), "MHSA")
+BOTTLENECKS = ("TAB", "TAB-self", "TAB-heads", "TAB-skip", "TAB-ungated")
+# Each variant that has the attention loss, and the same model without it.
+WITHOUT_THE_LOSS = {x: f"{x}-unsupervised" for x in BOTTLENECKS} | {"MHSA-supervised": "MHSA"}
+SUPERVISED, UNSUPERVISED = tuple(WITHOUT_THE_LOSS), tuple(WITHOUT_THE_LOSS.values())
 VARIANTS = (*SUPERVISED, *UNSUPERVISED)
 CLEVR_BOXES = "change_captions_with_bbox.json"
 MOST_DRAWN = 500_000
@@ -76,9 +78,9 @@ class Train(TrainSettings):
             return variant
         if isinstance(data, Data) and data.format == "clevr-change":
             cause = f"{variant} learns from boxes, and no training pair has one"
-            remedy = f"Put {CLEVR_BOXES} in {data.path}, or ask for {variant}-unsupervised."
+            remedy = f"Put {CLEVR_BOXES} in {data.path}, or ask for {WITHOUT_THE_LOSS[variant]}."
             raise SettingError(("variants",), f"{cause}. {remedy}")
-        return f"{variant}-unsupervised"
+        return WITHOUT_THE_LOSS[variant]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from ....models.change.captioner import Architecture, ChangeCaptioner, Pairs
 from ....models.shared.contract import Output
 from ....models.shared.feature_grid import Tunable
 from ....models.shared.words import END, PAD, UNKNOWN
-from ...core.settings import SettingError
+from ...core.settings import SettingError, method_of
 from ...datasets.shards import Columns, Shards
 from ...datasets.text import Phrases, Words
 from ...training.collate import send
@@ -129,7 +129,7 @@ class ChangeTask(Task):
     def _last_block(self) -> nn.Module:
         width, heads = self.settings.width, self.settings.heads
         undone = self.base.removesuffix("-unsupervised").removeprefix("TAB-")
-        if self.base == "MHSA":
+        if method_of(self.base) == "MHSA":
             return OrdinaryBlock(width, heads)
         return Bottleneck(
             width,

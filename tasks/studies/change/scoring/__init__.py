@@ -27,7 +27,7 @@ from ....scoring.splits import SHARED_METRICS, constant_answer, of_every_split
 from ....scoring.study import Scoring
 from ....training.feed import in_order
 from ....training.task import Batch, Task
-from ..settings import SUPERVISED, Info
+from ..settings import BOTTLENECKS, Info
 from ..training import ChangeTask
 from .edits import Outcomes, references_of, run_split
 from .pointing import box_hits, choose_threshold, peak_hits
@@ -44,12 +44,13 @@ _BY_PAIR = (
 DESCRIPTIONS = {
     "TAB": "one head of co-attention with a gate and no skip connection",
     "MHSA": "the baseline, an ordinary block whose every token reaches the decoder",
+    "MHSA-supervised": "an ordinary block, trained with TAB's attention loss",
     "TAB-self": "the bottleneck with each CLS looking at its own picture",
     "TAB-heads": "the bottleneck with several heads",
     "TAB-skip": "the bottleneck with a skip connection",
     "TAB-ungated": "the bottleneck without its gate",
 }
-DESCRIPTIONS |= {f"{x}-unsupervised": f"{x} without the attention loss" for x in SUPERVISED}
+DESCRIPTIONS |= {f"{x}-unsupervised": f"{x} without the attention loss" for x in BOTTLENECKS}
 OWN_METRICS = (
     *("pg_plus", "pg_box", "threshold", *_BY_PAIR, "zeroed_same"),
     *(*CAPTION_METRICS, "meteor", "bertscore"),
