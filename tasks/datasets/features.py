@@ -11,6 +11,7 @@ from .settings import BACKBONE, PictureSettings
 from .shard_writer import ShardJob, ShardWriter
 
 SHOWN_SIDE = 160  # pixels
+EMBEDDED = 64  # images at a time
 
 
 class Features:
@@ -66,6 +67,29 @@ class Features:
         variance = np.mean(self.squares / self.cells - mean**2)
         scale = {"mean": mean.tolist(), "std": float(np.sqrt(variance)) if variance > 0 else 1.0}
         return {"grid": self.grid, "stem_stride": self.stem_stride, **scale}
+
+
+class Embeddings:
+    """One vector for each image: the mean of a backbone's features, at `size` pixels a side."""
+
+    def __init__(self, name: str, weights: str, size: int, job: ShardJob) -> None:
+        from .backbone import Backbone
+
+        self.backbone = Backbone(name, weights, size, None, job)
+        self.size, self.display = size, job.display
+
+    def __call__(self, images: np.ndarray, label: str) -> np.ndarray:
+        """[images, height, width, 1 or 3] in uint8 -> [images, channels]."""
+        vectors = np.empty((len(images), self.backbone.shape[-1]), np.float32)
+        for start in range(0, len(images), EMBEDDED):
+            part = np.stack([*map(self._resize, images[start : start + EMBEDDED])])
+            vectors[start : start + len(part)] = self.backbone(part).mean((1, 2), np.float32)
+            self.display.progress(label, start + len(part), len(images))
+        return vectors
+
+    def _resize(self, pixels: np.ndarray) -> np.ndarray:
+        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+        return np.asarray(image.resize((self.size, self.size), Image.Resampling.BICUBIC))
 
 
 def shrink(pixels: np.ndarray) -> np.ndarray:

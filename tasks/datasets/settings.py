@@ -56,8 +56,7 @@ class PictureSettings(SplitSettings):
     blocks: Count | None = None  # how many of a ViT's to run; by default all
 
     def __post_init__(self) -> None:
-        if self.weights not in ("hub", "random"):
-            check_input_file("weights", self.weights, "should be hub, random or a file, and ")
+        check_weights(self.weights)
         stride = self.stem_stride
         if stride and (stride not in STEM_STRIDES or self.image_size % stride):
             rule = f"one of {[*STEM_STRIDES]} that divides image_size"
@@ -102,6 +101,11 @@ class PictureInfo(GridInfo):
     name: str
     extent_xywh: Sequence[float]  # of the grid, in shares of the picture
     centre_prior: Sequence[float]  # the mean evidence in training
+
+
+def check_weights(weights: str) -> None:
+    if weights not in ("hub", "random"):
+        check_input_file("weights", weights, "should be hub, random or a file, and ")
 
 
 def check_input_file(setting: str, file: str, preface: str = "") -> None:

@@ -1,7 +1,8 @@
 """Compose mosaics: one foreground segment at a uniformly random place, among backgrounds.
 
 Each split is a table with the columns `label` and `place`. A mosaic of points holds its
-`segments`. A mosaic of images holds a `layout`: rows of a pool table, which has each image once.
+`segments`. A mosaic of images holds a `layout`: rows of a pool table, which has each image once,
+and with a backbone also its `features`.
 """
 
 import unicodedata
@@ -13,6 +14,7 @@ from numpy.random import Generator
 
 from ...core.errors import unknown
 from ...core.settings import SettingError
+from ...datasets.features import Embeddings
 from ...datasets.images import Images, describe_split, split_images
 from ...datasets.points import Points
 from ...datasets.read import read_dataset
@@ -25,12 +27,12 @@ BACKGROUND = -1  # the label of a background image in a pool
 
 
 def write_shards(settings: Data, job: ShardJob) -> Info:
-    base, writer = read_dataset(job.path, settings.format, settings.image_size), job.writer
+    base = read_dataset(job.path, settings.format, settings.image_size)
     foreground = _choose_foreground(base, settings)
     if isinstance(base, Points):
-        particulars = _write_points(base, foreground, settings, writer)
+        particulars = _write_points(base, foreground, settings, job.writer)
     else:
-        particulars = _write_images(base, foreground, settings, writer)
+        particulars = _write_images(base, foreground, settings, job)
     return Info(
         source=base.name,
         classes=[base.classes[index] for index in foreground],
@@ -83,6 +85,8 @@ def _write_points(
 ) -> dict[str, Any]:
     if settings.test_seen:
         raise SettingError(("test_seen",), "applies to images only; points are always drawn anew.")
+    if settings.backbone:
+        raise SettingError(("backbone",), "applies to images only, and this data is points.")
     deviation = base.deviation if settings.noise is None else settings.noise
     foregrounds = [np.array([index]) for index in foreground]
     backgrounds = np.setdiff1d(np.arange(len(base.classes)), foreground)
@@ -110,7 +114,7 @@ def _write_points(
 
 
 def _write_images(
-    base: Images, foreground: list[int], settings: Data, writer: ShardWriter
+    base: Images, foreground: list[int], settings: Data, job: ShardJob
 ) -> dict[str, Any]:
     if settings.noise is not None:
         raise SettingError(("noise",), "applies to points only, and this data is images.")
@@ -120,7 +124,11 @@ def _write_images(
     to_label[foreground] = np.arange(len(foreground))
     names = {**dict(enumerate(base.classes[i] for i in foreground)), BACKGROUND: "the background"}
 
-    pools = {}
+    embed = None
+    if settings.backbone and settings.image_size:
+        embed = Embeddings(settings.backbone, settings.weights, settings.image_size, job)
+
+    pools, features = {}, {}
     for split, count in settings.counts().items():
         origin = "train" if split == "test_seen" else split
         pools[split] = f"{origin}-pool"
@@ -132,21 +140,28 @@ def _write_images(
                 raise SettingError((), f"the {origin} split has no image of {names[value]}.")
         if split == origin:
             pool = {"image": base.pixels[indices], "label": label, "source_index": indices}
-            writer.write_table(pools[split], [pool])
+            if embed:
+                pool["features"] = features[split] = embed(pool["image"], f"{split} images")
+            job.writer.write_table(pools[split], [pool])
         *foregrounds, backgrounds = groups.values()
         mosaics = compose(
             foregrounds, backgrounds, count, settings.segments, _stream(settings, split)
         )
-        writer.write_split(split, mosaics)
+        job.writer.write_split(split, mosaics)
 
-    _, height, width, channels = base.pixels.shape
+    if embed:
+        sample = features["train"]
+        shape = sample.shape[1:]
+    else:
+        sample = base.pixels[random.permutation(members["train"])[:CHUNK]] / 255
+        shape = sample.shape[3], *sample.shape[1:3]  # channels first
     return {
-        "segment_shape": [channels, height, width],
+        "segment_shape": [*shape],
         "pools": pools,
         "images": {split: len(indices) for split, indices in members.items()},
         "source_images": len(base.labels),
         "notes": [*base.notes, *describe_split(base, members)],
-        **_moments(base.pixels[random.permutation(members["train"])[:CHUNK]] / 255),
+        **_moments(sample),
     }
 
 

@@ -275,6 +275,34 @@ cifar:
       shift: 2
     score: {examples: 1000}
 
+cifar-features:
+  about: CIFAR-10 over a frozen DINOv2-S, with every mechanism
+  cost: 20 min on 2 cores
+  source: cifar10
+  experiment:
+    study: mosaic
+    data:
+      path: data/cifar10
+      format: cifar10
+      backbone: vit_small_patch14_dinov2.lvd142m
+      image_size: 84
+      foreground: [airplane, automobile, bird]
+      segments: 9
+      train: 10000
+      validation: 2000
+      test: 3000
+      seed: 0
+    train:
+      variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0, Ent15-0, LVML-0, Hybrid-0, Gated-0, Warm-0, Contrast-0, Uniform-0, Oracle-0]
+      seeds: [10, 11, 12]
+      epochs: 6
+      batch_size: 100
+      lr: [0.001]
+      schedule: cosine
+      focus_widths: [64]
+      classifier_widths: [64]
+    score: {examples: 1000}
+
 cifar100:
   about: CIFAR-100 with the same CNN; five classes are the foreground
   cost: 10 min on 2 cores

@@ -59,7 +59,11 @@ def salience(rows: Columns, shards: Shards[Info]) -> list[np.ndarray]:
         points = rows["segments"]
         return [np.linalg.norm(x, axis=-1) for x in (points, points - points.mean(1)[:, None])]
     ids, layout = np.unique(rows["layout"], return_inverse=True)
-    return [x[layout] for x in of_tiles(shards.columns(shards.info.pools["test"])["image"][ids])]
+    pool = shards.columns(shards.info.pools["test"])
+    cues = [*of_tiles(pool["image"][ids])]
+    if shards.info.has_features:
+        cues.append(np.linalg.norm(pool["features"][ids], axis=-1))
+    return [x[layout] for x in cues]
 
 
 def foregrounds(rows: Columns) -> np.ndarray | None:
@@ -98,7 +102,7 @@ def probe(
     on it. In one, a probe is the first two segments, and the answer is the model's own.
     """
     info = shards.info
-    if info.segment_shape not in ([1], [2]) or task.role:  # a control has no focus to map
+    if info.pools or info.segment_shape not in ([1], [2]) or task.role:  # a control has no focus to map
         return {}
     [dimensions], distribution = info.segment_shape, Distribution.of(info)
     low, high = (np.resize(corner, 2) for corner in distribution.frame())
@@ -156,8 +160,8 @@ def _maps(points: np.ndarray, distribution: Distribution) -> list[Image.Image]:
 SCORING = Scoring(
     draw=draw,
     salience=Salience(
-        "an image's brightness and contrast, or a point's distances from the origin and "
-        "from its mosaic's mean",
+        "an image's brightness, contrast and, with a backbone, its feature's norm; or to a point's "
+        "distances from the origin and from its mosaic's mean",
         salience,
     ),
     groups=foregrounds,

@@ -16,9 +16,10 @@ from ...core.settings import (
     Several,
     Share,
     Switch,
+    Text,
     TrainSettings,
 )
-from ...datasets.settings import Format
+from ...datasets.settings import Format, check_weights
 
 METHODS = (
     *("SM", "ER", "SpMax", "SSM", "HA"),  # the paper's
@@ -47,11 +48,17 @@ class Data(DataSettings):
     validation_share: Share = 0.1  # of the training images
     test_share: Share = 0.25  # of all images, where the source has no test set
     noise: NonNegative | None = None  # replaces the deviation of points
-    image_size: Annotated[int, Limits(ge=4, le=512)] | None = None  # for a folder of images
+    image_size: Annotated[int, Limits(ge=4, le=512)] | None = None  # for a folder or a backbone
+    backbone: Text | None = None  # a segment is then the mean of this frozen network's features
+    weights: Text = "hub"  # or "random", or a file
 
     def __post_init__(self) -> None:
-        if self.image_size and self.format != "folder":
-            raise SettingError(("image_size",), "applies only where data.format is folder.")
+        check_weights(self.weights)
+        if self.backbone and not self.image_size:
+            raise SettingError(("image_size",), "give the side at which the backbone sees images.")
+        if self.image_size and self.format != "folder" and not self.backbone:
+            cause = "applies only where data.format is folder, or with a data.backbone."
+            raise SettingError(("image_size",), cause)
         if self.foreground and len(set(map(str, self.foreground))) < max(2, len(self.foreground)):
             raise SettingError(("foreground",), "name two or more classes, each once.")
         for split, count in self.counts().items():
@@ -129,6 +136,11 @@ class Info(DataInfo):
     pools: Mapping[str, str] = field(default_factory=dict)  # the table of each split's images
     images: Mapping[str, int] = field(default_factory=dict)  # in each split
     source_images: int = 0
+
+    @property
+    def has_features(self) -> bool:
+        """Whether a model sees a backbone's features in place of the images."""
+        return bool(self.pools) and len(self.segment_shape) == 1
 
     def tables_of(self, split: str) -> tuple[str, ...]:
         return (self.pools["test"],) if self.pools and split == "test" else ()

@@ -63,6 +63,8 @@ def _models(results: Results[Info]) -> str:
     methods = {method_of(name): x["about"] for name, x in about.get("variants", {}).items()}
     text = "".join(f"{method} is {meaning}. " for method, meaning in methods.items())
     text += "The number is the layer of the focus network whose output is averaged; 0 is the input."
+    if backbone := about["data"].get("backbone"):
+        text += f" The input is the mean of an image's features in a frozen {backbone}."
     if not train["focus_channels"] and not train["focus_widths"]:
         text += " The focus network is linear here, which makes the evidence harder to single out."
     if bias_free := [name for name in ("focus", "classifier") if not train[f"{name}_bias"]]:

@@ -22,7 +22,7 @@ from ..settings import Info, Train, split_variant
 from .methods import choose_method
 
 SEGMENTS_PER_EVALUATION = 9000
-_FOR_IMAGES = ("focus_channels", "classifier_channels", "shared_backgrounds", "flip", "shift")
+_FOR_PIXELS = ("focus_channels", "classifier_channels", "flip", "shift")
 
 
 class MosaicTask(ClassifierTask):
@@ -40,10 +40,14 @@ class MosaicTask(ClassifierTask):
         self.stackable = not self.has_images and not run.plugin  # a user's code may do anything
         self._mean = torch.tensor(shards.info.mean, device=device)
         self._std = torch.tensor(shards.info.std, device=device)
-        self._images = cache(lambda split: Pool(self._pool(split)["image"], device))
-        for name in _FOR_IMAGES:
+        column = "features" if shards.info.has_features else "image"
+        self._segments = cache(lambda split: Pool(self._pool(split)[column], device))
+        for name in (*_FOR_PIXELS, "shared_backgrounds"):
             if getattr(self.settings, name) and not self.has_images:
                 raise SettingError((name,), "applies to images only, and this data is points.")
+        for name in _FOR_PIXELS:
+            if getattr(self.settings, name) and shards.info.has_features:
+                raise SettingError((name,), "applies to pixels, and data.backbone gives features.")
 
     def build_model(self) -> AttentionModel[Any, Any]:
         settings, info = self.settings, self.shards.info
@@ -96,7 +100,9 @@ class MosaicTask(ClassifierTask):
                 rows, self._backgrounds, settings.shared_backgrounds, settings.refills, random
             )
         ids, layout = np.unique(layout, return_inverse=True)
-        images = self._images(split).take(ids)
+        images = self._segments(split).take(ids)
+        if self.shards.info.has_features:
+            return Mosaics(self._standardise(images), self._tensor(layout))
         if random and (settings.flip or settings.shift):
             images = augment(images, ids, settings.flip, settings.shift, random)
         images = self._standardise(images / 255).permute(0, 3, 1, 2)  # stays channels-last
