@@ -78,6 +78,11 @@ def judge(scores: pd.DataFrame, trial: Trial | None = None) -> Findings:
     return Findings(verdicts, by_weight | of_use | of_removal, by_order, edits)
 
 
+def can_hardly_tell(verdict: Verdict) -> bool:
+    """Say whether a blind rival comes so near the ceiling that the map had little to win."""
+    return verdict.word in ("no", "unclear") and verdict.reason not in (None, _FLAT)
+
+
 def judge_shortcut(left: np.ndarray, groups: np.ndarray, looks: int = 1) -> Verdict:
     """`left` is each example's share of the margin without the evidence."""
     return decide_shortcut(estimate_share(left, groups, looks))

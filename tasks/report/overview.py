@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..core.results import Results
-from ..metrics.judge import LEADS
+from ..metrics.judge import LEADS, can_hardly_tell
 from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
 from .look import ATTENTION, EVIDENCE, GREY, INK, WIDE, add_legend, in_percent
@@ -61,6 +61,11 @@ def headline(rows: Sequence[Row]) -> str:
             f"Of {count}, the attention is shown to point at the evidence in {yes['points']}, and "
             f"to have learned to in {yes['learned']}. The answer is shown to depend on it in "
             f"{yes['used']}."
+        )
+    if blind := sum(any(map(can_hardly_tell, own.values())) for own in current):
+        sentences.append(
+            f"In {blind}, the {verdicts.HARD_TO_TELL}, since a map that ignores the task already "
+            "comes near the best possible score."
         )
     if stale:
         sentences.append(f"{stale} {'is' if stale == 1 else 'are'} {OUT_OF_DATE}, with no verdict.")

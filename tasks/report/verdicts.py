@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..core.results import Results
 from ..metrics.intervals import Estimate
-from ..metrics.judge import SHORTCUT
+from ..metrics.judge import SHORTCUT, can_hardly_tell
 from ..metrics.verdicts import Findings, Verdict
 from .findings import listing
 from .numbers import ABSENT, format_estimate, format_lead, format_value
@@ -32,6 +32,7 @@ RIVAL_NAMES = {
     "removal_salience": "the most salient fifth",
 }
 UNTESTED = "not tested"
+HARD_TO_TELL = "data can hardly tell"
 SLIGHT, STRONG = 0.1, 0.5
 NOTE = (
     "Sizes are in %. For the first two verdicts, a size is how far the mass has come from the "
@@ -124,18 +125,24 @@ def reasons(judged: Mapping[str, Findings]) -> list[str]:
     return [k if len(x) == len(judged) else f"{listing(x)}: {k}" for k, x in names.items()]
 
 
+def with_caveat(verdict: Verdict) -> str:
+    """Give a table's word. A table travels without the page, so any caveat goes in the cell."""
+    word = verdict.word or UNTESTED
+    return f"{word} ({HARD_TO_TELL})" if can_hardly_tell(verdict) else word
+
+
 def cells(found: Findings) -> list[str]:
     """Under `HEADER`."""
     row = []
-    for word, size, _ in map(found.verdicts.__getitem__, QUESTIONS):
-        row += [word or UNTESTED, format_share(size) if size else ABSENT]
+    for verdict in map(found.verdicts.__getitem__, QUESTIONS):
+        row += [with_caveat(verdict), format_share(verdict.size) if verdict.size else ABSENT]
     return [*row, ", ".join(dict.fromkeys(found.edits.values())) or ABSENT]
 
 
 def brief_cells(found: Findings) -> list[str]:
     """Under `TITLES`. The sizes have no intervals, so that a row fits a terminal."""
     each = map(found.verdicts.__getitem__, QUESTIONS)
-    return [f"{word}, {size['mean']:z.0%}" if size else word or UNTESTED for word, size, _ in each]
+    return [with_caveat(x) + (f", {x.size['mean']:z.0%}" if x.size else "") for x in each]
 
 
 def table(title: str, judged: Mapping[str, Findings]) -> Table:

@@ -8,16 +8,18 @@ from sdc.tasks.core.results import Results
 from sdc.tasks.metrics.judge import judge
 from sdc.tasks.metrics.verdicts import Findings
 from sdc.tasks.report import overview, verdicts
+from sdc.tasks.report.export import as_csv, as_latex
 from sdc.tasks.report.tables import interval_note
 
 RIVALS = {"place": 0.3, "salience": 0.45, "untrained": 0.2, "ceiling": 0.9, "floor": 0}
 
 
-def results(name, mass, changes=(), seeds=3, judged=True):
+def results(name, mass, changes=(), seeds=3, judged=True, **rivals):
     """B is the better on validation, and A on the test set."""
     scores = {"mass_chance": 0.25}
     for measure in ("mass", "rank_mass"):
-        scores |= {measure: np.full(2000, mass)} | {f"{k}_{measure}": x for k, x in RIVALS.items()}
+        scores[measure] = np.full(2000, mass)
+        scores |= {f"{name}_{measure}": x for name, x in (RIVALS | rivals).items()}
     summary = {
         variant: {
             "runs": {"ok": seeds},
@@ -49,6 +51,16 @@ def test_each_row_is_the_best_on_validation_with_its_verdicts_and_sizes():
         "have learned to in 1. The answer is shown to depend on it in 0. 2 are out of date, with "
         "no verdict."
     )
+
+
+def test_the_caveat_goes_with_the_word_into_every_table_and_export():
+    flat = results("flat", 0.25, place=0.25, salience=0.25, untrained=0.25, ceiling=0.25)
+    rows = overview.rows_of([results("salient", 0.8, salience=0.85), results("b", 0.4), flat])
+    table, caveated = overview.verdicts_table(rows), "no (data can hardly tell)"
+    assert [row[4] for row in table.rows] == [caveated, "no", "no"]
+    assert as_csv(table).count(caveated) == as_latex(table).count(caveated) == 1
+    assert verdicts.brief_cells(rows[0].findings)[:2] == ["yes, 71%", f"{caveated}, -33%"]
+    assert "In 1, the data can hardly tell" in overview.headline(rows)
 
 
 def test_a_verdict_in_words_gives_its_grounds_or_why_there_is_none():
