@@ -18,8 +18,28 @@ def overrides(
     attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray
 ) -> dict[str, np.ndarray]:
     """For each of `INTERVENTIONS`."""
-    maps = normalise(evidence, valid), normalise(valid, valid), block(attention, evidence, valid)
+    masked = off_the_evidence(attention, evidence, valid)
+    maps = normalise(evidence, valid), normalise(valid, valid), masked
     return dict(zip(INTERVENTIONS, maps, strict=True))
+
+
+def split_by_evidence(evidence: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the segments that touch the evidence, and the others.
+
+    A cell that is one tenth evidence can still show the object, so it counts as a whole.
+    """
+    return valid & (evidence > 0), valid & (evidence == 0)
+
+
+def can_leave_the_evidence(evidence: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Say for each query whether it has a segment without evidence."""
+    return np.asarray(split_by_evidence(evidence, valid)[1].any(-1))
+
+
+def off_the_evidence(attention: np.ndarray, evidence: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Block every segment that touches the evidence. A map that has no other is left alone."""
+    touched, others = split_by_evidence(evidence, valid)
+    return block(attention, touched & others.any(-1, keepdims=True), valid)
 
 
 def choose_blocks(
@@ -30,7 +50,7 @@ def choose_blocks(
     Where there are fewer others, only so many are blocked, those with most evidence first. Also
     gives whether each query has both kinds of segment.
     """
-    touched, others = valid & (evidence > 0), valid & (evidence == 0)
+    touched, others = split_by_evidence(evidence, valid)
     count = np.minimum(touched.sum(-1), others.sum(-1))
     draws, blocked = random.random(evidence.shape), []
     for kind in (touched, others):
@@ -56,6 +76,6 @@ def choose_removals(
 
 def block(attention: np.ndarray, blocked: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """The attention, off those segments. If no weight is left, it is spread over the others."""
-    opening = (1 - blocked) * valid
+    opening = valid & ~blocked
     left = normalise(attention, valid) * opening
     return normalise(np.where(left.any(-1, keepdims=True), left, opening), valid)

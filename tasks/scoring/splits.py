@@ -10,7 +10,13 @@ import torch
 
 from ...models.shared.contract import AttentionModel, Output
 from ..datasets.shards import Columns, Shards, count_rows
-from ..metrics.interventions import COSTS, INTERVENTIONS, REMOVALS, overrides
+from ..metrics.interventions import (
+    COSTS,
+    INTERVENTIONS,
+    REMOVALS,
+    can_leave_the_evidence,
+    overrides,
+)
 from ..metrics.measures import LOCALISATION, SPARSITY, score_queries
 from ..metrics.rivals import RIVAL_METRICS
 from ..training.feed import in_order
@@ -139,6 +145,9 @@ def _score_batch(
         weights[real & ~asked] = np.nan  # the model attends there as it likes
         override = torch.from_numpy(weights).to(output.attention)
         scores[name] = _array(task.judge(batch, model.decode(encoded, override)).correct)[asked]
+    if "accuracy_masked" in scores:
+        is_masked = can_leave_the_evidence(evidence, valid)[asked]
+        scores["accuracy_masked"] = np.where(is_masked, scores["accuracy_masked"], np.nan)
     example, query = np.nonzero(asked)
     names = {"id": first_id + example, "query": query, "label": _array(judged.label)[asked]}
     queries = pd.DataFrame(names | {name: x.astype(float) for name, x in scores.items()})

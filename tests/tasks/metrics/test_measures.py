@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
 
 from sdc.tasks.core.errors import InputError
+from sdc.tasks.inspect.edits import as_attention
 from sdc.tasks.metrics.focus import focus_true
 from sdc.tasks.metrics.interventions import block, choose_blocks, choose_removals, overrides
 from sdc.tasks.metrics.measures import LOCALISATION, score_queries
@@ -153,8 +154,24 @@ def test_interventions():
     edited = overrides(attention, evidence, np.array([[True, True, True, False]] * 2))
     assert edited["accuracy_oracle"][0] == pytest.approx([2 / 3, 1 / 3, 0, 0])
     assert edited["accuracy_uniform"][0] == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0])
-    assert edited["accuracy_masked"][0] == pytest.approx([0, 3 / 7, 4 / 7, 0])
+    assert edited["accuracy_masked"][0] == pytest.approx([0, 0, 1, 0])
     assert edited["accuracy_masked"][1] == pytest.approx([0, 0.5, 0.5, 0])
+
+
+@given(queries)
+def test_off_the_evidence_is_the_verdicts_block_in_the_scorer_and_the_inspector(pairs):
+    attention, evidence = np.array(pairs, float).T
+    valid = np.ones(len(pairs), bool)
+    if evidence.all():
+        with pytest.raises(InputError, match="every segment touches the evidence"):
+            as_attention("masked", attention, evidence, valid)
+        return
+    masked = overrides(attention, evidence, valid)["accuracy_masked"]
+    assert (masked @ evidence, masked.sum()) == (0, pytest.approx(1))
+    assert as_attention("masked", attention, evidence, valid) == pytest.approx(masked)
+    if 2 * np.count_nonzero(evidence) <= len(evidence):  # its control then has segments enough
+        blocked, _ = choose_blocks(evidence, valid, np.random.default_rng(0))
+        assert block(attention, blocked["cost"], valid) == pytest.approx(masked)
 
 
 @given(queries, st.integers(0, 99))

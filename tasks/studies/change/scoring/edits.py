@@ -14,7 +14,7 @@ from .....models.change.losses import caption_loss
 from .....models.shared.contract import Output
 from ....datasets.shards import Columns
 from ....datasets.text import Words, decode_words
-from ....metrics.interventions import overrides
+from ....metrics.interventions import can_leave_the_evidence, overrides
 from ....metrics.measures import normalise
 from ....scoring.parts import TrainedModel
 from ....scoring.rivals import OtherAnswers, Replies
@@ -104,6 +104,7 @@ def _run_batch(
     narrowed = said.get("narrowed", said["own"])
     kinds, objects, located = rows["kinds"], rows["objects"], rows["located"]
     changed, movable = kinds[:, 1:].sum(-1) > 0, (rows["decoy"] >= 0) & (objects[:, 0] >= 0)
+    maskable = can_leave_the_evidence(rows["evidence"], output.valid.cpu().numpy()).all(-1)
     own_kinds, zeroed_kinds, moved_kinds = (
         reading.kinds(said[x]) for x in ("own", "zeroed", "moved")
     )
@@ -127,7 +128,7 @@ def _run_batch(
         "accuracy": reading.has_kinds(said["own"], kinds),
         "accuracy_oracle": only(located, reading.has_kinds(said["oracle"], kinds)),
         "accuracy_uniform": reading.has_kinds(said["uniform"], kinds),
-        "accuracy_masked": only(located, reading.has_kinds(said["masked"], kinds)),
+        "accuracy_masked": only(located & maskable, reading.has_kinds(said["masked"], kinds)),
         "found": only(changed, own_kinds[:, 1:].any(-1)),
         "found_zeroed": only(changed, zeroed_kinds[:, 1:].any(-1)),
         "zeroed_no_change": (zeroed_kinds[:, 0] > 0) & ~zeroed_kinds[:, 1:].any(-1),

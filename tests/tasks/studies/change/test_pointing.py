@@ -45,7 +45,7 @@ def test_the_edits():
     assert {name: x.ravel().round(6).tolist() for name, x in found.items()} == {
         "oracle": [1, 0, 0, 0],
         "uniform": [0.2, 0.2, 0.1, 0.1],
-        "masked": [0.24, 0.16, 0.1, 0.1],
+        "masked": [0, 0.4, 0.1, 0.1],
         "zeroed": [0, 0, 0, 0],
         "moved": [0, 1, 0, 1],
     }
