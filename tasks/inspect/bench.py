@@ -11,7 +11,8 @@ from ...models.shared.contract import AttentionModel, NoSuchEdit
 from ..core.errors import InputError
 from ..core.study import Study
 from ..metrics.measures import score_queries
-from ..report.gallery import FAINT, as_picture, as_view
+from ..metrics.outcomes import FAINT
+from ..report.gallery import as_picture, as_view
 from ..scoring.parts import Answer, Edit
 from ..scoring.study import scoring_of
 from ..stored.trained import TrainedRuns

@@ -10,10 +10,10 @@ from PIL import Image
 
 from ..core.results import Detail, Results
 from ..datasets.drawing import grid_regions
-from ..metrics.outcomes import OUTCOMES, WITHOUT_FOCUS, is_flat
+from ..metrics.outcomes import OUTCOMES, WITHOUT_FOCUS, find_peaks, focus_of, is_gated, judged_map
 from .pages import data_url
 
-FAINT, FULL = 0.02, 0.2  # a gated map's weights are not shown as if they were larger
+FULL = 0.2  # a gated map's weights are not shown as if they were larger
 PHOTO_BYTES = 12_000  # a larger PNG goes into the page as a JPEG
 MEANINGS = OUTCOMES | WITHOUT_FOCUS
 KEY = (
@@ -21,9 +21,8 @@ KEY = (
     "with less attention, or on a grey picture is more orange with more. An orange frame marks "
     "the largest weight, and a flat map has none."
 )
-LOOKED = (
-    "Here “looked” means that this segment holds at least half as much evidence as any other does."
-)
+LOOKED = "Here “looked” means that this segment touches the evidence."
+OF_SEVERAL = "Where several pictures have evidence, the frame with the largest weight is judged."
 OF_WORDS = "A word in bold is scored, and its figure is the share of the attention on its evidence."
 
 
@@ -39,13 +38,11 @@ def as_picture(png: bytes, regions_xywh: np.ndarray) -> dict[str, Any]:
 
 def as_view(attention: np.ndarray, evidence: np.ndarray, maps: int = 1) -> dict[str, Any]:
     """Likewise, the weights on a picture: of one map, or of several end to end."""
-    parts, gated = attention.reshape(maps, -1), abs(attention.sum() - 1) > 0.01
-    peaks = [(x == x.max()) & (not is_flat(x) and x.max() >= FAINT * gated) for x in parts]
     return {
         "attention": attention.astype(float).round(4).tolist(),
         "evidence": evidence.astype(float).round(3).tolist(),
-        "peaks": np.flatnonzero(peaks).tolist(),
-        "scale": max(float(attention.max()), FULL * gated) or 1,
+        "peaks": np.flatnonzero(find_peaks(attention, maps)).tolist(),
+        "scale": max(float(attention.max()), FULL * is_gated(attention)) or 1,
     }
 
 
@@ -54,6 +51,8 @@ def galleries(results: Results, drawing_key: str) -> Iterator[dict[str, Any]]:
         rows = results.detail(Detail.GALLERY)
         cards = [_card(results, row) for row in rows.to_dict("records")]
         note = f"The first test examples of each outcome, never the best-looking. {KEY} {LOOKED}"
+        if "maps" in rows and rows["maps"].max() > 1:
+            note = f"{note} {OF_SEVERAL}"
         yield _gallery(results, "Where it looks", f"{note} {drawing_key}", rows, cards)
     if results.has(Detail.STRIPS):
         rows = results.detail(Detail.STRIPS)
@@ -96,14 +95,17 @@ def _gallery(
 
 
 def _card(results: Results, row: dict[Any, Any]) -> dict[str, Any]:
-    view = as_view(row["attention"], row["evidence"], row.get("maps", 1))
-    classes = results.info.classes
-    outcome = row["outcome"] if view["peaks"] else row["outcome"][-2:]
+    shown, classes = (row["attention"], row["evidence"], row.get("maps", 1)), results.info.classes
+    answer = row["outcome"][-2:]  # the focus is read from the map that the card draws
+    outcome = answer if answer == "p?" else focus_of(*shown) + answer
     said = row.get("said") or (
         f"Label {classes[row['label']]}, predicted {classes[row['prediction']]}."
     )
     lines = [MEANINGS[outcome], *filter(None, [row.get("text"), said])]
-    return {"outcome": outcome, "views": [view], "lines": lines}
+    if outcome in OUTCOMES and row.get("maps", 1) > 1:
+        judged = (judged_map(*shown) or 0) + 1
+        lines.append(f"This judges the frame on picture {judged}.")
+    return {"outcome": outcome, "views": [as_view(*shown)], "lines": lines}
 
 
 def _words(row: dict[Any, Any]) -> list[dict[str, Any]]:

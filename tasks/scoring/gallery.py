@@ -21,7 +21,9 @@ def gallery(maps: pd.DataFrame, correct: ArrayLike, draw: Callable[[int], Drawin
     if maps.empty:
         return pd.DataFrame()
     each = zip(maps["attention"], maps["evidence"], np.asarray(correct), strict=False)
-    rows = maps.assign(outcome=[outcome_of(*x) for x in each]).drop_duplicates(["outcome", "id"])
+    parts = draw(maps["id"].iloc[0]).maps
+    rows = maps.assign(outcome=[outcome_of(*x, parts) for x in each])
+    rows = rows.drop_duplicates(["outcome", "id"])
     rows = rows.groupby("outcome").head(EXAMPLES_PER_OUTCOME).drop(columns="grid", errors="ignore")
     drawings = [draw(example) for example in rows["id"]]
     return rows.assign(

@@ -102,7 +102,8 @@ def probe(
     on it. In one, a probe is the first two segments, and the answer is the model's own.
     """
     info = shards.info
-    if info.pools or info.segment_shape not in ([1], [2]) or task.role:  # a control has no focus to map
+    is_plane = not info.pools and info.segment_shape in ([1], [2])
+    if not is_plane or task.role:  # a control has no focus to map
         return {}
     [dimensions], distribution = info.segment_shape, Distribution.of(info)
     low, high = (np.resize(corner, 2) for corner in distribution.frame())

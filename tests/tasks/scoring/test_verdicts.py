@@ -9,8 +9,11 @@ from torch.testing import assert_close
 import sdc
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.errors import InputError
+from sdc.tasks.core.results import read_table
 from sdc.tasks.metrics.measures import LOCALISATION
+from sdc.tasks.metrics.outcomes import OUTCOMES
 from sdc.tasks.params.load import load_params
+from sdc.tasks.report.gallery import galleries
 from sdc.tasks.stored.trained import StoredRun
 from sdc.tasks.studies import BUILT_IN
 from sdc.tasks.training.learner import Learner
@@ -96,6 +99,53 @@ def test_the_notebook_gives_the_score_stages_figures(trained):
             assert told["mass"] == pytest.approx(best, abs=1e-3)
             if results.name in ("mosaic", "pooling", "capsules"):  # each example has evidence
                 assert told["accuracy"] == pytest.approx(edits["accuracy_oracle"])
+
+
+def judged_maps(results):
+    maps = read_table(results.folder / "attention.parquet").sort_values("query")
+    return {
+        (name, str(seed), n): x for (name, seed, n), x in maps.groupby(["variant", "seed", "id"])
+    }
+
+
+def test_every_gallery_shows_the_judged_maps_and_names_their_outcomes_truly(trained):
+    results = score_here(*trained)
+    judged, (outcomes, *strips) = judged_maps(results), galleries(results, "")
+    assert len(outcomes["data"]["cards"]) >= 3
+    for card in outcomes["data"]["cards"]:
+        [view], rows = card["views"], judged[card["variant"], card["seed"], card["id"]]
+        maps = np.array([[*rows.attention], [*rows.evidence]]).swapaxes(0, 1)
+        if results.name == "change":  # a card has both pictures
+            maps = [np.hstack(maps)]
+        shown = [view["attention"], view["evidence"]]
+        assert any(np.allclose(x, shown, atol=6e-4, rtol=0) for x in maps)
+        if results.name != "change" and card["outcome"] in OUTCOMES:
+            own = min(maps, key=lambda x: abs(x - shown).max())
+            assert own[1, view["peaks"]].any() == card["outcome"].startswith("ft")
+        if results.name == "captioning":
+            assert card["lines"][1].split("”")[0].removeprefix("At “") in {*rows.word}
+    assert len(strips) == (results.name == "captioning")
+    for card in (card for strip in strips for card in strip["data"]["cards"]):
+        rows = judged[card["variant"], card["seed"], card["id"]]
+        scored = [view for view in card["views"] if view["score"]]
+        assert [view["word"] for view in scored] == [*rows.word]
+        assert np.allclose([view["attention"] for view in scored], [*rows.attention], atol=1e-4)
+    if results.has("examples"):  # these are drawn as a figure
+        for row in results.detail("examples").itertuples():
+            rows = judged[row.variant, str(row.seed), row.id]
+            assert row.attention == pytest.approx(np.concatenate([*rows.attention]), abs=1e-5)
+
+
+@pytest.mark.parametrize("trained", ["mosaic", "pooling", "capsules"], indirect=True)
+@torch.no_grad()
+def test_the_masked_accuracy_has_no_weight_on_any_segment_with_evidence(trained):
+    runs = score_here(*trained).runs.query("split == 'test' and seed == 0").set_index("variant")
+    for variant, model, test in each_model(trained):
+        if not model.only_blocks:
+            free = test.evidence == 0
+            output = model(test.inputs, model(test.inputs).attention * free + ~free.any(-1, True))
+            right = (output.prediction.argmax(-1) == test.label)[free.any(-1)[:, 0]]
+            assert runs.at[variant, "accuracy_masked"] == pytest.approx(right.float().mean())
 
 
 def test_the_constant_answer_is_the_best_one(trained):

@@ -15,7 +15,6 @@ from ....metrics.baselines import BASELINES, COMPARED, score_borrowed, score_top
 from ....metrics.captions import CAPTION_METRICS, score_captions
 from ....metrics.constant_caption import score_constant_caption
 from ....metrics.measures import LOCALISATION, SPARSITY, score_queries
-from ....scoring.gallery import gallery
 from ....scoring.parts import RunScores, Tables, TrainedModel
 from ....scoring.rivals import OF_PICTURES, ClassAnswers, Replies
 from ....scoring.splits import SHARED_METRICS, join, of_every_split, score_split, summarise_queries
@@ -23,7 +22,7 @@ from ....scoring.study import Scoring
 from ....training.feed import in_order
 from ..settings import Info
 from ..training import CaptioningTask
-from .examples import Said, answer, draw, linked_boxes, say, strips, with_context
+from .examples import Said, answer, draw, linked_boxes, say, strips, word_gallery
 
 TRAIN_IMAGES = 500  # the training split is scored on so many
 
@@ -49,7 +48,7 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
     shards, metrics, queries, maps, tables = trained.shards, {}, {}, pd.DataFrame(), {}
     for split in shards.splits:
         limit = TRAIN_IMAGES if split == "train" else None
-        forced, shown = _on_references(trained, split, limit)
+        forced = _on_references(trained, split, limit)
         written = _write(trained, split, limit)
         words = _score_words(written.words, shards.info)
         if split == "test":
@@ -65,18 +64,13 @@ def measure(trained: TrainedModel[Info]) -> RunScores:
         } | summarise_queries(words)
         if split == "test":
             maps, tables = _tables(trained, written, words)
-            tables[Detail.GALLERY] = shown
     return RunScores(metrics, maps, tables | {Detail.QUERIES: of_every_split(queries)})
 
 
-def _on_references(
-    trained: TrainedModel[Info], split: str, limit: int | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each word of the references, under teacher forcing, and the gallery of some."""
+def _on_references(trained: TrainedModel[Info], split: str, limit: int | None) -> pd.DataFrame:
+    """A row for each word of the references, under teacher forcing."""
     model, task, shards, *_ = trained
-    kept = trained.kept * (split == "test")
-    linked, maps, others = score_split(model, task, shards, split, kept, limit)
-    shown = with_context(gallery(maps, linked["accuracy"], partial(draw, shards)), shards)
+    linked, _, others = score_split(model, task, shards, split, keep=0, limit=limit)
     batches = in_order(shards, split, shards.size(split), limit)
     links = np.concatenate([rows["links"][rows["links"] >= 0] for rows in batches])
     constant = cast(CaptioningTask, task).constant_answer(linked["label"].to_numpy(), links)
@@ -85,7 +79,7 @@ def _on_references(
     )
     linked = linked.drop(columns=[*SPARSITY])
     linked = linked.rename(columns={x: f"reference_{x}" for x in _OF_REFERENCES})
-    return join([linked, others]), shown
+    return join([linked, others])
 
 
 def _write(trained: TrainedModel[Info], split: str, limit: int | None) -> Written:
@@ -166,13 +160,15 @@ def _tables(
         evidence=list(written.words["evidence"]),
         prediction=written.words["prediction"],
     )
+    maps = maps.loc[maps["id"] < trained.kept]
     captions = pd.DataFrame({"image": written.images, "caption": map(" ".join, written.captions)})
     tables: Tables = {
         Detail.WORDS: words,
         Detail.CAPTIONS: captions.reset_index(names="id"),
+        Detail.GALLERY: word_gallery(maps, written.captions, trained.shards),
         Detail.STRIPS: strips(trained),
     }
-    return maps.loc[maps["id"] < trained.kept], tables
+    return maps, tables
 
 
 def conclude(runs: pd.DataFrame, tables: Tables, shards: Shards[Info]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a model says of a batch, and of single test images for the report and `sdc inspect`."""
 
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,10 +11,10 @@ from torch import Tensor
 
 from .....models.captioning.captioner import Captioner, Seen
 from .....models.shared.contract import Output
-from .....models.shared.words import END
 from ....datasets.drawing import Drawing, as_png, grid_regions
 from ....datasets.shards import Shards
 from ....datasets.text import Phrases, Words, decode_words, split_captions
+from ....scoring.gallery import gallery
 from ....scoring.parts import Answer, Edit, TrainedModel
 from ....scoring.splits import NotFinite
 from ....training.task import Batch, Task
@@ -21,7 +22,6 @@ from ..settings import Info, Score
 from ..training import CaptioningTask
 
 PICTURED_IMAGES = 4
-CONTEXT = 6  # words of a reference that the gallery shows before the one predicted
 DECODING = (
     "This is the greedy caption, so that an edit leaves the earlier words alone. The one that was "
     "scored came from a search as wide as score.beam, and may differ."
@@ -82,16 +82,15 @@ def answer(model: Captioner, task: Task, batch: Batch, edit: Edit | None) -> Ans
     )
 
 
-def with_context(shown: pd.DataFrame, shards: Shards[Info]) -> pd.DataFrame:
-    """A gallery of the references' words, each with those that lead up to it."""
-
-    def lead(example: int, query: int) -> str:
-        words = shards.row("test", example)["words"][0, :query]
-        start = int(np.flatnonzero(words == END).max(initial=-1)) + 1
-        kept = [shards.info.classes[int(x)] for x in words[start:][-CONTEXT:]]
-        return f"After “{'… ' * (query - start > CONTEXT)}{' '.join(kept)}”:"
-
-    return shown.assign(text=[*map(lead, shown["id"], shown["query"])]) if len(shown) else shown
+def word_gallery(maps: pd.DataFrame, captions: list[Words], shards: Shards[Info]) -> pd.DataFrame:
+    """Choose among the judged maps. A word is right if the picture has the object that it names."""
+    is_there = [bool(x.any()) for x in maps["evidence"]]
+    said = [
+        f"At “{word}” in its own caption, “{' '.join(captions[example])}”."
+        + " The picture has no such object marked." * (not right)
+        for example, word, right in zip(maps["id"], maps["word"], is_there, strict=True)
+    ]
+    return gallery(maps.assign(said=said), is_there, partial(draw, shards))
 
 
 def linked_boxes(categories: np.ndarray, concept: int, info: Info) -> np.ndarray:
