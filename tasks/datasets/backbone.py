@@ -19,6 +19,7 @@ from timm.models import get_pretrained_cfg, get_pretrained_cfg_value, is_model, 
 from torch import nn
 
 from ...models.shared.feature_grid import FeatureGrid
+from ..core.device import in_full_precision
 from ..core.errors import SdcError, describe, near_miss
 from ..core.files import write_whole
 from ..core.fingerprint import Code
@@ -92,7 +93,8 @@ class Backbone:
 @torch.no_grad()
 def run_network(network: nn.Module, pictures: np.ndarray) -> np.ndarray:
     device = next(network.parameters()).device
-    return network(torch.tensor(pictures, device=device)).half().cpu().numpy()
+    with in_full_precision():
+        return network(torch.tensor(pictures, device=device)).half().cpu().numpy()
 
 
 def _layout(name: str, size: int, blocks: int | None) -> dict[str, Any]:
