@@ -137,17 +137,31 @@ def test_editing_the_maps_changes_the_caption(trained, page):
 def test_without_boxes_or_kinds_nothing_is_supervised_and_those_scores_are_absent(tmp_path):
     pairs = [{key: x[key] for key in ("before", "after", "captions")} for x in own_pairs()]
     write_files(tmp_path / "own", own_files(pairs))
-    experiment = change_experiment(variants=[*SUPERVISED, "TAB-unsupervised", "MHSA"], epochs=2)
+    experiment = change_experiment(variants=[*SUPERVISED, "TAB-unsupervised"], epochs=2)
     assert {x.status for x in train_here(tmp_path, experiment)} == {"ok"}
     results = score_here(tmp_path, experiment)
     assert results.runs[["accuracy", "ft", "mass", "pg_plus", "pg_no_change"]].isna().all(axis=None)
-    assert results.scored_variants == [*(f"{x}-unsupervised" for x in SUPERVISED), "MHSA"]
+    assert results.scored_variants == [*(f"{x}-unsupervised" for x in SUPERVISED[:5]), "MHSA"]
     assert not any(map(results.role, results.scored_variants))
     losses = results.runs.query("split == 'test'").set_index("variant").loss
     assert losses.nunique() == len(losses) == 6
     assert "localisation is not scored" in headline(results)
     report_here(tmp_path, experiment)
     assert "Pointing" not in Workspace(tmp_path).report.read_text()
+
+
+def test_the_supervised_baseline_differs_from_the_plain_one_by_the_attention_loss(tmp_path):
+    write_files(tmp_path / "own", own_files(own_pairs()))
+    masses = {}
+    for weight in (0, 1):
+        settings = {"epochs": 15, "lr": 0.01, "adaptation": 0, "attention_weight": weight}
+        experiment = change_experiment(variants=["MHSA", "MHSA-supervised"], **settings)
+        train_here(tmp_path, experiment)
+        results = score_here(tmp_path, experiment)
+        masses[weight] = results.runs.query("split == 'train'").set_index("variant").mass
+    assert [*map(results.role, ("MHSA", "MHSA-supervised"))] == [None, "supervised"]
+    assert masses[0]["MHSA-supervised"] == pytest.approx(masses[0]["MHSA"])
+    assert masses[1]["MHSA-supervised"] > masses[1]["MHSA"] + 0.1
 
 
 def test_a_backbone_takes_over_from_its_features_and_is_fine_tuned(tmp_path):
