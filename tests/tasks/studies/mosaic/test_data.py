@@ -1,12 +1,17 @@
+import io
 import itertools
 
 import numpy as np
 import pytest
+import timm
+import torch
+from PIL import Image
 from scipy import stats
 from sklearn.datasets import load_digits
 
 from sdc.tasks.core.errors import InputError
-from support import make_experiment, make_shards
+from sdc.tasks.core.settings import SettingError
+from support import finish_here, make_experiment, make_shards, train_here
 
 FOREGROUND = np.array([(4, 6.5), (5.5, 6), (4.5, 4.5)])
 BACKGROUND = np.array([(3, 3.5), (2.5, 5.5), (3.5, 8), (5.5, 8), (7, 6.5), (6.5, 4.5), (5, 3)])
@@ -88,3 +93,39 @@ def test_settings_that_do_not_suit_the_data(tmp_path, source, data, message):
     with pytest.raises(InputError, match=message):
         make_shards(tmp_path, make_experiment(source, data))
     assert not list((tmp_path / "shards").iterdir())
+
+
+OVER_A_BACKBONE = {"backbone": "test_resnet", "weights": "random", "image_size": 64}
+
+
+def test_a_backbones_mean_feature_is_the_segment_and_the_gallery_keeps_the_images(tmp_path):
+    experiment = make_experiment("digits", OVER_A_BACKBONE, shared_backgrounds=20, refills=2)
+    shards = make_shards(tmp_path, experiment)
+    pool = shards.columns("test-pool")
+    torch.manual_seed(0)
+    network = timm.create_model("test_resnet").eval()
+    image = Image.fromarray(pool["image"][70, ..., 0]).convert("RGB").resize((64, 64))
+    config = network.pretrained_cfg
+    pixels = torch.tensor((np.array(image) / 255 - config["mean"]) / config["std"]).float()
+    expected = network.forward_features(pixels.permute(2, 0, 1)[None]).mean((0, 2, 3)).detach()
+    np.testing.assert_allclose(pool["features"][70], expected, rtol=2e-3, atol=1e-4)
+    assert shards.info.mean == pytest.approx(
+        shards.columns("train-pool")["features"].mean(0), abs=1e-5
+    )
+    results, report = finish_here(tmp_path, experiment)
+    assert "in a frozen test_resnet" in report
+    assert Image.open(io.BytesIO(results.detail("gallery").png[0])).size == (24, 24)
+
+
+@pytest.mark.parametrize(
+    ("source", "data", "train", "message"),
+    [
+        ("gaussians", {}, {}, "backbone: applies to images only"),
+        ("digits", {"image_size": None}, {}, "give the side"),
+        ("digits", {"weights": "/own.safetensors"}, {}, "should be hub, random or a file"),
+        ("digits", {}, {"flip": True}, "applies to pixels"),
+    ],
+)
+def test_settings_that_do_not_fit_a_backbone_are_refused(tmp_path, source, data, train, message):
+    with pytest.raises((InputError, SettingError), match=message):
+        train_here(tmp_path, make_experiment(source, OVER_A_BACKBONE | data, **train))
