@@ -36,9 +36,12 @@ MOST_DRAWN = 500_000
 class Data(TunableSettings):
     format: Literal["pairs", "drawn", "coco", "clevr-change", "spot-the-diff"] = "pairs"
     min_count: Count = 1  # a rarer word is unknown
+    paintings: Annotated[int, Limits(ge=1, le=32)] = 1  # of each training photograph of COCO
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.paintings > 1 and self.format != "coco":
+            raise SettingError(("paintings",), "applies only where data.format is coco.")
         for split in ("train", "validation", "test") if self.format == "drawn" else ():
             if not 0 < (getattr(self, split) or 0) <= MOST_DRAWN:
                 raise SettingError((split,), f"give the scenes to draw, up to {MOST_DRAWN:,}.")

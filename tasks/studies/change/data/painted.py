@@ -30,15 +30,20 @@ def read_painted(path: Path, settings: Data, faults: Faults) -> Splits:
     corpus, random = read_corpus(Files(path), ["*.json"]), np.random.default_rng(settings.seed)
     given = {}
     for split, pictures in without_repeats(corpus).items():
-        given[split] = [scene for picture in pictures if (scene := _scene(picture, random))]
+        given[split] = [(x, scene) for x in pictures if (scene := _scene(x, x.id, random))]
         faults["image(s) with no object and background to paint, left out"] += len(pictures) - len(
             given[split]
         )
     faults.update(corpus.faults)
-    return divide(given, settings)
+    splits = divide(given, settings)
+    # These come last, so that the held-out pairs are the same however many there are.
+    for number in range(1, settings.paintings):
+        for picture, scene in splits["train"]:
+            scene += _scene(picture, f"{picture.id}-{number}", random)
+    return {split: [scene for _, scene in own] for split, own in splits.items()}
 
 
-def _scene(picture: Picture, random: Generator) -> Scene:
+def _scene(picture: Picture, name: str, random: Generator) -> Scene:
     things = [picture.things[x] for x in random.permutation(len(picture.things))]
     for thing in (x for x in things if AREAS[0] <= np.prod(x.box_xywh[2:]) <= AREAS[1]):
         sides = np.array(thing.box_xywh[2:])
@@ -46,18 +51,20 @@ def _scene(picture: Picture, random: Generator) -> Scene:
         patches = np.column_stack([corners, np.broadcast_to(sides, corners.shape)])
         covered = sum(_overlap(patches, x.box_xywh) for x in things)
         if np.min(covered) <= MOST_OVERLAP * sides.prod():
-            return _pairs(picture, thing, patches[np.argmin(covered)], random)
+            return _pairs(picture, name, thing, patches[np.argmin(covered)], random)
     return []
 
 
-def _pairs(picture: Picture, thing: Thing, patch: np.ndarray, random: Generator) -> Scene:
+def _pairs(
+    picture: Picture, name: str, thing: Thing, patch: np.ndarray, random: Generator
+) -> Scene:
     box, side = np.array(thing.box_xywh), int(random.integers(2))
     kind, verb = (("add", "appeared"), ("drop", "disappeared"))[side]
     apart = (x for x in picture.things if not _overlap(box, x.box_xywh))
     others = [x for x in apart if x.category != thing.category]
     decoy = max(others, key=lambda x: np.prod(x.box_xywh[2:]), default=None)
     change = Pair(
-        id=f"{picture.id}-change",
+        id=f"{name}-change",
         captions=[tokenise(f"the {thing.category} {verb}")],
         view=partial(_view, picture, box, side, True, decoy, int(random.integers(2**32))),
         kinds=(kind,),
@@ -69,7 +76,7 @@ def _pairs(picture: Picture, thing: Thing, patch: np.ndarray, random: Generator)
     return [
         change,
         Pair(
-            id=f"{picture.id}-same",
+            id=f"{name}-same",
             captions=[tokenise("there is no change")],
             view=view,
             kinds=NONE,

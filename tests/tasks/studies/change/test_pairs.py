@@ -99,6 +99,21 @@ def test_an_object_is_painted_out_of_a_photograph_and_so_is_background(tmp_path)
     assert rows["kinds"][:, 0].mean() == 0.5
 
 
+def test_more_paintings_add_training_pairs_and_leave_the_held_out_ones(tmp_path):
+    coco = Coco()
+    for thing in (*coco.instances["train"], *coco.instances["val"]):
+        thing["bbox"] = [30, 0, 10, 5]
+    once, thrice = (
+        shard_pairs(tmp_path / str(count), coco.files(), format="coco", paintings=count)
+        for count in (1, 3)
+    )
+    rows = thrice.columns("train")
+    assert len({*rows["id"]}) == 3 * once.size("train")
+    assert len(np.unique(rows["features"], axis=0)) > 2 * once.size("train")
+    for split in ("validation", "test"):
+        np.testing.assert_equal(thrice.columns(split), once.columns(split))
+
+
 def test_own_pairs_are_split_by_scene_and_mark_both_pictures(tmp_path):
     shards = shard_pairs(tmp_path, own_files(own_pairs()))
     for split in shards.splits:
