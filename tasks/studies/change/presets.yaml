@@ -54,6 +54,34 @@ change-ablations:
       single_blocks: 0
     score: {examples: 1000}
 
+change-baselines:
+  about: TAB and an ordinary block, each with and without the attention loss
+  cost: 6 min on 2 cores
+  source: shape-pairs
+  experiment:
+    study: change
+    data:
+      path: data/shape-pairs
+      format: drawn
+      image_size: 48
+      stride: 8
+      train: 16000  # scenes; each gives a pair with a change, and one without
+      validation: 300
+      test: 500
+      seed: 0
+    train:
+      variants: [TAB, MHSA-supervised, TAB-unsupervised, MHSA]
+      seeds: [0, 1, 2]
+      epochs: 1
+      lr: [0.003]
+      schedule: cosine
+      warmup: 0.04
+      adaptation: 0
+      flip: true
+      width: 32
+      single_blocks: 0
+    score: {examples: 1000}
+
 change-coco:
   about: COCO photographs with one object painted out, over a frozen DINOv2
   cost: 10 min on 2 cores
