@@ -40,8 +40,6 @@ class Data(TunableSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.paintings > 1 and self.format != "coco":
-            raise SettingError(("paintings",), "applies only where data.format is coco.")
         for split in ("train", "validation", "test") if self.format == "drawn" else ():
             if not 0 < (getattr(self, split) or 0) <= MOST_DRAWN:
                 raise SettingError((split,), f"give the scenes to draw, up to {MOST_DRAWN:,}.")
