@@ -44,6 +44,31 @@ coco:
       dropout: 0.2
     score: {examples: 1000, beam: 3}
 
+coco-features:
+  about: The same captioner over the patch features of a frozen DINOv2-S
+  cost: 5 min on 2 cores
+  source: coco
+  experiment:
+    study: captioning
+    data:
+      path: data/coco
+      backbone: vit_small_patch14_dinov2.lvd142m
+      image_size: 112
+      train: 3000  # at most this many images
+      validation: 300
+      test: 1000
+      seed: 0
+    train:
+      variants: [SM]
+      seeds: [1, 2, 3, 4, 5]
+      epochs: 4
+      lr: [0.008]
+      clip: 1.0
+      coverage_weight: [0]
+      schedule: cosine
+      dropout: 0.2
+    score: {examples: 1000, beam: 3}
+
 coco-paper:
   about: The paper's case study, on all of COCO 2017 with VGG-19's 14×14 grid
   cost: 300 core-hours
