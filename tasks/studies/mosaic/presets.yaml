@@ -294,13 +294,14 @@ cifar-features:
       seed: 0
     train:
       variants: [SM-0, ER-0, SpMax-0, SSM-0, HA-0, Ent15-0, LVML-0, Hybrid-0, Gated-0, Warm-0, Contrast-0, Uniform-0, Oracle-0]
-      seeds: [10, 11, 12]
+      seeds: [10, 11, 12, 13, 14]  # the recipe was chosen on the validation split, with seeds 0 and 1
       epochs: 6
       batch_size: 100
-      lr: [0.001]
+      lr: [0.003]
       schedule: cosine
-      focus_widths: [64]
+      focus_widths: [256]
       classifier_widths: [64]
+      shared_backgrounds: 300  # a batch reuses this many background images; 0 turns it off
     score: {examples: 1000}
 
 cifar100:
