@@ -92,16 +92,17 @@ change-coco:
       path: data/coco
       format: coco
       backbone: vit_small_patch14_dinov2.lvd142m
-      blocks: 9
+      blocks: 6  # validation prefers this depth to 3 and to 12
       image_size: 112
-      train: 1200  # at most this many photographs
-      validation: 100
+      paintings: 2
+      train: 2000  # at most this many photographs
+      validation: 200
       test: 300
       seed: 0
     train:
       variants: [TAB, MHSA]
-      seeds: [0, 1]
-      epochs: 6
+      seeds: [1, 2, 3]
+      epochs: 3
       lr: [0.002]
       schedule: cosine
       warmup: 0.04
