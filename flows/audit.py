@@ -5,18 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..tasks.core.counts import counted
 from ..tasks.core.errors import SdcError
 from ..tasks.core.results import SUMMARY
 from ..tasks.metrics.requirements import Requirement
 from ..tasks.report import verdicts
-from ..tasks.report.audit import (
-    found_and_missed,
-    leading_heads,
-    pointing_heads,
-    subject,
-    timestamp_errors,
-)
-from ..tasks.report.maps import INTERVALS
+from ..tasks.report.audit import leading_heads, pointing_heads, subject, task_findings
+from ..tasks.report.conclusion import conclude
 from ..tasks.report.standings import rivals_table
 from ..tasks.report.suspects import describe_groups
 from ..tasks.stages.audit import audit
@@ -38,6 +33,7 @@ def run_audit(
     else:
         _show(found, terminal)
         terminal.say(f"\nReport: {out / PAGE}")
+        _show_conclusion(found, terminal)
     if failures := [*filter(None, (x.failure(found) for x in requirements))]:
         raise SdcError(f"--require: {'; '.join(failures)}.")
 
@@ -52,7 +48,7 @@ def run_explain(model: str, inputs: Sequence[str], out: Path, **options: Any) ->
         rows = answers[["name", "prediction"]].head(LISTED).map(printable).to_numpy().tolist()
         terminal.show_table(["input", "answer"], rows)
     _show_suspects(found, terminal, only_confirmed=False)
-    terminal.say(f"\nThe maps of {len(answers):,} input(s): {out / PAGE}")
+    terminal.say(f"\nThe maps of {counted(len(answers), 'input[s]')}: {out / PAGE}")
 
 
 def _show_suspects(found: Mapping[str, Any], terminal: Terminal, only_confirmed: bool) -> None:
@@ -63,29 +59,38 @@ def _show_suspects(found: Mapping[str, Any], terminal: Terminal, only_confirmed:
 
 
 def _show(found: Mapping[str, Any], terminal: Terminal) -> None:
+    """The details come first, since the end is what stays on the screen."""
     judged = verdicts.of_maps(found)
-    terminal.say(printable(subject(found)), "bold")
-    for notice in found["notices"]:
-        terminal.say_wrapped(notice)
+    terminal.say("How it was measured:", "bold")
+    for note in found["notes"]:
+        terminal.say_wrapped(printable(note), indent="  ")
+    if len(heads := found["heads"]):
+        terminal.say("\nThe heads with most weight on the evidence, in %:", "bold")
+        terminal.show_table(*pointing_heads(heads).table)
+    if len(heads) and heads["effect_exact"].notna().any():
+        terminal.say("\nThe heads with the largest effects, in % of the answer's margin:", "bold")
+        terminal.show_table(*leading_heads(heads).table)
+    for exhibit in task_findings(found):
+        terminal.say(f"\n{exhibit.title}:", "bold")
+        terminal.show_table(*exhibit.table)
+        terminal.say_wrapped(exhibit.note)
+    terminal.say("\nEach map's weight on the evidence (mass) in %, beside the baselines':", "bold")
+    terminal.show_table(*rivals_table("map", judged))
+    terminal.say("\nEach map's verdicts, with their sizes:", "bold")
+    terminal.show_table(*verdicts.brief_table("map", judged))
+    for reason in verdicts.reasons(judged):
+        terminal.say_wrapped(printable(reason), indent="  ")
     if shortcut := verdicts.shortcut(found):
         terminal.say(f"\n{shortcut.question} {shortcut.verdict.capitalize()}.", "bold")
         terminal.say_wrapped(shortcut.grounds, indent="  ")
     _show_suspects(found, terminal, only_confirmed=True)
-    terminal.say("\nEach map's verdicts, with their sizes:")
-    terminal.show_table(*verdicts.brief_table("map", judged))
-    terminal.say("")
-    for note in filter(None, (verdicts.best_of(found), *verdicts.reasons(judged), *found["notes"])):
-        terminal.say_wrapped(printable(note))
-    terminal.say("\nMass in %, beside the rivals':")
-    terminal.show_table(*rivals_table("map", judged))
-    for key, describe in (("objects", found_and_missed), ("timestamps", timestamp_errors)):
-        if key in found:
-            terminal.say(f"\n{(exhibit := describe(found[key])).title}:")
-            terminal.show_table(*exhibit.table)
-            terminal.say_wrapped(exhibit.note)
-    if len(heads := found["heads"]):
-        terminal.say("\nThe heads with most mass when choosing, and their scores on the rest:")
-        terminal.show_table(*pointing_heads(heads).table)
-    if len(heads) and heads["effect_exact"].notna().any():
-        terminal.say(f"\nExact effects in % of the answer's margin, with {INTERVALS}:")
-        terminal.show_table(*leading_heads(heads).table)
+
+
+def _show_conclusion(found: Mapping[str, Any], terminal: Terminal) -> None:
+    conclusion = conclude(found, found["scores"])
+    terminal.say(f"\n{printable(subject(found))}")
+    for notice in found["notices"]:
+        terminal.say_wrapped(notice)
+    terminal.say(printable(conclusion.headline), "bold")
+    for sentence in conclusion.sentences:
+        terminal.say_wrapped(printable(sentence), indent="  ")

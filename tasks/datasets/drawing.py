@@ -48,6 +48,6 @@ def as_png(image: Image.Image) -> bytes:
     return stream.getvalue()
 
 
-def as_jpeg(image: Image.Image) -> bytes:
-    image.save(stream := io.BytesIO(), "JPEG", quality=90)
+def as_jpeg(image: Image.Image, quality: int = 90) -> bytes:
+    image.save(stream := io.BytesIO(), "JPEG", quality=quality)
     return stream.getvalue()

@@ -10,7 +10,7 @@ _LITTER = ("__MACOSX", "@eaDir", "Thumbs.db")  # of archivers and file servers
 WRITTEN = ".sdc-written.json"  # it marks the folder of a report, and has the hashes of our files
 SOURCES = ".sdc-private.json"  # there too: the full paths of an audit's model and data
 REPORT = (
-    *("index.html", "summary.json", "exports"),
+    *("index.html", "summary.json", "summary.md", "exports"),
     *("scores.parquet", "heads.parquet", "maps.parquet", "examples.parquet", "suspects.parquet"),
 )
 

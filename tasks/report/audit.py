@@ -10,22 +10,10 @@ from matplotlib.figure import Figure
 from ..datasets.maps.examples import Examples
 from ..metrics.intervals import Measurement, negated
 from ..metrics.map_sets import Judged
-from .look import (
-    COLOURS,
-    GREY,
-    HALF,
-    INK,
-    SMALL,
-    TALL,
-    WIDE,
-    add_legend,
-    in_percent,
-    shorten,
-)
-from .maps import INTERVALS, SHOWN, Parts, draw_overlay, drawable, scores_table
-from .numbers import ABSENT, format_estimate, format_lead, format_p, format_value, title_of
+from .look import COLOURS, GREY, HALF, INK, SMALL, TALL, WIDE, add_legend, in_percent
+from .maps import EVIDENCE_IS, INTERVALS, Parts, scores_table
+from .numbers import ABSENT, format_estimate, format_lead, format_p, format_value
 from .parts import Exhibit, Panel, Table
-from .plots import forest
 from .verdicts import format_share, label
 
 SIZES = {"under 10%": 0.1, "10 to 25%": 0.25, "25 to 50%": 0.5, "over 50%": 1.1}
@@ -34,6 +22,14 @@ LEADING = 10  # heads whose effects are listed
 MOST_GROUPS = 1000  # rows of a table, which is ImageNet's classes
 LABEL_ROOM = np.array([0.12, 0.07])  # of a head's name, as shares of the axes
 _POINTING = ("mass", "mass_chance", "hit", "effect_exact")
+_FORBIDDEN = "The evidence is everything outside the regions that were marked as forbidden."
+_VIEWS = {
+    "whole": "In the whole view, the model sees each picture as it usually would.",
+    "corner": "In the corner view, the model sees one corner of each picture, which moves the "
+    "evidence off centre.",
+    "mosaic": "In the mosaic view, each picture is one tile among three of other classes, and that "
+    "tile is the evidence.",
+}
 
 
 def subject(summary: Mapping[str, Any]) -> str:
@@ -52,32 +48,34 @@ def subject(summary: Mapping[str, Any]) -> str:
     return f"{summary['model']}, on {summary['n']:,} examples of {summary['data']}{view}.{accuracy}"
 
 
+def setting(summary: Mapping[str, Any]) -> str:
+    """Say what counts as evidence, and what the view does."""
+    evidence = _FORBIDDEN if summary["options"].get("forbid") else EVIDENCE_IS
+    view = _VIEWS.get(summary["view"], "")
+    return view if summary["view"] == "mosaic" else f"{evidence} {view}".strip()
+
+
 def build_parts(examples: Examples, judged: Judged) -> Parts:
-    summary, scores = judged.summary, judged.scores.dropna(subset="mass")
-    heads, panels = judged.heads, [_intervals(summary)]
-    exhibits = [methods_side_by_side(summary), *([pointing_heads(heads)] if len(heads) else [])]
+    summary, scores, heads = judged.summary, judged.scores.dropna(subset="mass"), judged.heads
+    findings: list[Exhibit | Panel] = [*task_findings(summary)]
+    of_heads: list[Exhibit | Panel] = [pointing_heads(heads)] if len(heads) else []
+    measures: list[Exhibit | Panel] = [methods_side_by_side(summary)]
     if len(heads) and heads["effect_exact"].notna().any():
-        exhibits.append(leading_heads(heads))
-        panels.insert(0, _mass_against_effect(heads))
-    if examples.picture:
-        if examples.may_be_shown:
-            panels.append(_side_by_side(examples, judged))
+        of_heads = [_mass_against_effect(heads), *of_heads, leading_heads(heads)]
+    if "objects" in summary:
+        sizes = scores["size"].astype(pd.CategoricalDtype([*summary["objects"]]))
+        measures.append(_mass_by("the object's size", "size", scores, sizes, summary))
+    elif examples.picture:
         sizes = pd.cut(scores["mass_chance"].round(4), [-1, *SIZES.values()], labels=[*SIZES])
-        if "objects" in summary:
-            exhibits.insert(0, found_and_missed(summary["objects"]))
-            sizes = scores["size"].astype(pd.CategoricalDtype([*summary["objects"]]))
-        what = "the object's " + ("size" if "objects" in summary else "share of the view")
-        exhibits.append(_mass_by(what, "size", scores, sizes, summary))
-    if "timestamps" in summary:
-        exhibits.insert(0, timestamp_errors(summary["timestamps"]))
+        measures.append(_mass_by("the object's share of the view", "size", scores, sizes, summary))
     if "depth" in scores:
-        panels.append(_by_depth_and_length(scores, summary))
-        exhibits[:0] = [_retrieving_heads(heads)] if len(heads) else []
+        findings.append(_by_depth_and_length(scores, summary))
+        of_heads += [_retrieving_heads(heads)] if len(heads) else []
         for column, what in (("length", "the prompt's tokens"), ("depth", "the fact's place")):
-            exhibits.append(_mass_by(what, column, scores, scores[column], summary))
+            measures.append(_mass_by(what, column, scores, scores[column], summary))
     for column, title in (("label", "label"), ("explained", "the model's top class")):
         if column in scores and (column == "label" or summary["classifies"]):
-            exhibits.append(_mass_by(title, "class", scores, scores[column], summary))
+            measures.append(_mass_by(title, "class", scores, scores[column], summary))
             break
     if "curves" in summary:
         note = (
@@ -85,9 +83,24 @@ def build_parts(examples: Examples, judged: Judged) -> Parts:
             "needs has a low deletion and a high insertion."
         )
         table = scores_table(summary, {x: x for x in ("deletion", "insertion")})
-        exhibits.append(Exhibit(title="Deletion and insertion", note=note, table=table))
-        panels.append(_curves(summary["curves"]))
-    return Parts(subject(summary), exhibits, panels)
+        measures.append(Exhibit(title="Deletion and insertion", note=note, table=table))
+        measures.append(_curves(summary["curves"]))
+    view = summary["view"]
+    return Parts(
+        title=f"{summary['model']} on {summary['data']}" + (f", {view} view" if view else ""),
+        subject=subject(summary),
+        setting=setting(summary),
+        names={f"{view} view": _VIEWS[view]} if view else {},
+        findings=findings,
+        heads=of_heads,
+        measures=measures,
+    )
+
+
+def task_findings(summary: Mapping[str, Any]) -> list[Exhibit]:
+    """Give the tables that only a detector or a speech model has."""
+    tables = {"objects": found_and_missed, "timestamps": timestamp_errors}
+    return [describe(summary[key]) for key, describe in tables.items() if key in summary]
 
 
 def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
@@ -300,39 +313,6 @@ def _mass_against_effect(heads: pd.DataFrame) -> Panel:
         "beats chance, and above zero what it reads from the evidence helps the answer."
     )
     return Panel(title="Mass against effect", caption=caption, figure=figure)
-
-
-def _intervals(summary: Mapping[str, Any]) -> Panel:
-    entries = {label(name, entry): entry for name, entry in summary["maps"].items()}
-    metrics = ("mass", "ft", "average_precision", "auroc")
-    columns = {title_of(x): [(own[x], True) for own in entries.values()] for x in metrics}
-    figure = forest([*entries], columns, "%")
-    for axes, metric in zip(figure.axes, metrics, strict=True):
-        chance = 100 * np.array([x[f"{metric}_chance"]["mean"] for x in entries.values()], float)
-        axes.plot(chance, range(len(entries)), "|", color=GREY, markersize=7)
-        axes.set_xlim(0, 100)
-    caption = f"With {INTERVALS}. A grey stroke is chance."
-    return Panel(title="The maps' scores", caption=caption, figure=figure, layout="wide")
-
-
-def _side_by_side(examples: Examples, judged: Judged) -> Panel:
-    counts = drawable(examples, judged.scores)["id"].value_counts().sort_index()
-    shown = counts.sample(frac=1, random_state=0).nlargest(SHOWN).index.tolist()
-    figure = Figure((WIDE, len(judged.maps) * WIDE / SHOWN + 0.2))
-    cells = figure.subplots(len(judged.maps), SHOWN, squeeze=False)
-    for row, name in zip(cells, judged.maps, strict=True):
-        row[0].set_ylabel(label(name, judged.summary["maps"][name]), size=SMALL)
-        for axes in row:
-            axes.set(xticks=[], yticks=[], frame_on=False)
-    for column, example in zip(cells.T, shown, strict=False):
-        column[0].set_title(
-            shorten(examples.names[int(example)].rpartition("/")[2], 14), size=SMALL
-        )
-        for axes, own in zip(column, judged.maps.values(), strict=True):
-            if own.scored[example]:
-                draw_overlay(axes, examples, example, own.read(example))
-    caption = "Examples drawn at random. Brighter is more weight, and blue outlines the evidence."
-    return Panel(title="The maps side by side", caption=caption, figure=figure, layout="wide")
 
 
 def _curves(curves: Mapping[str, Mapping[str, list[float]]]) -> Panel:

@@ -80,7 +80,7 @@ def render_section(name: str, found: Mapping[str, Any], page: bytes, notice: str
 
 def render_page(found: Mapping[str, Any], notice: str = "") -> str:
     values = _values(found, PAGE_PROMPTS)
-    values["notice"] = notice
+    values |= {"notice": notice, "model": found["model"]}
     return render("citations_page.html", version=__version__, numbers=SUMMARY, **values)
 
 

@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from PIL import Image, ImageColor
+from PIL import Image
 
 from ..core.version import __version__
 from ..datasets.drawing import as_jpeg
 from ..datasets.maps.examples import Examples
-from .look import ATTENTION
+from .overlays import draw_overlay, draw_under_spectrogram, size_to_draw
 from .pages import render
 from .suspects import describe_groups
 
-SHOWN, SIDE = 24, 224  # inputs, and the pixels of a picture's longer side
-OPACITY = 0.6  # of a map on its picture
+SHOWN = 24  # inputs
 
 
 class Explanation(dict[str, Any]):
@@ -52,10 +50,10 @@ class Explanation(dict[str, Any]):
         assert examples.colours
         picture = Image.fromarray(examples.colours(example))
         if examples.is_sound:
-            pictures = {name: _above_its_weights(picture, x) for name, x in maps.items()}
+            pictures = {name: draw_under_spectrogram(picture, x) for name, x in maps.items()}
         else:
-            picture = picture.resize([round(SIDE * x / max(picture.size)) for x in picture.size])
-            pictures = {"input": picture} | {name: _overlay(picture, x) for name, x in maps.items()}
+            picture = picture.resize(size_to_draw(picture.height, picture.width))
+            pictures = {"input": picture} | {k: draw_overlay(picture, x) for k, x in maps.items()}
         drawn = {name: as_jpeg(x) for name, x in pictures.items()}
         return {"answer": answer, "question": None, "texts": {}, "pictures": drawn}
 
@@ -63,17 +61,3 @@ class Explanation(dict[str, Any]):
 def _scaled(weights: np.ndarray) -> np.ndarray:
     weights = np.nan_to_num(weights, posinf=0)
     return weights / (weights.max() or 1)
-
-
-def _above_its_weights(spectrogram: Image.Image, weights: np.ndarray) -> Image.Image:
-    bars = weights > np.linspace(1, 0, spectrogram.height // 2)[:, None]
-    colours = np.where(bars[..., None], ImageColor.getrgb(ATTENTION), 255).astype(np.uint8)
-    below = Image.fromarray(colours).resize(
-        (spectrogram.width, len(bars)), Image.Resampling.NEAREST
-    )
-    return Image.fromarray(np.vstack([np.asarray(spectrogram), np.asarray(below)]))
-
-
-def _overlay(picture: Image.Image, weights: np.ndarray) -> Image.Image:
-    heat = Image.fromarray(colormaps["inferno"](weights, bytes=True)[..., :3])
-    return Image.blend(picture, heat.resize(picture.size, Image.Resampling.NEAREST), OPACITY)

@@ -1,6 +1,7 @@
 """What the pages' terms mean, and how a text offers that where it uses one."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
@@ -19,6 +20,12 @@ _TERMS = (
         "The part of the input that decides the answer, as the data marks it. A segment is a unit "
         "that attention weighs: a tile, a cell, an object or a word.",
     ),
+    Term(
+        "shortcut",
+        "shortcut",
+        "A cue outside the evidence that gives the answer away, such as a watermark or a "
+        "background. The test removes the evidence, and measures how much of the margin is left.",
+    ),
     Term("mass", "[Mm]ass", "The share of the attention that lies on the evidence."),
     Term(
         "FT",
@@ -35,16 +42,24 @@ _TERMS = (
     Term(
         "rival",
         "rivals?|salience|untrained|ceiling|foil",
-        "The model's own weights in another order, so that sharpness earns nothing: shuffled "
-        "(chance), by what is usual at each position (place), by a fit to that and to what stands "
-        "out in the input (salience), or as an untrained model orders them (untrained). The foil "
-        "is the evidence for a wrong answer, and the ceiling is the evidence's own order.",
+        "A baseline that a map must beat. Each one has the map's own weights in another order, so "
+        "a sharper map gains nothing. Chance shuffles them, place puts them where the evidence "
+        "usually lies, salience puts them on what stands out, and untrained follows a model with "
+        "random weights. The foil is the evidence for a wrong answer. The ceiling puts them on the "
+        "evidence, which is the best that they could score.",
     ),
-    Term("points at it", "points at it", "It beats chance and place, by weight and by order."),
+    Term(
+        "points at it",
+        "points at it",
+        "The map has more weight on the evidence than it would by chance, and more than a map of "
+        "where the evidence usually lies.",
+    ),
     Term(
         "learned to",
         "^learned to$",
-        "It points, and beats salience, the untrained model and any foil too.",
+        "The map points at the evidence, and does so better than a map of whatever stands out, and "
+        "than an untrained model. If the data names a wrong answer, the map also prefers the right "
+        "answer's evidence.",
     ),
     Term(
         "used",
@@ -68,10 +83,10 @@ _TERMS = (
     ),
     Term(
         "margin",
-        "(?<=answer's )margin",
-        "The logit of the model's own answer, less that logit's mean over all the "
-        "examples. For generated text it is the log-odds, less that with no "
-        "context, or the lead over a wrong answer where the data names one.",
+        "margin",
+        "How much the input raises the model's score for its own answer. For a class, it is the "
+        "logit less its mean over all the examples. For generated text, it is the log-odds less "
+        "those with no context, or the lead over a wrong answer if the data names one.",
     ),
     Term(
         "hit",
@@ -125,22 +140,34 @@ _TERMS = (
 TERMS = {f"term{number}": term for number, term in enumerate(_TERMS)}  # by the id of its pop-up
 _SPELLINGS = "|".join(f"(?P<{key}>{term.spelling})" for key, term in TERMS.items())
 _MARKED = re.compile(rf"`(?P<code>[^`]+)`|(?<![\w-])(?:{_SPELLINGS})(?![\w-])[,.:;)]*")
+_BUTTON = '<button type="button" class="term" popovertarget="{}">{}</button>'
 
 
-def explained(text: str, tab_stops: bool = True) -> Markup:
-    """Escaped, with backticks as code, and each term's first use as a button that defines it."""
-    seen = set()
+class Glossary:
+    """It holds the terms of all pages, and one page's own names, such as those of its maps."""
 
-    def mark(found: re.Match[str]) -> str:
-        key = str(found.lastgroup)
-        if key == "code":
-            return f"<code>{found[key]}</code>"
-        if key in seen:
-            return found[0]
-        seen.add(key)
-        stop = "" if tab_stops else ' tabindex="-1"'
-        term, punctuation = found[key], found[0].removeprefix(found[key])
-        button = f'<button type="button" class="term" popovertarget="{key}"{stop}>{term}</button>'
-        return f'<span class="unbroken">{button}{punctuation}</span>' if punctuation else button
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._own = {f"name{n}": Term(k, "", x) for n, (k, x) in enumerate(names.items()) if x}
+        self._keys = {str(escape(term.title)): key for key, term in self._own.items()}
 
-    return Markup(_MARKED.sub(mark, str(escape(text))))
+    def explained(self, text: str) -> Markup:
+        """Escape a text, show backticks as code, and make each term's first use a button."""
+        seen = set()
+
+        def mark(found: re.Match[str]) -> str:
+            key = str(found.lastgroup)
+            if key == "code":
+                name, code = self._keys.get(found[key]), f"<code>{found[key]}</code>"
+                return _BUTTON.format(name, code) if name else code
+            if key in seen:
+                return found[0]
+            seen.add(key)
+            button, punctuation = _BUTTON.format(key, found[key]), found[0].removeprefix(found[key])
+            return f'<span class="unbroken">{button}{punctuation}</span>' if punctuation else button
+
+        return Markup(_MARKED.sub(mark, str(escape(text))))
+
+    def terms_of(self, html: str) -> dict[str, Term]:
+        """Give the page's own names, and those other terms that it has a button for."""
+        used = {*re.findall(r'popovertarget="(\w+)"', html)}
+        return self._own | {key: term for key, term in TERMS.items() if key in used}

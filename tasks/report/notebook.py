@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..core.results import Results
 from . import verdicts
+from .conclusion import Conclusion, conclude
 from .pages import render
 from .parts import Panel, Table
 from .tables import interval_note, overview_table
@@ -73,22 +74,25 @@ class MapResults(dict[str, Any]):
         from . import standings
         from .look import STYLE
 
-        judged, shortcut = verdicts.of_maps(self), verdicts.shortcut(self)
+        judged = verdicts.of_maps(self)
         tables = {
             "Verdicts, with their sizes": verdicts.brief_table("map", judged),
             "Mass beside its rivals', in %": standings.rivals_table("map", judged),
         }
         notices = [*self.get("notices", ()), *filter(None, [self.get("caveat")])]
-        if shortcut:
-            notices.append(
-                f"{shortcut.question} {shortcut.verdict.capitalize()}. {shortcut.grounds}"
-            )
+        # The verdicts of 0.2.0 have no sizes to conclude from.
+        conclusion = None if "caveat" in self else conclude(self, self.get("scores"))
         with rc_context(STYLE):
             panel = standings.leads_figure(judged)
-            return _html(" ".join(notices), tables, [panel] if panel else [])
+            return _html(" ".join(notices), tables, [panel] if panel else [], conclusion)
 
 
-def _html(notice: str, tables: Mapping[str, Table], panels: Sequence[Panel]) -> str:
+def _html(
+    notice: str,
+    tables: Mapping[str, Table],
+    panels: Sequence[Panel],
+    conclusion: Conclusion | None = None,
+) -> str:
     from .fonts import lend_fonts
 
     pictures = []
@@ -96,4 +100,5 @@ def _html(notice: str, tables: Mapping[str, Table], panels: Sequence[Panel]) -> 
         lend_fonts(panel.figure)
         panel.figure.savefig(svg := io.BytesIO(), format="svg")
         pictures.append((panel, svg.getvalue()))
-    return render("notebook.html", notice=notice, tables=tables, pictures=pictures)
+    values = {"notice": notice, "tables": tables, "pictures": pictures, "conclusion": conclusion}
+    return render("notebook.html", **values)

@@ -1,12 +1,15 @@
 """The templates of the report and of `sdc inspect`. They escape every value."""
 
 import base64
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ..core.counts import counted
 from ..core.names import shown_setting
-from .glossary import TERMS, explained
+from .glossary import Glossary
 from .numbers import ESTIMATE
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -22,8 +25,11 @@ def split_estimate(cell: str) -> tuple[str, str]:
     return (found[1], cell[found.end(1) :]) if found else (cell, "")
 
 
-def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
-    """A template in another folder may include ours."""
+def render(
+    template: str, folder: Path = TEMPLATES, names: Mapping[str, str] | None = None, **values: Any
+) -> str:
+    """A template in another folder may include ours. `names` adds meanings to the glossary."""
+    glossary = Glossary(names or {})
     templates = Environment(
         loader=FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
@@ -32,6 +38,7 @@ def render(template: str, folder: Path = TEMPLATES, **values: object) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"data_url": data_url, "split_estimate": split_estimate}
-    templates.filters |= {"explained": explained, "shown_setting": shown_setting}
+    templates.filters |= {"explained": glossary.explained, "terms_of": glossary.terms_of}
+    templates.filters |= {"counted": counted, "shown_setting": shown_setting}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates.get_template(template).render(terms=TERMS, **values)
+    return templates.get_template(template).render(**values)

@@ -1,13 +1,11 @@
 """A text on the page: each word shaded by its weight, with the evidence marked."""
 
-from collections.abc import Mapping
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import maximum_filter1d
 
-from ..datasets.maps.examples import Examples
 from ..metrics.measures import normalise
 
 WHOLE_UP_TO = 250  # words; of a longer text, so many around the evidence and the largest weights:
@@ -17,44 +15,34 @@ AROUND, LARGEST = 20, 3
 class Word(NamedTuple):
     text: str
     after: str  # its spaces
-    weight: float
     shade: float
-    is_evidence: bool
+    weight: float | None = None  # none for several words of one shade
+    is_evidence: bool = False
 
 
-class Passage(NamedTuple):
-    end: str  # best or worst
-    name: str
-    figures: str
-    about: dict[str, str]
-    words: list[Word | None]  # with none for those that are left out
+class Stretch(NamedTuple):
+    is_near: bool  # whether it is shown before the reader asks for the whole text
+    words: list[Word]
 
 
-def shade(examples: Examples, weights: np.ndarray, scores: Mapping[str, Any], end: str) -> Passage:
-    assert examples.words
-    pieces, question = examples.words(scores["id"])
-    evidence = examples.evidence(scores["id"]).on((1, len(pieces))) > 0
-    shares, shown = normalise(weights.ravel(), np.ones(weights.size, bool)), evidence.copy()
-    shown[np.argsort(-shares)[:LARGEST]] = True
-    shown = binary_dilation(shown, iterations=AROUND if len(pieces) > WHOLE_UP_TO else WHOLE_UP_TO)
-    words: list[Word | None] = []
-    for is_shown, run in groupby(range(len(pieces)), lambda x: shown[x]):
-        for x in run if is_shown else ():
-            text = pieces[x].rstrip()
-            words.append(
-                Word(text, pieces[x][len(text) :], shares[x], shares[x] / shares.max(), evidence[x])
-            )
-        words += [] if is_shown else [None]
-    about = {
-        "Question": question,
-        "Answer": scores.get("explained"),
-        "The model's": scores.get("prediction"),
-    }
-    figures = f"mass {scores['mass']:.0%}, chance {scores['mass_chance']:.0%}"
-    return Passage(
-        end,
-        scores["name"],
-        figures,
-        {k: x for k, x in about.items() if x and isinstance(x, str)},
-        words,
-    )
+def shade(pieces: list[str], weights: np.ndarray, evidence: np.ndarray) -> list[Stretch]:
+    """Each piece is a word with the spaces after it, and has a weight and a share of evidence."""
+    shares, near = normalise(weights.ravel(), np.ones(weights.size, bool)), evidence > 0
+    shades = shares / shares.max()
+    near[np.argsort(-shares)[:LARGEST]] = True
+    near = maximum_filter1d(near, 2 * AROUND + 1) | (len(pieces) <= WHOLE_UP_TO)
+
+    def word(place: int) -> Word:
+        text = pieces[place].rstrip()
+        after = pieces[place][len(text) :]
+        return Word(text, after, shades[place], shares[place], evidence[place] > 0)
+
+    def far(places: list[int]) -> list[Word]:
+        """Neighbours of about one shade are joined, so that a long text keeps the page light."""
+        runs = groupby(places, shades.round(1).tolist().__getitem__)
+        return [Word("".join(pieces[x] for x in run), "", level) for level, run in runs]
+
+    return [
+        Stretch(is_near, [*map(word, run)] if is_near else far([*run]))
+        for is_near, run in groupby(range(len(pieces)), near.tolist().__getitem__)
+    ]

@@ -41,7 +41,7 @@ def describe_groups(
         )
         word = own[0].get("word") if own else None
         cards = [_card(x) for x in own if isinstance(x.get("picture"), bytes)]
-        what = "this" if entry["confirmed"] == "yes" else "regions like these"
+        what = "the region below" if entry["confirmed"] == "yes" else "regions like these"
         what = f"the word “{word}”" if isinstance(word, str) else what if cards else _UNSEEN
         finding = (
             f"In {entry['members']} of {entry['of']} examples that it takes for {entry['class']}, "

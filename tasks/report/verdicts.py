@@ -35,9 +35,11 @@ UNTESTED = "not tested"
 HARD_TO_TELL = "data can hardly tell"
 SLIGHT, STRONG = 0.1, 0.5
 NOTE = (
-    "Sizes are in %. For the first two verdicts, a size is how far the mass has come from the "
-    "strongest rival's towards 100%; for the others it is a share of the answer's margin. Under 10 "
-    "is slight, and over 50 is strong. Mixed means that the weights and their order disagree."
+    "Each verdict has a size in %, where under 10 is slight and over 50 is strong. For the first "
+    "two verdicts, 0 means that the mass equals the strongest rival's, and 100 that all the weight "
+    "is on the evidence. For the other two, it is the share of the answer's margin that an edit "
+    "costs. Unclear means that the interval is too wide to tell. Mixed means that the largest "
+    "weights and the order of the weights disagree."
 )
 _EDITS = {"values": "Replacing the values of", "block": "Blocking", "removal": "Removing"}
 
@@ -84,8 +86,8 @@ def shortcut(summary: Mapping[str, Any]) -> Statement | None:
     word, size, grounds = Findings.from_json(summary).verdicts["shortcut"]
     if size:
         grounds = (
-            f"With the evidence taken out, {_percent(size)} of the answer's margin is left, and "
-            f"over {SHORTCUT:.0%} is a shortcut."
+            f"With the evidence taken out, {_percent(size)} of the answer's margin is left. "
+            f"Over {SHORTCUT:.0%} counts as a shortcut."
         )
     if size and "evidence_alone" in summary:
         grounds = (
@@ -163,11 +165,15 @@ def _percent(share: Estimate) -> str:
     return f"{mean}%{space}{interval}"
 
 
+def strength_of(size: Estimate) -> str:
+    share = abs(size["mean"])
+    return "slight" if share < SLIGHT else "strong" if share > STRONG else "moderate"
+
+
 def _size_sentence(verdict: Verdict) -> str:
     assert verdict.size
-    size = abs(verdict.size["mean"])
-    strength = "slight" if size < SLIGHT else "strong" if size > STRONG else ""
-    which = f", which is {strength}" if strength and verdict.word == "yes" else ""
+    strength = strength_of(verdict.size)
+    which = f", which is {strength}" if strength != "moderate" and verdict.word == "yes" else ""
     return f"The size is {_percent(verdict.size)}{which}."
 
 

@@ -25,7 +25,8 @@ from ..metrics.map_sets import Judged
 from ..report.audit import build_parts
 from ..report.export import Folder
 from ..report.look import STYLE
-from ..report.maps import Parts, build_section
+from ..report.maps import Parts, build_page
+from ..report.model_card import as_markdown
 from ..report.pages import render
 from ..stored.citation_files import TABLES
 from ..stored.map_files import (
@@ -40,12 +41,8 @@ from ..stored.map_files import (
     shareable,
 )
 
-PAGE, EXPORTS = "index.html", "exports"
+PAGE, CARD, EXPORTS = "index.html", "summary.md", "exports"
 EARLIER, LOCK, STAGED = "earlier", ".sdc-lock", ".sdc-staged"
-QUOTES = (
-    "This page shows some of the examples, with their names and any pictures or texts. "
-    "--no-examples makes one without them."
-)
 
 BuildParts = Callable[[Examples, Judged], Parts]
 
@@ -60,7 +57,7 @@ def check_folder(folder: Path) -> dict[str, str]:
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: is read-only. Choose another folder for the report.")
     places = [folder / x for x in (PAGE, SUMMARY, SCORES, HEADS, MAPS, EXAMPLES, SUSPECTS, SOURCES)]
-    places += [folder / x for x in (ALIGNMENT, *TABLES.values())]
+    places += [folder / x for x in (CARD, ALIGNMENT, *TABLES.values())]
     exports = [x for x in (folder / EXPORTS).glob("[!.]*") if x.is_file()]
     found, ours = {}, []
     for file in filter(os.path.lexists, [*places, *exports]):
@@ -76,18 +73,14 @@ def check_folder(folder: Path) -> dict[str, str]:
 
 
 def draw_page(examples: Examples, judged: Judged, parts: BuildParts) -> dict[str, bytes]:
-    """Give the page, and the figures and tables that it exports."""
-    exports, summary = Folder(f"{EXPORTS}/"), shareable(judged.summary, examples)
-    notes = [*summary["notes"], *[QUOTES] * examples.may_be_shown]
-    shown = judged._replace(summary=summary | {"notes": notes})
+    """Give the page, the figures and tables that it exports, and its answer in Markdown."""
+    exports = Folder(f"{EXPORTS}/")
+    shown = judged._replace(summary=shareable(judged.summary, examples))
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        values = build_section(examples, shown, parts(examples, shown), exports)
-    section = render("maps.html", section=values)
-    page = render(
-        "page.html", overview=None, sections={"": section}, version=__version__, numbers=SUMMARY
-    )
-    return exports.files | {PAGE: page.encode()}
+        values = build_page(examples, shown, parts(examples, shown), exports)
+    page = render("maps.html", version=__version__, numbers=SUMMARY, **values)
+    return exports.files | {PAGE: page.encode(), CARD: as_markdown(values, shown.summary).encode()}
 
 
 def audit_page(files: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,14 @@ from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
 from ..datasets.maps.masks import EvidenceMask
 from ..metrics.map_sets import Judged, Map
+from ..report.cards import at_random, extremes
 
 Files = Mapping[str, bytes]
 
 SCORES, HEADS, MAPS, EXAMPLES = (f"{x}.parquet" for x in ("scores", "heads", "maps", "examples"))
 SUSPECTS, ALIGNMENT = "suspects.parquet", "alignment_heads.json"
-AT_EACH_END, AT_RANDOM = 12, 24  # the examples that are kept for the page: of each map, and others
-SIDE, ROWS_AT_ONCE = 224, 1024
+AT_EACH_END, AT_RANDOM = 8, 16  # the examples that are kept for the page: of each map, and others
+SIDE, ROWS_AT_ONCE = 336, 1024
 _FIRST_EXAMPLE = re.compile(r" The first( is|:) .*", re.DOTALL)
 _MAPS_SCHEMA = pa.schema(
     {
@@ -144,12 +145,8 @@ def _map_rows(examples: Examples, judged: Judged, sources: np.ndarray) -> Iterat
 
 def _choose_shown(scores: pd.DataFrame) -> list[int]:
     """Choose each map's best and worst, and some at random among those that have most maps."""
-    scores = scores.dropna(subset="mass")
-    lead = scores["mass"] - scores["mass_chance"]
-    by_map = scores.iloc[lead.argsort(kind="stable")].groupby("map")["id"]
-    counts = scores["id"].value_counts().sort_index().sample(frac=1, random_state=0)
-    ends = (*by_map.head(AT_EACH_END), *by_map.tail(AT_EACH_END))
-    return sorted({*ends, *counts.nlargest(AT_RANDOM).index})
+    ends = (end for _, own in scores.groupby("map") for end in extremes(own, AT_EACH_END))
+    return sorted({*chain.from_iterable(ends), *at_random(scores, AT_RANDOM)})
 
 
 def _example_row(examples: Examples, example: int) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def test_an_audit_opens_from_the_atlas_sent_alone(audits, kind, screen, barriers
     screen.goto(shutil.copy(audits.report, tmp_path / "index.html").as_uri())
     assert barriers() == []
     screen.get_by_role("link", name=kind, exact=True).click()
-    expect(screen.locator(".finding").first).to_contain_text("on 8 examples")
+    expect(screen.locator(".subject")).to_contain_text("on 8 examples")
     screen.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert barriers() == []
     screen.get_by_role("button", name="mass", exact=True).first.tap()

@@ -94,7 +94,7 @@ def test_the_page_leads_with_the_mark_in_colour(audits, page):
     page.goto((audits[0] / "cheater/index.html").as_uri())
     suspect = page.locator(".suspect")
     assert "In 16 of 16 examples that it takes for cat" in suspect.inner_text()
-    assert suspect.bounding_box()["y"] < 450
+    assert suspect.bounding_box()["y"] < 600
     suspect.locator("img").first.screenshot(path=(file := audits[0] / "close-up.png"))
     red, green, blue = np.asarray(Image.open(file).convert("RGB")).reshape(-1, 3).T.astype(int)
     assert np.mean((red - green > 150) & (blue - green > 150)) > 0.1

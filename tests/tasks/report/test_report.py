@@ -77,7 +77,7 @@ def page_path(tmp_path_factory):
 
 def test_the_page_in_a_browser(page_path, page):
     page.goto(page_path.as_uri())
-    titles = ["Overview", "points", "images", "diverged", "The measures"]
+    titles = ["Overview", "points", "images", "diverged", "Glossary"]
     assert page.locator("h2").all_inner_texts() == titles
     points = page.locator("#experiment-points")
     assert all(name in points.inner_text() for name in ODD_CLASSES)

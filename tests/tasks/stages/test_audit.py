@@ -1,13 +1,11 @@
 import copy
 import hashlib
-import io
 import json
 import os
 import subprocess
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,6 @@ import timm
 import torch
 import transformers
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
-from matplotlib.figure import Figure
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 from torch import nn
@@ -29,7 +26,6 @@ from sdc.tasks.audit.pictures import outputs_of
 from sdc.tasks.core.errors import InputError, SdcError
 from sdc.tasks.core.hub import token_for
 from sdc.tasks.datasets.sources import SOURCES, RemoteFile, Source
-from sdc.tasks.report.maps import draw_overlay
 from support import tar_gz
 from vision_models import CONFIG, CPU, FAMILIES, Reader, in_timm, marked_patches, tiny
 
@@ -62,13 +58,12 @@ def test_the_head_that_reads_the_evidence_is_found(known):
     assert len(pd.read_parquet(out / "scores.parquet")) == 4 * 80 + 40
 
 
-def test_the_page_has_the_verdicts_first(known, page):
+def test_the_page_has_the_verdicts_and_the_measures(known, page):
     page.goto((known[1] / "index.html").as_uri())
     first = page.locator("table").first
     assert first.locator("tr", has_text="best-head (1.2)").locator(".yes").count() == 4
-    assert first.bounding_box()["y"] < 450
-    for title in ("Mass against effect", "The maps side by side", "Mass by class", "Mass by size"):
-        assert page.get_by_role("heading", name=title).is_visible()
+    titles = {"Mass against effect", "Curves", "Mass by class", "Mass by size"}
+    assert titles < {*page.locator("h3").all_text_contents()}
 
 
 def test_the_page_does_not_grow_with_the_classes(tmp_path, monkeypatch):
@@ -78,21 +73,6 @@ def test_the_page_does_not_grow_with_the_classes(tmp_path, monkeypatch):
     table = pd.read_csv(tmp_path / "exports/mass-by-class.csv")
     assert table[["class", "examples"]].values.tolist() == [["b", 2], ["c", 3]]
     assert "the 2 commonest of 4" in (tmp_path / "index.html").read_text()
-
-
-def test_an_overlay_stays_light_and_outlines_the_evidence():
-    random, mask = np.random.default_rng(0), np.zeros((224, 224), bool)
-    mask[56:112, 112:196] = True
-    examples = SimpleNamespace(
-        evidence=lambda _: SimpleNamespace(on=lambda _: mask[::2, ::2] * 1.0),
-        picture=lambda *_: random.random((224, 224, 3)),
-    )
-    axes = Figure((0.7, 0.7)).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
-    draw_overlay(axes, examples, 0, random.random((14, 14)))
-    outline = axes.lines[0].get_xydata()
-    assert [*outline.min(0), *outline.max(0)] == pytest.approx([0.5, 0.25, 0.875, 0.5])
-    axes.figure.savefig(svg := io.BytesIO(), format="svg")
-    assert svg.tell() < 12_000  # a page has 120 of them
 
 
 @pytest.mark.parametrize("family", ["timm ViT", "timm Swin", "own"])

@@ -75,8 +75,9 @@ def test_needle_is_given_by_depth_and_length(tmp_path, page):
         == [2] * 10
     )
     page.goto((tmp_path / "index.html").as_uri())
-    for title in ("By depth and length", "Heads that retrieve", "Mass by length", "Mass by depth"):
-        assert page.get_by_role("heading", name=title).is_visible()
+    assert page.get_by_role("heading", name="By depth and length").is_visible()
+    titles = {"Heads that retrieve", "Mass by length", "Mass by depth"}
+    assert titles < {*page.locator("h3").all_text_contents()}
 
 
 def test_a_reports_folder_may_have_its_sets_name(tmp_path, monkeypatch):
@@ -93,10 +94,11 @@ def test_words_stay_text_on_the_page(tmp_path, page):
     ]
     audit("GPT-2", rows, maps="last", out=tmp_path)
     page.goto((tmp_path / "index.html").as_uri())
+    page.get_by_text("Best and worst of last").click()
     assert {*page.locator(".words").all_inner_texts()} == {x["text"] for x in rows}
     assert {"Köln", "المدرسة", "विद्यालय"} <= {*page.locator(".marked").all_inner_texts()}
-    assert page.locator(".passage img").count() == 0
-    assert page.locator(".words:dir(rtl)").count() == 1
+    assert page.locator(".example img").count() == 0
+    assert len({*page.locator(".words:dir(rtl)").all_inner_texts()}) == 1
 
 
 @pytest.mark.parametrize(

@@ -341,7 +341,7 @@ def test_the_command_writes_a_whole_report_and_keeps_what_is_not_its_own(tmp_pat
     assert page.locator("tbody th").first.inner_text() == "<i>cam"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     titles = {"Paired differences", "Mass by head", "Best and worst of <i>cam"}
-    assert titles < {*page.locator("h3").all_inner_texts()}
+    assert titles < {*page.locator("h3, summary").all_text_contents()}
     names = [x.get_attribute("download") for x in page.locator("a.file").all()]
     assert all((out / name.replace("-", "/", 1)).is_file() for name in names)
 
