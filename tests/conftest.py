@@ -1,5 +1,4 @@
 import os
-import shutil
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -54,13 +53,17 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
-def page():
-    """Chromium. The test fails if the page logs anything, or asks for what lies elsewhere."""
-    from playwright.sync_api import sync_playwright
+def browser():
+    from browsers import chromium
 
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(has_touch=True)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """The test fails if the page logs anything, or asks for what lies elsewhere."""
+    with browser.new_page(has_touch=True) as page:
         requests, complaints = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))

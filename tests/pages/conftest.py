@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from browsers import chromium
 
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.params.load import load_params
@@ -24,6 +25,12 @@ def studies(tmp_path_factory):
     run_here(workspace)
     report_here(workspace.root, *load_params(workspace).experiments.values())
     return workspace
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(params=WIDTHS)

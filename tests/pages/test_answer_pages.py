@@ -73,16 +73,17 @@ def scored(tmp_path_factory):
     return (folder / "out/index.html").as_uri()
 
 
-def test_the_first_screen_tells_four_kinds_of_audit_apart(audits, screen):
-    for name, (headline, step) in ANSWERS.items():
-        screen.goto((audits / name / "index.html").as_uri())
-        expect(screen.locator("h1")).to_contain_text(headline)
-        sentences = screen.locator("#answer li")
-        expect(sentences).to_have_count(4)
-        expect(sentences.last).to_contain_text(step)
-        expect(sentences.last).to_be_in_viewport()
-        card = (audits / name / "summary.md").read_text().replace("`", "")
-        assert all(x in card for x in (headline, *sentences.all_inner_texts()))
+@pytest.mark.parametrize("name", ANSWERS)
+def test_the_first_screen_tells_four_kinds_of_audit_apart(audits, screen, name):
+    headline, step = ANSWERS[name]
+    screen.goto((audits / name / "index.html").as_uri())
+    expect(screen.locator("h1")).to_contain_text(headline)
+    sentences = screen.locator("#answer li")
+    expect(sentences).to_have_count(4)
+    expect(sentences.last).to_contain_text(step)
+    expect(sentences.last).to_be_in_viewport()
+    card = (audits / name / "summary.md").read_text().replace("`", "")
+    assert all(x in card for x in (headline, *sentences.all_inner_texts()))
 
 
 def test_the_terminal_ends_on_the_pages_sentences(tmp_path, capsys):
