@@ -101,6 +101,7 @@ class Workbench:
             "empty": bool(attention.max() < FAINT and attention.sum() < 0.99),
             "answer": " ".join(self._name(answer.said)),
             "correct": answer.correct,
+            "absent": self._name([*dict.fromkeys(answer.absent)]),
             "shares": list(zip(self._name(likeliest), shares[likeliest].tolist(), strict=True)),
             "mass": None if np.isnan(mass) else float(mass),
         }

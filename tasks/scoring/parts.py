@@ -63,3 +63,4 @@ class Answer(NamedTuple):
     output: Output  # whose prediction is logits, [1, queries, classes], or None
     evidence: Tensor  # [1, queries, segments]
     decoding: str = ""  # of a caption: how it was chosen, and whether it is the one scored
+    absent: tuple[int, ...] = ()  # those of its words that name something the input lacks

@@ -72,13 +72,15 @@ def answer(model: Captioner, task: Task, batch: Batch, edit: Edit | None) -> Ans
     override = edit and edit.as_override(Score.max_words + 1)
     said = say(model, batch, cast(CaptioningTask, task).info, 1, Score.max_words, override)
     count = len(said.captions[0])
+    absent = said.words[(said.links >= 0) & ~said.evidence.any(-1)].tolist()
     return Answer(
         said=said.words[0, :count].tolist(),
         expected=split_captions(batch.evidence.references[0].numpy()),
-        correct=bool(said.evidence[said.links >= 0].any(-1).all()),
+        correct=not absent,
         output=said.output,
         evidence=said.evidence,
         decoding=DECODING,
+        absent=tuple(absent),
     )
 
 
