@@ -18,21 +18,26 @@ from ..audit.edits import FLOOR, Editor, shift
 from ..audit.layers import watching
 from ..audit.loading import load_model
 from ..audit.opening import open_queries
-from ..audit.target import Target
+from ..audit.target import UNUSED, Target
 from ..audit.task import Request
 from ..core.errors import InputError
-from ..core.results import read_audit
+from ..core.results import parse_table, read_audit
 from ..datasets.drawing import as_png, grid_regions
 from ..metrics.measures import score_queries
+from ..report.audit import format_effect, largest_effects
 from ..report.gallery import as_picture, as_view
+from ..report.numbers import format_value
+from ..stored.map_files import HEADS
 from ..stored.origin import ORIGIN
 from ..stored.sources import read_sources
 from .bench import ANSWERS_SHOWN, check_range
 from .edits import AskedAttention, as_attention
 
+NAMES_SHOWN = 5
+
 
 class AuditBench:
-    """Its `runs` are the heads: the best first, and each layer's together before its own."""
+    """Its `runs` are the heads: those with the largest effects first, and then layer by layer."""
 
     def __init__(self, folder: Path) -> None:
         """It opens only on the model and the examples that were audited."""
@@ -54,12 +59,17 @@ class AuditBench:
         self.notice = summary.get("unchecked", "")
         if not (queries.heads and queries.gives_answers):
             raise InputError(f"{name}: has no attention to edit, or no answer that would change.")
+        self.effects = _read_effects(folder)
         best = next((x for x in summary["maps"].values() if "head" in x), {})
-        first = [x for x in queries.heads if x == (best.get("layer"), best.get("head"))]
-        layers = sorted({(x, -1) for x, _ in queries.heads} | {*queries.heads} - {*first})
-        self._heads, self.examples = [*first, *layers], len(queries.lengths)
-        self.runs = [f"layer {x}, {'every head' if y < 0 else f'head {y}'}" for x, y in self._heads]
-        self.runs[0] += " (the best)" * bool(first)
+        best = best.get("layer"), best.get("head")
+        layers = sorted({(x, -1) for x, _ in queries.heads} | {*queries.heads})
+        first = [*self.effects, *(x for x in queries.heads if x == best)]
+        self._heads, self.examples = [*dict.fromkeys([*first, *layers])], len(queries.lengths)
+        self.runs = [
+            f"layer {x}, {'every head' if y < 0 else f'head {y}'}"
+            + " (most mass)" * ((x, y) == best)
+            for x, y in self._heads
+        ]
         self._open, self._lock = lru_cache(1)(self._open_example), Lock()
 
     @torch.no_grad()
@@ -89,6 +99,7 @@ class AuditBench:
             likeliest = editor.output[0, 0].topk(min(ANSWERS_SHOWN - 1, output.size(2))).indices
             shown = {target.classes[0, 0].item(), *likeliest.tolist(), output[0, 0].argmax().item()}
             return self._draw(example) | {
+                "name": self.queries.examples.names[example],
                 "query": 0,
                 "queries": [],
                 "gated": False,
@@ -110,6 +121,18 @@ class AuditBench:
         with self._lock:
             _, editor, target, _ = self._open(example)
             return not target.is_right(editor.output)
+
+    def find(self, name: str) -> int:
+        """Give the example with that name, or else the only one whose name holds it."""
+        names, part = self.queries.examples.names, name.strip().casefold()
+        found = [n for n, x in enumerate(names) if x == name.strip()]
+        found = found or [n for n, x in enumerate(names) if part in x.casefold()]
+        if not found:
+            raise InputError(f"no example has “{name}” in its name.")
+        if len(found) > 1:
+            some = "; ".join(f"{names[n]} (example {n})" for n in found[:NAMES_SHOWN])
+            raise InputError(f"{len(found):,} examples have “{name}” in their names: {some}.")
+        return found[0]
 
     def _open_example(self, example: int) -> tuple[Batch, Editor, Target, dict[int, Call]]:
         [batch] = (x.shortened() for x in self.queries.batches([example]))
@@ -135,11 +158,24 @@ class AuditBench:
             "attention": (weights / (weights.sum() + FLOOR)).tolist(),
             "answer": self.queries.decode(example, said),
             "correct": bool(target.is_right(logits)),
+            **self._contrast(example, target, logits, said),
             "shares": [(self.queries.decode(example, [x]), shares[x].item()) for x in likeliest],
             "score": target.score(logits).item(),
             "probability": target.probability(logits).item(),
             "mass": None if np.isnan(mass) else float(mass),
         }
+
+    def _contrast(
+        self, example: int, target: Target, logits: Tensor, said: list[int]
+    ) -> dict[str, Any]:
+        """Name the wrong answer that the data sets against the right one, or a reply's slip."""
+        if target.foils is not None and (foil := int(target.foils[0])) != UNUSED:
+            share = target.probabilities(logits)[0, 0, foil].item()
+            return {"foil": (self.queries.decode(example, [foil]), share)}
+        wanted = int(target.classes[0, len(said) - 1])
+        if target.in_log and len(said) > 1 and said[-1] != wanted:
+            return {"slip": [self.queries.decode(example, [x]) for x in (said[-1], wanted)]}
+        return {}
 
     def _draw(self, example: int) -> dict[str, Any]:
         examples = self.queries.examples
@@ -150,3 +186,17 @@ class AuditBench:
         png = as_png(Image.fromarray(examples.colours(example)))
         regions = grid_regions(*self.queries.grid(example))
         return {"picture": as_picture(png, regions), "question": ""}
+
+
+def _read_effects(folder: Path) -> dict[tuple[int, int], dict[str, str]]:
+    """Give the mass and the effect of the heads with the largest effects, either way."""
+    heads = parse_table(file.read_bytes(), HEADS) if (file := folder / HEADS).exists() else None
+    if heads is None or "effect_low" not in heads:  # the effects of 0.2.0 are in other units
+        return {}
+    return {
+        (x["layer"], x["head"]): {
+            "mass": format_value("mass", x["mass"]),
+            "effect": format_effect(x),
+        }
+        for x in largest_effects(heads).to_dict("records")
+    }

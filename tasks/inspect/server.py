@@ -6,6 +6,7 @@ import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -20,6 +21,7 @@ from ..core.errors import InputError, SdcError
 from ..core.results import SUMMARY, out_of_date
 from ..core.workspace import Stage, Workspace
 from ..params.load import load_params
+from ..report.audit import EFFECT_IS
 from ..report.gallery import KEY
 from ..report.pages import render
 from ..report.study import figures_of
@@ -37,7 +39,7 @@ AUDIT_KEY = (
     "The table is of the answer's first token."
 )
 
-EDITS_KEY = "Violet is your edit, and the figures are the weights that now apply."
+EDITS_KEY = "A violet frame marks your edit, and the figures are the weights that now apply."
 SEARCH_SECONDS = 5  # for a wrong answer, at each asking
 
 Bench = Workbench | AuditBench
@@ -48,6 +50,10 @@ class Question(BaseModel):
     example: int
     attention: AskedAttention | None = None
     query: int | None = None
+
+
+class Search(BaseModel):
+    name: str
 
 
 def serve(name: str, at: float | None, port: int, browser: bool) -> None:
@@ -92,7 +98,7 @@ def _open(name: str, at: float | None) -> Iterator[tuple[Bench, dict[str, Any]]]
             names = [f"{record.variant}, seed {record.seed}" for record in bench.records]
             key = f"{KEY} {EDITS_KEY} {figures_of(bench.study).drawing_key(bench.shards.info)}"
             values = {"choice": "Model", "runs": names, "examples": bench.examples, "key": key}
-            yield bench, values | {"notice": notice}
+            yield bench, values | {"notice": notice, "effects": None}
 
 
 def _open_audit(folder: Path, changes: list[str]) -> tuple[Bench, dict[str, Any]]:
@@ -102,6 +108,7 @@ def _open_audit(folder: Path, changes: list[str]) -> tuple[Bench, dict[str, Any]
     key = WORDS_KEY if bench.queries.examples.words else KEY
     notice = out_of_date(folder.name, changes) if changes else bench.notice
     values = {"choice": "Head", "runs": bench.runs, "examples": bench.examples}
+    values |= {"effects": [*bench.effects.values()], "effects_note": EFFECT_IS}
     return bench, values | {"key": f"{key} {EDITS_KEY} {AUDIT_KEY}", "notice": notice}
 
 
@@ -128,7 +135,15 @@ def make_app(bench: Bench, values: dict[str, Any]) -> FastAPI:
 
     @app.post("/ask")
     def ask(question: Question) -> dict[str, Any]:
-        return bench.ask(question.run, question.example, question.attention, question.query)
+        reply = bench.ask(question.run, question.example, question.attention, question.query)
+        captions = (reply[x]["answer"].split() if reply["decoding"] else [] for x in ("own", "now"))
+        return reply | {"changed": changed_words(*captions)}
+
+    if isinstance(bench, AuditBench):
+
+        @app.post("/find")
+        def find(search: Search) -> dict[str, int]:
+            return {"example": bench.find(search.name)}
 
     @app.post("/wrong")
     def wrong(question: Question) -> dict[str, Any]:
@@ -136,6 +151,12 @@ def make_app(bench: Bench, values: dict[str, Any]) -> FastAPI:
         return {"example": example, "note": note}
 
     return app
+
+
+def changed_words(before: list[str], after: list[str]) -> list[int]:
+    """Give the places in `after` of the words that an edit brought in."""
+    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    return [x for kind, _, _, start, end in steps if kind != "equal" for x in range(start, end)]
 
 
 def next_wrong(bench: Bench, run: int, start: int) -> tuple[int, str]:

@@ -22,6 +22,11 @@ LEADING = 10  # heads whose effects are listed
 MOST_GROUPS = 1000  # rows of a table, which is ImageNet's classes
 LABEL_ROOM = np.array([0.12, 0.07])  # of a head's name, as shares of the axes
 _POINTING = ("mass", "mass_chance", "hit", "effect_exact")
+EFFECT_IS = (
+    "An effect is the share of the answer's margin that is lost, in %, when the values that the "
+    "head reads from the evidence are replaced by their mean. A head with a negative effect argues "
+    "against the answer."
+)
 _FORBIDDEN = "The evidence is everything outside the regions that were marked as forbidden."
 _VIEWS = {
     "whole": "In the whole view, the model sees each picture as it usually would.",
@@ -170,15 +175,19 @@ def timestamp_errors(timestamps: Mapping[str, Any]) -> Exhibit:
     return Exhibit(title="Word timestamps", note=note, table=table)
 
 
+def largest_effects(heads: pd.DataFrame) -> pd.DataFrame:
+    return heads.loc[heads["effect_exact"].dropna().abs().nlargest(LEADING).index]
+
+
+def format_effect(head: Mapping[Any, Any]) -> str:
+    ends = {x: None if np.isnan(y := head[f"effect_{x}"]) else y for x in ("low", "high")}
+    return format_share({"mean": head["effect_exact"], **ends})
+
+
 def leading_heads(heads: pd.DataFrame) -> Exhibit:
-    measured = heads.dropna(subset="effect_exact")
-    leading = measured.loc[measured["effect_exact"].abs().nlargest(LEADING).index]
-    note = (
-        "An effect is the share of the answer's margin that is lost, in %, when the values that "
-        "the head reads from the evidence are replaced by their mean. A negative one argues "
-        f"against the answer. {len(measured)} of {len(heads)} heads were edited. With {INTERVALS}."
-    )
-    leading = leading.sort_values("effect_exact", ascending=False)
+    edited = f"{heads['effect_exact'].count()} of {len(heads)} heads were edited"
+    note = f"{EFFECT_IS} {edited}. With {INTERVALS}."
+    leading = largest_effects(heads).sort_values("effect_exact", ascending=False)
     table = _heads_table(leading, ("mass", "mass_chance", "effect_exact"))
     return Exhibit(title="Heads with the largest effects", note=note, table=table)
 
@@ -202,10 +211,8 @@ def _retrieving_heads(heads: pd.DataFrame) -> Exhibit:
 
 def _heads_table(heads: pd.DataFrame, columns: Sequence[str]) -> Table:
     def cell(name: str, head: Mapping[Any, Any]) -> str:
-        if name != "effect_exact" or np.isnan(head[name]):
-            return format_value(name, head[name])
-        ends = {x: None if np.isnan(y := head[f"effect_{x}"]) else y for x in ("low", "high")}
-        return format_share({"mean": head[name], **ends})
+        is_effect = name == "effect_exact" and not np.isnan(head[name])
+        return format_effect(head) if is_effect else format_value(name, head[name])
 
     rows = [
         [f"layer {x['layer']}, head {x['head']}", *(cell(name, x) for name in columns)]

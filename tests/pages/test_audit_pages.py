@@ -3,8 +3,10 @@
 import shutil
 from contextlib import ExitStack, chdir
 
+import pandas as pd
 import pytest
 import transformers
+from browsers import assert_legible
 from playwright.sync_api import expect
 
 from sdc.flows.new_workspace import create_workspace
@@ -74,6 +76,43 @@ def test_two_heads_take_one_edit_from_the_keyboard(addresses, kind, screen, barr
     for _ in range(2):
         for pane in screen.locator(".pane").all():
             expect(pane.locator(segments).nth(2)).to_have_attribute("aria-pressed", "true")
-        assert barriers() == []
         screen.reload()
         expect(screen.locator(".answer")).to_have_count(2)
+    expect(screen.locator("main")).to_have_attribute("aria-busy", "false")
+    assert_legible(screen)
+    assert barriers() == []
+
+
+def test_it_opens_on_the_largest_effect_and_an_edit_outlasts_a_change_of_head(
+    audits, addresses, screen
+):
+    heads = pd.read_parquet(audits.results("pictures") / "heads.parquet")
+    first, second = heads.loc[heads["effect_exact"].abs().nlargest(2).index].itertuples()
+    screen.goto(f"{addresses['pictures']}#edit=on:2")
+    expect(screen.locator(".pane h2")).to_contain_text(f"layer {first.layer}, head {first.head}")
+    row = screen.locator("#effects tbody tr").nth(1)
+    expect(row.locator("td").last).to_contain_text(f"{100 * second.effect_exact:z.1f}")
+    row.get_by_role("button").click()
+    expect(screen.locator(".pane h2")).to_contain_text(f"layer {second.layer}, head {second.head}")
+    expect(screen.locator(".segment").nth(2)).to_have_attribute("aria-pressed", "true")
+    screen.locator("#run").select_option("2")
+    expect(screen.locator(".answer")).to_contain_text("With your attention")
+
+
+def test_an_example_is_found_by_the_name_that_the_page_shows(audits, addresses, screen):
+    row = pd.read_parquet(audits.results("pictures") / "scores.parquet").iloc[-1]
+    screen.goto(addresses["pictures"])
+    screen.get_by_label("its name").fill(row["name"])
+    screen.keyboard.press("Enter")
+    expect(screen.locator(".pane h2")).to_contain_text(f"example {row['id']}{row['name']}")
+    for name, cause in (("", "8 examples have"), ("no such", "No example has")):
+        reply = screen.request.post(f"{addresses['pictures']}find", data={"name": name})
+        assert cause.lower() in reply.json()["detail"]
+
+
+def test_the_next_wrong_answer_says_that_it_is_wrong(audits, addresses, screen):
+    screen.goto(addresses["words"])
+    screen.get_by_role("button", name="Next wrong answer").click()
+    expect(screen.locator("#example")).not_to_have_value("0")
+    expect(screen.locator(".answer")).to_contain_text("which is wrong")
+    expect(screen.locator(".answer")).to_contain_text("The right answer, “")

@@ -1,15 +1,18 @@
 """The report and `sdc inspect` as someone new would use them, on a desktop and on a phone."""
 
+import re
 import shutil
 from contextlib import ExitStack
 from itertools import combinations
 
 import numpy as np
 import pytest
+from browsers import assert_legible
 from playwright.sync_api import expect
 
 import sdc
 from sdc.tasks.core.results import Results
+from sdc.tasks.inspect.server import changed_words
 from sdc.tasks.report.gallery import MEANINGS
 from sdc.tasks.studies import BUILT_IN
 from support import inspecting
@@ -86,6 +89,19 @@ def test_the_page_sent_alone_has_no_dead_link(studies, report):
         download.value.path().read_bytes()
         == (studies.report.parent / "mosaic/verdicts.csv").read_bytes()
     )
+
+
+def test_with_no_scripts_the_galleries_have_examples_and_no_link_is_dead(studies, report, browser):
+    expect(report.get_by_text("Scripts are off")).to_have_count(0)
+    assert "mosaic, captioning" in report.title()
+    with browser.new_page(viewport=report.viewport_size, java_script_enabled=False) as page:
+        page.goto(report.url)
+        expect(page.get_by_text("Scripts are off")).to_be_in_viewport()
+        for gallery in page.locator(".gallery").all():
+            expect(gallery.locator("figure svg").first).to_be_visible()
+        assert page.locator("a:not([href]):visible, button:not(.term):visible").count() == 0
+        page.get_by_role("button", name="FT", exact=True).first.click()
+        expect(page.locator(":popover-open")).to_contain_text("Focus true")
 
 
 def test_the_text_fits_the_grid(report):
@@ -200,12 +216,91 @@ def test_two_variants_side_by_side(address, screen, barriers):
     alone = [
         (ask(screen, address("mosaic"), run=x, edit="masked"), *settled(screen))[1] for x in (2, 0)
     ]
-    screen.locator("#beside").select_option("2")
-    screen.get_by_role("button", name="Off the evidence").click()
+    screen.locator("#beside").select_option("2")  # the edit stays
     assert settled(screen) == alone[::-1]
-    left, right = (x.bounding_box() for x in screen.locator(".drawing").all())
-    assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
+    assert screen.title().startswith("SM-0, seed 0: example 0")
     assert barriers() == []
+
+
+def test_two_models_can_be_read_and_tapped(address, screen):
+    ask(screen, address("capsules"), beside=1)
+    first, second = (x.bounding_box() for x in screen.locator(".drawing").all())
+    assert (first["y"] == second["y"]) == (screen.viewport_size["width"] > 1000)
+    assert_legible(screen)
+
+
+def test_two_captioners_are_edited_at_one_word(address, screen):
+    for example in range(3):
+        ask(screen, address("captioning"), example=example, beside=1)
+        first, second = screen.locator(".pane").all()
+        for lead, other in ((first, second), (second, first)):
+            screen.get_by_role("button", name="Its own").click()
+            settled(screen)
+            spoken = other.locator(".queries button").all_inner_texts()
+            word = (button := lead.locator(".queries button").nth(example + 1)).inner_text()
+            button.click()
+            settled(screen)
+            lead.locator(".segment").first.click()
+            expect(lead.locator(".answer")).to_contain_text(re.compile(f"your.* for “{word}”"))
+            said = f"your.* for “{word}”" if word in spoken else f"no “{word}”, so it is not edited"
+            expect(other.locator(".answer")).to_contain_text(re.compile(said))
+
+
+def test_an_edited_caption_has_its_new_words_marked(address, screen):
+    def rewrite(route):
+        """So small a captioner may say the same whatever it looks at."""
+        reply = route.fetch().json()
+        own = reply["own"]["answer"].split()
+        now = [own[0], "purple", "whale", *own[2:]]
+        reply["now"]["answer"], reply["changed"] = " ".join(now), changed_words(own, now)
+        route.fulfill(json=reply)
+
+    own = ask(screen, address("captioning"), word=1)["own"]["answer"]
+    screen.route("**/ask", rewrite)
+    screen.locator(".segment").first.click()
+    expect(screen.locator(".queries .changed")).to_have_text(["purple", "whale"])
+    expect(screen.locator(".queries button")).to_have_count(len(own.split()) + 1)
+    expect(screen.locator(".answer mark")).to_have_text(["purple", "whale"])
+    expect(screen.locator(".before")).to_contain_text(own)
+
+
+def test_a_wrong_caption_says_which_word_is_wrong(address, screen):
+    ask(screen, address("captioning"))
+    screen.get_by_role("button", name="Next wrong answer").click()
+    expect(screen.locator("#example")).not_to_have_value("0")
+    [answer] = settled(screen)
+    word = re.search(r"The caption is wrong: the picture has no “(\w+)”", answer)[1]
+    assert word in screen.locator(".queries button").all_inner_texts()
+    assert word not in screen.locator(".references").inner_text().split()
+
+
+def test_an_edit_hides_nothing_and_its_answer_stays_in_view(address, screen):
+    screen.set_viewport_size(screen.viewport_size | {"height": 500})
+    ask(screen, address("mosaic"))
+    screen.locator(".segment").last.click()
+    settled(screen)
+    expect(screen.locator(".picture .edit")).to_have_attribute("fill", "none")
+    expect(screen.locator(".picture g rect").last).to_have_attribute("opacity", "0.00")
+    expect(screen.locator(".answer")).to_be_in_viewport(ratio=0.99)
+
+
+def test_an_error_or_a_stopped_server_is_said(address, screen, browser):
+    with browser.new_page(viewport=screen.viewport_size) as page:  # whose console may complain
+        page.goto(f"{address('mosaic')}#run=99")
+        assert settled(page) == ["There is no answer. The run must be from 0 to 3."]
+        assert "undefined" not in page.locator("body").inner_text() + page.title()
+        failures = {
+            "could not answer": lambda route: route.fulfill(status=500, body="Internal Error"),
+            "still running": lambda route: route.abort("connectionrefused"),
+        }
+        for run, (words, fail) in enumerate(failures.items()):
+            page.route("**/ask", fail)
+            page.locator("#run").select_option(str(run))
+            expect(page.locator(".answer")).to_contain_text(words)
+        page.unroute("**/ask")
+        page.get_by_role("button", name="Try again").click()
+        expect(page.locator(".answer")).to_contain_text("With its own attention")
+        expect(page.locator("#problem")).to_be_empty()
 
 
 def test_a_preset_clicked_at_once_edits_the_new_example(studies, address, screen):
@@ -242,7 +337,7 @@ def test_evidence_the_models_map_and_an_edit_are_told_apart(address, screen):
             {
                 marks[0].get_attribute("stroke"),
                 marks[1].get_attribute("stroke"),
-                marks[2].get_attribute("fill"),
+                marks[2].get_attribute("stroke"),
             }
         )
         == 3

@@ -1,8 +1,10 @@
 // All that is chosen lives in the address, so a reload, Back and a sent link show the same.
 const byId = (id) => document.getElementById(id);
-const START = { run: "0", beside: "", example: "0", edit: "", word: "", besideWord: "", click: "on" };
-const SIDES = [["run", "word"], ["beside", "besideWord"]];
-const panes = SIDES.map(([, word]) => new Pane({ pick, choose: (index) => go({ [word]: index, edit: "" }) }));
+// `word` is a place in the caption of the model `lead`. The other model's word is found by its text.
+const START = { run: "0", beside: "", example: "0", edit: "", word: "", lead: "run", click: "on" };
+const SIDES = ["run", "beside"];
+const PATIENCE = 10_000; // milliseconds, after which a silent server is worth a word
+const panes = SIDES.map((lead) => new Pane({ pick, choose: (word) => go({ word, lead, edit: "" }) }));
 let turns = 0;
 
 function state() {
@@ -16,7 +18,7 @@ function go(changes) {
 }
 
 function open(changes) {
-  go({ edit: "", word: "", besideWord: "", ...changes });
+  go({ edit: "", word: "", lead: "run", ...changes });
 }
 
 function picked() {
@@ -29,22 +31,46 @@ function pick(index) {
   go({ edit: segments.size ? `${state().click}:${[...segments]}` : "" });
 }
 
-// Calls `use` with the replies, unless a later question has overtaken these.
-async function ask(path, questions, use) {
+async function post(path, question) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(question) };
+  const response = await fetch(path, options).catch(() => Promise.reject(Error("No answer came. Is sdc inspect still running?")));
+  if (response.ok) return response.json();
+  if (response.status === 422) throw Error("The address names no example.");
+  if (response.status !== 400) throw Error("The model could not answer. The terminal of sdc inspect says why.");
+  const { detail } = await response.json();
+  throw Error(detail[0].toUpperCase() + detail.slice(1));
+}
+
+// Calls `use` with the reply, unless a later question has overtaken this one.
+async function wait(asking, use) {
   const turn = ++turns;
-  const post = async (question) => {
-    const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(question) };
-    const response = await fetch(path, options).catch(() => Promise.reject(Error("No answer came. Is sdc inspect still running?")));
-    const reply = await response.json();
-    if (!response.ok) throw Error(typeof reply.detail === "string" ? reply.detail : "The address names no example.");
-    return reply;
-  };
+  const slow = "No answer has come yet. The model may be slow, or sdc inspect may be suspended.";
+  const timer = setTimeout(() => turn === turns && (byId("problem").textContent = slow), PATIENCE);
   document.querySelector("main").ariaBusy = "true";
-  const replies = await Promise.all(questions.map(post)).catch((error) => error);
+  const reply = await asking.catch((error) => error);
+  clearTimeout(timer);
   if (turn !== turns) return;
+  const failed = reply instanceof Error;
   document.querySelector("main").ariaBusy = "false";
-  byId("problem").textContent = replies.message ?? "";
-  if (!replies.message) use(replies);
+  byId("problem").textContent = failed ? reply.message : "";
+  byId("again").hidden = !failed;
+  if (!failed) return use(reply);
+  for (const pane of panes) if (pane.part(".answer").textContent === "Asking…") pane.say(`There is no answer. ${reply.message}`);
+}
+
+// Two captioners take the edit at the same word, and one that does not say that word takes none.
+async function askEach(now, sides) {
+  const ask = (side, attention, query) => post("ask", { run: now[side], example: now.example, attention: attention || null, query });
+  const lead = sides.includes(now.lead) ? now.lead : "run";
+  const first = await ask(lead, now.edit, now.word || null);
+  const follow = async (side) => {
+    if (!first.queries.length) return ask(side, now.edit, null);
+    const [own, word] = [await ask(side, null, null), first.queries[first.query]];
+    const places = [...own.queries.keys()].filter((n) => own.queries[n] === word);
+    const [nearest] = places.sort((a, b) => Math.abs(a - first.query) - Math.abs(b - first.query));
+    return places.length ? ask(side, now.edit, nearest) : { ...own, lacks: word };
+  };
+  return Promise.all(sides.map((side) => (side === lead ? first : follow(side))));
 }
 
 function update() {
@@ -52,16 +78,16 @@ function update() {
   byId("searched").textContent = "";
   for (const id of ["run", "beside", "example", "click"]) byId(id).value = now[id];
   for (const button of byId("presets").children) button.ariaPressed = button.value === now.edit;
-  const sides = SIDES.filter(([run]) => now[run]);
+  const sides = now.beside ? SIDES : ["run"];
   if (byId("panes").children.length !== sides.length) byId("panes").replaceChildren(...sides.map((_, n) => panes[n].root));
-  sides.forEach(([run], n) => {
-    const title = `${byId(run).selectedOptions[0]?.text}: example ${now.example}`;
-    if (panes[n].part("h2").textContent !== title) panes[n].clear(title);
-    panes[n].part(".answer").textContent = "Asking…";
+  const titles = sides.map((side) => `${byId(side).selectedOptions[0]?.dataset.name ?? "No such choice"}: example ${now.example}`);
+  titles.forEach((title, n) => {
+    if (panes[n].title !== title) panes[n].clear(title);
+    panes[n].say("Asking…");
   });
-  const questions = sides.map(([run, word]) => ({ run: now[run], example: now.example, attention: now.edit || null, query: now[word] || null }));
-  ask("ask", questions, (replies) => {
-    replies.forEach((reply, n) => panes[n].show(reply, !!now.edit, picked()));
+  document.title = `${titles[0]} · ${document.querySelector("h1").textContent}`;
+  wait(askEach(now, sides), (replies) => {
+    replies.forEach((reply, n) => panes[n].show(reply, now.edit, picked()));
     offer(replies);
   });
 }
@@ -83,15 +109,30 @@ function step(by) {
   open({ example: byId("example").value });
 }
 
-byId("choice").onchange = ({ target }) => target.reportValidity() && open({ [target.id]: target.value });
+// An edit belongs to its example, and so outlasts a change of model or head.
+function change({ target }) {
+  if (!target.reportValidity()) return;
+  if (SIDES.includes(target.id)) go({ [target.id]: target.value, ...(!target.value && state().lead === "beside" && { word: "", lead: "run" }) });
+  else if (target.id !== "name") open({ [target.id]: target.value });
+  else if (target.value) wait(post("find", { name: target.value }), open);
+}
+
+byId("choice").onchange = change;
 byId("choice").onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("wrong").onclick = () =>
-  ask("wrong", [{ run: state().run, example: state().example }], ([{ example, note }]) => {
-    if (`${example}` !== state().example) open({ example });
+  wait(post("wrong", { run: state().run, example: state().example }), ({ example, note }) => {
+    if (`${example}` === state().example) update();
+    else open({ example });
     byId("searched").textContent = note;
   });
 for (const button of byId("presets").children) button.onclick = () => go({ edit: button.value });
-onpopstate = update;
+for (const button of document.querySelectorAll("#effects tbody button")) {
+  button.onclick = () => {
+    go({ run: button.value });
+    byId("choice").scrollIntoView();
+  };
+}
+byId("again").onclick = onpopstate = update;
 update();

@@ -15,26 +15,47 @@ class Pane {
   }
 
   clear(title) {
-    this.part("h2").textContent = title;
-    for (const name of [".answer", ".shares", ".picture", ".segments", ".text", ".queries", ".question", ".references"]) {
+    this.part("h2").textContent = this.title = title;
+    this.part(".answer").style.minHeight = "";
+    for (const name of [".answer", ".shares", ".picture", ".segments", ".text", ".queries", ".before", ".question", ".references", ".decoding"]) {
       this.part(name).replaceChildren();
     }
   }
 
-  show(reply, edited, picked) {
+  // The box keeps its height, or the map would move from under the pointer.
+  say(...parts) {
+    const answer = this.part(".answer");
+    answer.style.minHeight = `${answer.offsetHeight}px`;
+    answer.replaceChildren(...parts);
+  }
+
+  show(reply, edit, picked) {
+    const edited = !!edit && !reply.lacks;
+    if (reply.name) this.part("h2").replaceChildren(this.title, element("small", { dir: "auto" }, reply.name));
     this.part(".question").textContent = reply.question;
     this.part(".decoding").textContent = reply.decoding;
     this.part(".drawing").hidden = !!reply.words;
     this.part(".partly").hidden = !!reply.words || !reply.view.evidence.some((share) => share > 0 && share < 0.5);
     const buttons = reply.words ? this.showWords(reply, edited) : this.showSegments(reply, edited);
-    buttons.forEach((button, index) => (button.ariaPressed = picked.has(index)));
-    fill(this.part(".queries"), reply.queries.length, this.choose).forEach((button, index) => {
-      Object.assign(button, { textContent: reply.queries[index], ariaPressed: index === reply.query });
-    });
+    buttons.forEach((button, index) => (button.ariaPressed = edited && picked.has(index)));
+    this.showQueries(reply);
     const references = reply.decoding ? reply.labels : [];
     this.part(".references").replaceChildren(...references.map((text) => element("li", {}, `Reference: ${text}`)));
-    this.part(".answer").textContent = describe(reply, edited);
+    const lacking = edit && reply.lacks ? `This caption has no “${reply.lacks}”, so it is not edited. ` : "";
+    this.say(lacking, ...describe(reply, edited));
     this.showShares(reply);
+  }
+
+  // The words that the model says now. Choosing one goes back to its own caption, at that place.
+  showQueries({ queries, query, now, own, changed, decoding }) {
+    const words = queries.length && decoding ? now.answer.split(" ").filter(Boolean) : queries;
+    const choose = (index) => this.choose(Math.min(index, this.ownWords - 1));
+    this.ownWords = queries.length;
+    fill(this.part(".queries"), words.length, choose).forEach((button, index) => {
+      Object.assign(button, { textContent: words[index], ariaPressed: index === query });
+      button.classList.toggle("changed", changed.includes(index));
+    });
+    this.part(".before").textContent = decoding && now.answer !== own.answer ? `With its own attention it said “${own.answer}”.` : "";
   }
 
   showSegments({ picture, view, now }, edited) {
@@ -77,22 +98,44 @@ class Pane {
   }
 }
 
+// What the model answers, and whether that is right. It gives text, and any words that are marked.
 function describe(reply, edited) {
-  const { now, own, labels } = reply;
-  let answer = `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
-  if (reply.decoding) answer = `says “${now.answer}”`;
-  if (reply.mayBlock) {
-    const was = edited ? `, against ${percent(own.probability)} with its own` : "";
-    const whose = reply.known ? "the right answer" : "the answer to explain";
-    answer = `answers “${now.answer}”. It gives ${whose}, “${labels}”, ${percent(now.probability)}${was}`;
-  }
-  if (reply.measure) {
-    answer = `gives a ${reply.measure} of ${now.score.toFixed(3)}${edited ? `, against ${own.score.toFixed(3)} with its own` : ""}`;
-  }
+  const { now } = reply;
   let mass = now.mass === null ? "There is no evidence" : `${percent(now.mass)} of the weight is on the evidence`;
   if (now.empty) mass = "The maps are empty, or nearly";
   const word = reply.queries.length ? ` for “${reply.queries[reply.query]}”` : "";
-  return `With ${edited ? "your" : "its own"} attention it ${answer}. ${mass}${word}.`;
+  const answer = reply.decoding ? describeCaption(reply) : [reply.mayBlock ? describeAudited(reply, edited) : describeLabel(reply)];
+  const wrong = reply.decoding && now.correct === false ? ` ${whyWrong(now)}` : "";
+  return [`With ${edited ? "your" : "its own"} attention it `, ...answer, `. ${mass}${word}.${wrong}`];
+}
+
+function describeLabel({ now, labels }) {
+  return `answers ${now.answer}, which is ${now.correct ? "right" : `wrong: the label is ${labels}`}`;
+}
+
+function describeCaption({ now, changed }) {
+  const words = now.answer.split(" ").flatMap((word, n) => [n ? " " : "", changed.includes(n) ? element("mark", {}, word) : word]);
+  return ["says “", ...words, "”"];
+}
+
+function whyWrong({ absent }) {
+  const words = absent.map((word) => `“${word}”`).join(" or ");
+  return `The caption is wrong: ${words ? `the picture has no ${words}` : "it does not say what the references say"}.`;
+}
+
+function describeAudited({ now, own, labels, known, measure }, edited) {
+  if (measure) return `gives a ${measure} of ${now.score.toFixed(3)}${edited ? `, against ${own.score.toFixed(3)} with its own` : ""}`;
+  const probability = `${percent(now.probability)}${edited ? `, against ${percent(own.probability)} with its own` : ""}`;
+  if (!known) return `answers “${now.answer}”. It gives the answer to explain, “${labels}”, ${probability}`;
+  const outcome = now.correct ? "right" : "wrong";
+  let answer = `answers “${now.answer}”, which is ${outcome}`;
+  if (now.slip) answer += `: it has “${now.slip[0]}” in place of “${now.slip[1]}”`;
+  if (now.foil) {
+    const [foil, share] = now.foil;
+    const [more, less] = now.correct ? [labels, foil] : [foil, labels];
+    answer = `prefers “${more}” to “${less}”, which is ${outcome}. Its top token is “${now.answer}”, and “${foil}” gets ${percent(share)}`;
+  }
+  return `${answer}. The right answer, “${labels}”, gets ${probability}`;
 }
 
 // The buttons stay through an edit, so that the keyboard's focus does. One is a tab stop.

@@ -34,17 +34,18 @@ function outline(boxes) {
   return [...edges].join("");
 }
 
-// `crop` is the part to show, in shares; `edit` holds weights to show as discs.
+// `crop` is the part to show, in shares; `edit` holds weights to show as frames.
 function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = null } = {}) {
   const scale = ([x, y, w, h]) => ({ x: x * SIDE, y: y * heightOf(picture), width: w * SIDE, height: h * heightOf(picture) });
   const boxes = picture.regions.map(scale);
   const image = { href: picture.url, ...scale([0, 0, 1, 1]), preserveAspectRatio: "none" };
   if (picture.size[0] < 100) image.style = "image-rendering: pixelated";
   const svg = shape("svg", { viewBox: Object.values(scale(crop)).join(" "), overflow: "hidden" }, shape("image", image));
-  const veils = shape("g", { fill: picture.grey && boxes.length > FEW_SEGMENTS ? COLOURS.attention : "white", "shape-rendering": "crispEdges" });
+  const [isTinted, largest] = [picture.grey && boxes.length > FEW_SEGMENTS, Math.max(...(edit ?? [0]))];
+  const veils = shape("g", { fill: isTinted ? COLOURS.attention : "white", "shape-rendering": "crispEdges" });
   boxes.forEach((box, index) => {
-    const share = Math.min(1, view.attention[index] / view.scale);
-    const opacity = DEEPEST_VEIL * (veils.getAttribute("fill") === "white" ? 1 - share : share);
+    const share = Math.min(1, Math.max(view.attention[index] / view.scale, edit && !isTinted ? edit[index] / largest || 0 : 0));
+    const opacity = DEEPEST_VEIL * (isTinted ? share : 1 - share);
     veils.append(shape("rect", { ...box, opacity: opacity.toFixed(2) }));
   });
   svg.append(veils);
@@ -62,12 +63,11 @@ function drawMap(picture, view, { labelled = false, crop = [0, 0, 1, 1], edit = 
     svg.append(shape("rect", { ...pen, ...inside, stroke: COLOURS.ink, "stroke-width": 1.5 * line }));
     svg.append(shape("rect", { ...pen, ...inside, class: "top", stroke: COLOURS.attention }));
   }
-  const largest = Math.max(...(edit ?? [0]));
   boxes.forEach(({ x, y, width, height }, index) => {
     if (edit?.[index] > 0) {
-      const r = 0.3 * Math.min(width, height, 30) * Math.sqrt(edit[index] / largest);
-      const disc = { cx: x + width / 2, cy: y + height / 2, r, fill: COLOURS.edit, stroke: "white", "stroke-width": r / 5 };
-      svg.append(shape("circle", { ...disc, class: "edit", "fill-opacity": 0.75 }));
+      const thick = 0.12 * Math.min(width, height, 30) * Math.sqrt(edit[index] / largest);
+      const frame = { x: x + thick / 2, y: y + thick / 2, width: width - thick, height: height - thick };
+      svg.append(shape("rect", { ...frame, class: "edit", fill: "none", stroke: COLOURS.edit, "stroke-width": thick }));
     }
     if (labelled) {
       const weight = shape("text", { x: 5, y: 13, "font-size": 9, fill: COLOURS.ink }, view.attention[index].toFixed(2));
