@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from ..tasks.core.compute import ComputeSettings
+from ..tasks.core.counts import counted
 from ..tasks.core.errors import InputError, SdcError
 from ..tasks.core.files import check_room
 from ..tasks.core.remote import find_remote, store_folder
@@ -61,4 +62,6 @@ def check_disk(workspace: Workspace, stages: Sequence[Stage]) -> None:
 
 def raise_for_failed_runs(workspace: Workspace, names: Sequence[str]) -> None:
     if failed := sum(count_failed(workspace.runs(name)) for name in names):
-        raise RunsFailed(f"{failed} run(s) failed; see {workspace.log}. Run again to retry them.")
+        raise RunsFailed(
+            f"{counted(failed, 'run[s]')} failed; see {workspace.log}. Run again to retry them."
+        )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 
+from ..tasks.core.counts import counted
 from ..tasks.core.device import count_gpus, lack_of_gpu
 from ..tasks.core.errors import SdcError, describe
 from ..tasks.core.process import prepare_process
@@ -33,7 +34,7 @@ def run_doctor(try_gpu: bool) -> None:
     if not count_gpus():
         raise SdcError(f"--gpu: {lack_of_gpu()}")
     if faults := try_device(torch.device("cuda"), terminal):
-        raise SdcError(f"the GPU failed {len(faults)} check(s): {', '.join(faults)}.")
+        raise SdcError(f"the GPU failed {counted(len(faults), 'check[s]')}: {', '.join(faults)}.")
     terminal.say("The GPU agrees with the CPU.")
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
@@ -99,14 +100,16 @@ class TextTask(Task):
 
     def prompt(self, text: Text, seed: int) -> Prompt:
         if any(token in f"{text.text} {text.question} {text.answer}" for token in self.forbidden):
-            raise Unusable("that hold one of the model's special tokens")
+            raise Unusable("that [holds|hold] one of the model's special tokens")
         prompt = self.fit(text, self.encode(text), seed)
         if len(prompt.segments) > self.window and not self.request.has_evidence:
-            raise Unusable(f"that are longer than the model's window of {self.window:,} tokens")
+            raise Unusable(
+                f"that [is|are] longer than the model's window of {self.window:,} tokens"
+            )
         if self.request.has_evidence and not prompt.evidence.any():
             raise Unusable("whose evidence is in no token that is a segment")
         if prompt.evidence.min() == 1:
-            raise Unusable("that are all evidence")
+            raise Unusable("that [is|are] all evidence")
         return prompt
 
     @cached_property
@@ -231,7 +234,10 @@ class TextTask(Task):
         elif cause := lacking.get(Need.CHAIN):
             yield f"It has no rollouts, since {cause}."
         if cut := sum(x.is_cut for x in prompts):
-            yield f"{cut:,} text(s) are cut to {self.window:,} tokens that hold the evidence."
+            yield (
+                f"{counted(cut, 'text[s] [is|are]')} cut to {self.window:,} tokens that hold the "
+                "evidence."
+            )
         own = np.concatenate([x.tokens["input_ids"][x.segments >= 0] for x in prompts])
         if (unknown := np.mean(own == self.tokenizer.unk_token_id)) > 0.001:
             yield f"The model does not know {unknown:.1%} of the texts' tokens."

@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..core.names import last_name
 from ..metrics.intervals import Measurement
@@ -133,9 +134,11 @@ def _notes(
             "is a share of the rest."
         )
     if lacking := collector.lacking_evidence:
-        yield f"{lacking:,} example(s) have no evidence in view, and are not scored."
+        yield counted(
+            lacking, "example[s] [has|have] no evidence in view, and [is|are] not scored."
+        )
     for name, count in collector.not_finite.items():
-        yield f"{name}: {count:,} map(s) are not finite, and are left out."
+        yield f"{name}: {counted(count, 'map[s] [is|are] not finite, and [is|are]')} left out."
     if signed := [*+collector.signed]:
         yield f"{', '.join(signed)}: a segment whose weights sum to less than zero counts as zero."
     yield no_untrained or f"{UNTRAINED_SEEDS} untrained models ran on {sample} of the examples."

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.counts import counted
 from ..core.errors import InputError, describe
 from ..core.files import check_version, dump_json, read_limited, write_whole
 from ..core.names import shown_name
@@ -74,7 +75,8 @@ def fit(model: Model, cited: Sequence[Cited], place: str) -> FittedHeads:
     """`cited` are by late blocks, with every head's attention."""
     if len(cited) < LEAST_PROMPTS:
         raise InputError(
-            f"{place}: has {len(cited)} usable prompt(s) with several sources. Fitting needs "
+            f"{place}: has {counted(len(cited), 'usable prompt[s]')} with several sources. Fitting "
+            "needs "
             f"{LEAST_PROMPTS}, and is best with about 50."
         )
     if not (heads := _best_heads(cited)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.counts import counted
 from ..datasets.marked_texts import Span
 from ..datasets.marked_texts.sourced import BadPrompt, Message, Prompt
 from ..datasets.marked_texts.words import joined
@@ -217,7 +218,8 @@ def _find_sources(text: str, prompt: Prompt) -> list[Piece]:
         number = prompt.sources.index(source)
         if (found := text.count(source)) != counts[source]:
             raise BadPrompt(
-                f"its source {number} stands {found} time(s) in its messages, and {counts[source]} "
+                f"its source {number} stands {counted(found, 'time[s]')} in its messages, and "
+                f"{counts[source]} "
                 f"in its sources. Put {SOURCES} in a message to say where they go"
             )
         for _ in range(found):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.names import last_name, shown_name
 from ..core.settings import LEAST_EXAMPLES
 from ..datasets.marked_texts.sourced import Prompts
@@ -120,29 +121,30 @@ def _answer(cited: Cited) -> dict[str, Any]:
 def _notes(citer: Citer, cited: Sequence[Cited]) -> Iterator[str]:
     answered = [x.answered for x in cited]
     remarks = {
-        "have a generated answer that reached --max-new-tokens or the model's window": (
+        "[has|have] a generated answer that reached --max-new-tokens or the model's window": (
             x for x in answered if x.is_cut
         ),
-        "repeat a source. Its copies are hidden or deleted together, and share one score": (
+        "[repeats|repeat] a source. Copies are hidden or deleted together, and share one score": (
             x for x in answered if (x.prompt.copies >= 0).sum() > x.tokens.source_count
         ),
-        "have an empty source, which keeps its number and scores 0": (
+        "[has|have] an empty source, which keeps its number and scores 0": (
             x for x in answered if x.prompt.copies.min() < 0
         ),
-        "have one source, which is ranked first in any case. Go by the support": (
+        "[has|have] one source, which is ranked first in any case. Go by the support": (
             x for x in answered if x.tokens.source_count == 1
         ),
-        "have thinking, which is taken out before the answer is scored": (
+        "[has|have] thinking, which is taken out before the answer is scored": (
             x for x in answered if x.reply.thinking
         ),
-        "have sources and an answer of which the model does not know over 5% of the tokens": (
+        "[has|have] sources and an answer of which the model does not know over 5% of the tokens": (
             x for x in answered if citer.prompter.unknown_share(x.tokens) > 0.05
         ),
     }
     for remark, these in remarks.items():
         if ids := [x.prompt.id for x in these]:
-            yield f"{len(ids):,} prompt(s) {remark}." + f" The first has the id {ids[0]}." * (
-                len(cited) > 1
+            yield (
+                f"{counted(len(ids), f'prompt[s] {remark}')}."
+                + f" The first has the id {ids[0]}." * (len(cited) > 1)
             )
     if (count := sum(map(can_be_judged, answered))) >= LEAST_EXAMPLES:
         sample = min(count, citer.options.check)

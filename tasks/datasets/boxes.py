@@ -19,7 +19,7 @@ RULE = "A box is x, y, width and height in pixels."
 OVERHANG = 0.05  # of a picture's side; a careless hand does no more
 FEW, MANY = 0.05, 0.2  # of a set's boxes
 CROWDED, CROWD = 0.7, 30  # so many different boxes would reach past that share of each side
-EMPTY = "degenerate box(es), left out"
+EMPTY = "degenerate box[es], left out"
 
 
 def from_corners(left: float, top: float, right: float, bottom: float) -> Box:

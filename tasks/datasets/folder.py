@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..core.names import as_text
 from .images import Images, Labelled
@@ -78,7 +79,10 @@ def list_folder(root: Path, also_read: Collection[Path] = ()) -> Listing:
     ]
     if left_out := sorted(set(files) - others - {file for file, _, _ in rows}):
         example = as_text(str(left_out[0].relative_to(root)))
-        notes.append(f"Left out {len(left_out):,} file(s) that are no class's images: {example}.")
+        notes.append(
+            f"Left out {counted(len(left_out), 'file[s] that [is|are]')} no class's images: "
+            f"{example}."
+        )
     # Classes that training lacks come last, so that they are not the default foreground.
     labels = {x: n for n, x in enumerate(dict.fromkeys([*trained, *(row[1] for row in rows)]))}
     return Listing(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.counts import counted
+
 
 @dataclass(frozen=True, kw_only=True)
 class Labelled(ABC):
@@ -62,7 +64,10 @@ def describe_split(images: Labelled, splits: dict[str, np.ndarray]) -> list[str]
     """Where `split_images` departed from what the user gave."""
     notes = []
     if repeats := len(images.labels) - sum(map(len, splits.values())):
-        notes.append(f"Left out {repeats:,} image(s) that repeat another, pixel for pixel.")
+        notes.append(
+            f"Left out {counted(repeats, 'image[s] that [repeats|repeat]')} another, pixel for "
+            "pixel."
+        )
     moved = np.unique(images.labels[splits["test"]][~images.is_test[splits["test"]]])
     if len(moved) and images.is_test.any():
         names = ", ".join(images.classes[label] for label in moved)

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..core.names import as_text
 from ..core.settings import LEAST_EXAMPLES
@@ -105,7 +106,7 @@ def readable(
     count, kept, faults, copies = len(pictures.names), [], [], Copies()
     digests = {"examples": hashlib.sha256(), "evidence": hashlib.sha256()}
     if count < LEAST_EXAMPLES:
-        cause = f"has {count} example(s), and {LEAST_EXAMPLES} are the least"
+        cause = f"has {counted(count, 'example[s]')}, and {LEAST_EXAMPLES} are the least"
         raise InputError(f"{pictures.place}: {cause}.")
     for example in range(count):
         try:
@@ -120,7 +121,7 @@ def readable(
                 raise
         progress("reading", example + 1, count)
     if faults:
-        note = f"Left out {len(faults):,} example(s). The first: {faults[0]}"
+        note = f"Left out {counted(len(faults), 'example[s]')}. The first: {faults[0]}"
         pictures = pictures.part(kept, note)
     groups, notes = join_groups(pictures.grouping, copies.groups(), pictures.names)
     return replace(
@@ -218,7 +219,9 @@ def _match(place: Path, pictures: Mapping[str, Path], evidence: Evidence) -> Mar
     if len({*own}) < len(own):
         raise InputError(f"{evidence.place}: has evidence twice for {max(own, key=own.count)}.")
     if lacking := len(pictures) - len(own):
-        notes.append(f"Left out {lacking:,} picture(s) that {evidence.place} does not name.")
+        notes.append(
+            f"Left out {counted(lacking, 'picture[s]')} that {evidence.place} does not name."
+        )
     labels = [as_text(file.parent.name) for file in own]
     if evidence.labels:
         labels = [evidence.labels[n] or "" for n in kept]

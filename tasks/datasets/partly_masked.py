@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..core.names import as_text
 from .entries import ENDINGS, unpack
@@ -153,7 +154,9 @@ def _with_masks(
         raise InputError(f"{evidence.place}: its examples, {both}.")
     fitting, notes = Fitting(evidence), [*listing.notes, *evidence.notes]
     if strays := [x for x in names if x not in matched]:
-        notes.append(f"Left out {len(strays):,} mask(s) of no picture in use: {strays[0]}.")
+        notes.append(
+            f"Left out {counted(len(strays), 'mask[s]')} of no picture in use: {strays[0]}."
+        )
 
     @cache
     def has_mask(index: int) -> bool:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from ..core.counts import counted
 from ..core.errors import InputError, unknown
 from ..core.names import as_text, within_their_folder
 from .boxes import FEW
@@ -119,7 +120,10 @@ def _collect(place: str, readers: Iterable[tuple[str, Callable[[], Recording]]])
         raise InputError(f"{place}, {damaged[0]}")
     names = within_their_folder([x.name for x in kept])
     kept = [replace(x, name=name) for x, name in zip(kept, names, strict=True)]
-    notes = [f"Left out {len(damaged):,} damaged example(s). The first is {x}" for x in damaged[:1]]
+    notes = [
+        f"Left out {counted(len(damaged), 'damaged example[s]')}. The first is {x}"
+        for x in damaged[:1]
+    ]
     return Recordings(place=place, recordings=kept, notes=[*notes, *left_out.notes()])
 
 
@@ -207,6 +211,7 @@ def _join_digits(place: str, found: Sequence[Path]) -> Recordings:
             recordings.append(Recording(name=name, sound=sound, words=words, group=name))
     note = (
         f"Each recording joins {JOINED} of the Free Spoken Digit Dataset's with random pauses. "
-        f"They are by {len(by_speaker)} speaker(s), and the intervals hold for those alone."
+        f"They are by {counted(len(by_speaker), 'speaker[s]')}, and the intervals hold for those "
+        "alone."
     )
     return Recordings(place=place, recordings=recordings, notes=[note], language="en")

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from .images import Labelled, describe_split, split_images
 from .settings import SplitSettings
@@ -47,7 +48,9 @@ def divide_by_class(
     cut = {k: _stratified(x, images.labels[x], getattr(settings, k)) for k, x in shuffled.items()}
     if untrained := sorted({*images.labels} - {*images.labels[cut["train"]]}):
         names = ", ".join(images.classes[label] for label in untrained[:5])
-        notes.append(f"{len(untrained)} class(es) have no image left to train on: {names}.")
+        notes.append(
+            f"{counted(len(untrained), 'class[es] [has|have]')} no image left to train on: {names}."
+        )
     return _cut_short({split: own.tolist() for split, own in cut.items()}, settings), notes
 
 
@@ -64,6 +67,7 @@ def _cut_short(splits: dict[str, list[T]], settings: SplitSettings) -> dict[str,
         if not items:
             total = sum(map(len, splits.values()))
             raise InputError(
-                f"{settings.path}: of {total} usable image(s), none is left for {split}."
+                f"{settings.path}: of {counted(total, 'usable image[s]')}, none is left for "
+                f"{split}."
             )
     return {split: items[: getattr(settings, split)] for split, items in splits.items()}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..datasets.maps.examples import MAX_MAPS, Examples
 from .comparisons import compare_maps
@@ -88,7 +89,7 @@ def score_maps(examples: Examples, maps: Mapping[str, Map], progress: Progress) 
             raise InputError(f"{name}: none of its maps is finite, so nothing can be scored.")
         table = pd.DataFrame(np.concatenate(parts[name]), columns=columns[name])
         tables[name] = with_one_of_each(table.astype({"id": int}).sort_values("id"))
-    notes = [f"{name}: {count:,} map(s) {fault}." for (name, fault), count in faults.items()]
+    notes = [f"{name}: {counted(count, fault)}." for (name, fault), count in faults.items()]
     return Scored(tables, rivals, notes)
 
 
@@ -226,10 +227,10 @@ def _blocks(
         for name, own in ((k, x) for k, x in maps.items() if x.scored[example]):
             weights = own.read(example)
             if not np.isfinite(weights).all():
-                faults[name, "are not finite, and are left out"] += 1
+                faults[name, "map[s] [is|are] not finite, and [is|are] left out"] += 1
                 continue
             if not weights.any():
-                faults[name, "are all zero, and count as flat"] += 1
+                faults[name, "map[s] [is|are] all zero, and [counts|count] as flat"] += 1
             grid = weights.shape[0], weights.shape[1]
             untrained = own.untrained(example) if own.untrained else None
             row = example, weights.ravel(), evidence(grid), cues.read(example, grid)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..datasets.maps.columns import ANSWERS
 from ..datasets.maps.rows import SIGNED, Maps, Ragged, rows_by_length
@@ -84,11 +85,17 @@ def _check_lengths(maps: Maps) -> None:
     lengths = maps.attention.lengths
     for name, other in (("evidence", maps.evidence), ("valid", maps.valid)):
         if other and len(other.lengths) != len(lengths):
-            counts = f"attention has {len(lengths):,} row(s), and {name} has {len(other.lengths):,}"
+            counts = (
+                f"attention has {counted(len(lengths), 'row[s]')}, and {name} has "
+                f"{len(other.lengths):,}"
+            )
             raise maps.fault(min(len(lengths), len(other.lengths)), counts)
         if other and (differs := other.lengths != lengths).any():
             row = differs.argmax()
-            counts = f"attention has {lengths[row]} value(s), and {name} has {other.lengths[row]}"
+            counts = (
+                f"attention has {counted(lengths[row], 'value[s]')}, and {name} has "
+                f"{other.lengths[row]}"
+            )
             raise maps.fault(int(row), counts)
     if not len(lengths) or not lengths.all():
         raise maps.fault(int(lengths.argmin()) if len(lengths) else 0, "there is no attention")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.counts import counted
 from ..metrics.judge import LEADS
 from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
@@ -74,8 +75,9 @@ def _headline(audits: Sequence[Audited]) -> str:
         if found := [x["verdicts"] for x in own if ("head" in x) == is_one_head]:
             points, learned, used, _ = (sum(x[key] == "yes" for x in found) for key in RIVALS)
             sentences.append(
-                f"The {whose} is shown to point at the evidence in {points} of {len(found)} "
-                f"audit(s), to have learned to in {learned}, and to be used in {used}."
+                f"The {whose} is shown to point at the evidence in {points} of "
+                f"{counted(len(found), 'audit[s]')}, to have learned to in {learned}, and to be "
+                f"used in {used}."
             )
     return " ".join(sentences)
 

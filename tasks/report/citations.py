@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..core.counts import counted
 from ..core.results import SUMMARY
 from ..core.version import __version__
 from . import verdicts
@@ -87,9 +88,10 @@ def render_page(found: Mapping[str, Any], notice: str = "") -> str:
 def subject(found: Mapping[str, Any]) -> str:
     supports = found["statements"]["support"]
     weak = int((supports < found["little_support"]).sum())
+    answers, statements = counted(found["n"], "answer[s]"), counted(len(supports), "statement[s]")
     return (
-        f"{found['model']}, cited by {METHODS[found['method']]}: {found['n']:,} answer(s) with "
-        f"{len(supports):,} statement(s). Little support: {weak:,}."
+        f"{found['model']}, cited by {METHODS[found['method']]}: {answers} with {statements}. "
+        f"{counted(weak, 'statement[s] [has|have]')} little support."
     )
 
 
@@ -123,8 +125,9 @@ def check_table(found: Mapping[str, Any]) -> Table:
 def check_note(found: Mapping[str, Any]) -> str:
     check = found["check"]
     return (
-        f"Each source was really deleted from {check['prompts']:,} prompt(s), with "
-        f"{check['statements']:,} statement(s). The fall is that of a statement's log-probability, "
+        f"Each source was really deleted from {counted(check['prompts'], 'prompt[s]')}, with "
+        f"{counted(check['statements'], 'statement[s]')}. "
+        "The fall is that of a statement's log-probability, "
         f"with a 95% interval. The first citation leads shared words by "
         f"{_in_nats(check['lead_over_shared_words'])} nats. In each answer's best supported "
         f"statement, it leads a random source by {format_lead(check['lead_over_random'])} % of the "
@@ -147,7 +150,10 @@ def left_out(found: Mapping[str, Any]) -> list[str]:
         return []
     faults = (f"{x['place']}: {x['cause']}" for x in found["faults"][:SHOWN_FAULTS])
     more = f" The first {SHOWN_FAULTS} follow, and {SUMMARY} has more." * (count > SHOWN_FAULTS)
-    return [f"Left out {count:,} record(s).{more}", *(x + "." * (x[-1] != "?") for x in faults)]
+    return [
+        f"Left out {counted(count, 'record[s]')}.{more}",
+        *(x + "." * (x[-1] != "?") for x in faults),
+    ]
 
 
 def _in_nats(estimate: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 
 from ..core.compute import ComputeSettings
+from ..core.counts import counted
 from ..core.device import count_gpus
 from ..training.runs import Hardware, Run
 
@@ -23,7 +24,7 @@ class Request:
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
-        return f"{self.workers} worker(s) with 1 CPU{gpus} each"
+        return f"{counted(self.workers, 'worker[s]')} with 1 CPU{gpus} each"
 
     @property
     def resources(self) -> dict[str, float]:
@@ -40,7 +41,7 @@ class Request:
         if (slots := self.slots(nodes)) >= self.workers:
             return None
         cpus, gpus = (sum(node.get(name, 0) for node in nodes) for name in ("CPU", "GPU"))
-        present = f"{cpus:g} CPU(s) and {gpus:g} GPU(s)"
+        present = f"{counted(cpus, 'CPU[s]')} and {counted(gpus, 'GPU[s]')}"
         return f"a run needs {self}, but Ray has room for {slots}, on {present}"
 
 

@@ -14,6 +14,7 @@ from ..cite.heads import FittedHeads
 from ..cite.model import Model, Runner, Worker, load_generator
 from ..cite.results import cite_and_check
 from ..cite.settings import CHECKED, FITTED, NEW_TOKENS, Options
+from ..core.counts import counted
 from ..core.device import check_gpu
 from ..core.display import Display, Silent
 from ..core.errors import InputError
@@ -115,7 +116,9 @@ def fit_heads(
     found = fitting.fit(loaded, citer.cite(several, to_fit=True) if several else [], given.place)
     if citer.faults:
         place, cause = citer.faults[0]
-        display.note(f"Left out {len(citer.faults):,} record(s). The first is {place}: {cause}.")
+        display.note(
+            f"Left out {counted(len(citer.faults), 'record[s]')}. The first is {place}: {cause}."
+        )
     if file:
         found.save(file)
     return found

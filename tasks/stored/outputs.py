@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.counts import counted
 from ..core.display import Display
 from ..core.errors import InputError
 from ..core.files import hash_file, stamp, whole_folder, write_whole
@@ -94,7 +95,7 @@ def _foreign_files(workspace: Workspace, stage: Stage, lock: Lock) -> dict[Path,
 
 def _explain_stop(workspace: Workspace, source: str, foreign: dict[Path, str]) -> str:
     (file, cause), *others = foreign.items()
-    more = f", and likewise {len(others):,} more file(s) there" if others else ""
+    more = f", and likewise {counted(len(others), 'more file[s]')} there" if others else ""
     return (
         f"{file.relative_to(workspace.root)}: {cause}{more}. The download would delete it, so "
         f"nothing was run. Move it to {INPUTS}/{source}/. If that folder then holds all your data, "

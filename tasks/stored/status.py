@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ..core.counts import counted
 from ..core.errors import InputError
 from ..core.files import read_json
 from ..core.results import SUMMARY
@@ -44,7 +45,7 @@ def _of_outputs(origins: Origins, stages: list[Stage]) -> Status:
     if changes := origins.changes(last):
         return Status("out of date", "; ".join(changes))
     if failed := count_failed(workspace.runs(last.name)):
-        return Status("failed", f"{failed} run(s) raised an error; see {workspace.log}")
+        return Status("failed", f"{counted(failed, 'run[s]')} raised an error; see {workspace.log}")
     if last.kind == "score":
         return Status("done", origins.results(last.name).notice)
     return Status("done")

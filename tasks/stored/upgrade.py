@@ -42,7 +42,7 @@ def upgrade_pipeline(workspace: Workspace) -> str | None:
     document["vars"] += new["vars"][1:]
 
     message = f"Upgraded dvc.yaml to format {FORMAT_VERSION}"
-    message += f", keeping your stage(s) {', '.join(own)}." if own else "."
+    message += f", keeping your stage{'s' * (len(own) > 1)} {', '.join(own)}." if own else "."
     if hashlib.sha256(_as_text(old).encode()).hexdigest()[:16] != FORMAT_1_STAGES:
         message += " Your edits to our stages are not carried over."
     add_lines(workspace.root / ".gitignore", GIT_IGNORES)

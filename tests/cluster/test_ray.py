@@ -197,7 +197,7 @@ def test_s3_goes_down_and_then_every_node(
 def test_asking_for_too_much_names_the_shortfall(cluster, root, run_there, env):
     cluster.start_ray_worker("small", cpus=2)
     output = command(root, *run_there, "--set", "compute.workers=3", env=env, status=2)
-    assert "needs 3 worker(s) with 1 CPU each, but Ray has room for 2" in output
+    assert "needs 3 workers with 1 CPU each, but Ray has room for 2" in output
     output = command(
         root, "sdc", "stage", "train", "long", env={**env, "RAY_AUTH_TOKEN": "no"}, status=1
     )
@@ -255,8 +255,8 @@ def test_an_autoscaler_is_waited_for_only_within_its_limits(root, autoscaling):
         (root / "params.yaml").write_text(params)
         return command(root, "dvc", "repro", "train@long", env=autoscaling, status=status)
 
-    assert "0 GPU(s), and its autoscaler cannot add enough" in train("gpu: true", status=255)
-    assert "asking the autoscaler for 1 worker(s) with 1 CPU each" in train("", status=0)
+    assert "0 GPUs, and its autoscaler cannot add enough" in train("gpu: true", status=255)
+    assert "asking the autoscaler for 1 worker with 1 CPU each" in train("", status=0)
     assert len(list(root.glob("runs/long/*/weights.safetensors"))) == 2
 
 

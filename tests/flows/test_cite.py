@@ -41,7 +41,7 @@ def test_the_command_fits_cites_checks_and_replaces_only_its_own_files(tmp_path,
     (tmp_path / "template.txt").write_bytes(f"\ufeff{TEMPLATE}\r\n".encode())
     assert "--heads cited/heads.json" in cite("--fit", "--template", "template.txt")
     said = cite("--heads", "cited/heads.json", "--template", TEMPLATE)
-    for text in ("by fitted heads: 12 answer(s)", "hold? Yes.", "line 13: it needs `sources`"):
+    for text in ("by fitted heads: 12 answers", "hold? Yes.", "line 13: it needs `sources`"):
         assert text in said
     first = pd.read_parquet("cited/citations.parquet").query("rank == 0")
     assert first[["id", "source"]].to_numpy().tolist() == [[x["id"], *x["evidence"]] for x in ROWS]
@@ -71,7 +71,7 @@ def test_the_stage_gives_the_same_citations_and_cites_only_new_prompts(
     data = write_lines(root / "inputs/p.jsonl", without(ROWS[:5], "answer"))
     said = command(root, "sdc", "run")
     assert "slices: 10 done, 0 in the store" in said  # an answer and its citations for each
-    assert "5 answer(s) with 5 statement(s)" in said
+    assert "5 answers with 5 statements" in said
     assert_dvc_is_content(root)
     found = sdc.cite("inputs/reader", data=data, template=TEMPLATE, check=0)
     pd.testing.assert_frame_equal(sdc.results("bot")["citations"], found["citations"], atol=1e-4)

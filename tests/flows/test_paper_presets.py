@@ -24,7 +24,7 @@ def test_coco_paper_cut_down_with_two_workers(workspace, tmp_path):
     options = [f"--set={key}={value}" for key, value in cuts.items()]
     output = command(workspace.root, "sdc", "run", "coco-paper", "--data", str(own), *options)
     assert "download" not in output
-    assert "1 image(s) with no caption" in output
+    assert "1 image with no caption" in output
     [record] = workspace.runs("coco-paper").rglob("run.json")
     assert json.loads(record.read_text())["environment"]["workers"] == "2"
     captions = pd.read_parquet(workspace.results("coco-paper") / "details/captions.parquet")

@@ -48,7 +48,7 @@ def test_it_opens_at_once_and_its_study_after_the_upgrade_step(root):
 
     assert "--rescore" in command(root, "sdc", "run", "--dry-run")
     assert Workspace(root).format() == 1
-    assert "keeping your stage(s) copy. The old" in command(root, "sdc", "list")
+    assert "keeping your stage copy. The old" in command(root, "sdc", "list")
     assert "CHANGELOG.md" in command(root, "dvc", "repro", status=255)
     with inspecting(root, "tiny") as (server, url):
         assert "out of date" in server.stdout.readline()

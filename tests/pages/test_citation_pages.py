@@ -42,7 +42,7 @@ def test_choosing_a_statement_lights_up_its_sources(screen, report, barriers):
     assert card.locator("label.weak").all_inner_texts() == ["it is little support"]
     expect(card.locator("li").nth(1)).to_contain_text(SCRIPT)
     assert screen.locator("main script, main img").count() == 0
-    for text in ("Support is not truth.", "The citations hold.", "Left out 1 record(s)."):
+    for text in ("Support is not truth.", "The citations hold.", "Left out 1 record."):
         expect(screen.get_by_text(text)).to_be_visible()
     screen.get_by_text("The figures behind").click()
     expect(screen.get_by_role("row", name="most shared words")).to_be_visible()

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_convert, box_iou
 
+from ...core.counts import counted
 from ...core.errors import InputError
 from ...core.settings import LEAST_EXAMPLES
 from ...datasets import marked_pictures
@@ -182,7 +183,9 @@ class Detect(Task):
             queries = every
             notices.append("It finds hardly any object, so those that it misses are audited too.")
         if len(queries) < (LEAST_EXAMPLES if self.request.has_evidence else 1):
-            cause = f"has {len(queries)} object(s) for {self.model.name}, which are too few"
+            cause = (
+                f"has {counted(len(queries), 'object[s]')} for {self.model.name}, which are too few"
+            )
             raise InputError(" ".join([f"{pictures.place}: {cause}.", *notes]))
         return self._as_queries(queries, notes, counts, notices)
 
@@ -311,10 +314,13 @@ class Detect(Task):
         notes = []
         if unknown := sorted(map(str, kinds - {*known})):
             lost, listed = sum(map(len, every)) - sum(map(len, kept)), ", ".join(unknown[:8])
-            notes.append(f"Left out {lost:,} object(s) of classes that the model lacks: {listed}.")
+            notes.append(
+                f"Left out {counted(lost, 'object[s]')} of classes that the model lacks: {listed}."
+            )
         if empty := [pictures.names[n] for n, own in enumerate(kept) if not own]:
             notes.append(
-                f"Left out {len(empty):,} picture(s) with no object. The first is {empty[0]}."
+                f"Left out {counted(len(empty), 'picture[s]')} with no object. The first is "
+                f"{empty[0]}."
             )
         return {picture: own for picture, own in enumerate(kept) if own}, notes
 

@@ -49,7 +49,9 @@ class FillMask(AtToken, EncodeText):
     def encode(self, text: Text) -> Prompt:
         mask = self.tokenizer.mask_token
         if (count := text.text.count(mask) if mask else 0) != 1:
-            raise Unusable(f"that have {'more than one' if count else 'no'} {mask or 'mask token'}")
+            raise Unusable(
+                f"that [has|have] {'more than one' if count else 'no'} {mask or 'mask token'}"
+            )
         encoded = tokenize(self.tokenizer, text.text)
         is_mask = encoded.tokens["input_ids"] == self.tokenizer.mask_token_id
         encoded.offsets[is_mask] = -1  # it is the query, and so no segment

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ....models.shared.probe import Probe
+from ...core.counts import counted
 from ...core.errors import InputError
 from ...datasets.marked_texts import Text, Unusable
 from ...datasets.marked_texts.words import joined
@@ -284,7 +285,10 @@ class Generate(WritingTask):
 
     def notes(self, texts: Sequence[Text]) -> Iterator[str]:
         if chats := sum(map(self._chats, texts)):
-            yield f"{chats:,} prompt(s) are in the model's chat template, with reasoning off."
+            yield (
+                f"{counted(chats, 'prompt[s] [is|are]')} in the model's chat template, with "
+                "reasoning off."
+            )
 
     def _chats(self, text: Text) -> bool:
         return bool(text.question and self.tokenizer.chat_template)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ...core.counts import counted
 from ...core.errors import InputError, unknown
 from ...core.settings import LEAST_EXAMPLES
 from ...datasets.drawing import draw_spectrogram
@@ -118,11 +119,14 @@ class Transcribe(Task):
                 left_out[str(cause)].append(part.name)
             self.request.display.progress("reading", done, len(parts))
         if cut := sum(x.sound.seconds > extractor.chunk_length for x in given.recordings):
-            notes.append(f"{cut:,} long recording(s) are cut between words, into parts that fit.")
+            notes.append(
+                f"{counted(cut, 'long recording[s] [is|are]')} cut between words, into parts that "
+                "fit."
+            )
         notes = [*given.notes, *left_out.notes(), *notes]
         groups = {x.recording.group for x in self._transcripts}
         if len(groups) < (least := LEAST_EXAMPLES if self.request.has_evidence else 1):
-            found = f"has {len(groups)} usable recording(s), and needs {least}."
+            found = f"has {counted(len(groups), 'usable recording[s]')}, and needs {least}."
             raise InputError(" ".join([f"{given.place}: {found}", *notes]))
         return self._as_queries(given.place, notes, digest.hexdigest()[:16])
 
@@ -251,7 +255,7 @@ class Transcribe(Task):
     def _encode(self, recording: "Recording", digest: Any) -> Transcript:
         samples = recording.sound.read(self._extractor.sampling_rate)
         if not np.isfinite(samples).all() or abs(samples).max(initial=0) < SILENT:
-            raise Unusable("that are silent, or not finite")
+            raise Unusable("that [is|are] silent, or not finite")
         if not self.request.has_evidence:
             recording = replace(recording, words=self._own_words(recording.sound))
         elif all(x.start == x.end for x in recording.words):

@@ -75,7 +75,7 @@ def _join(
     captions, entries = _captions(captioned, images, faults), {}
     for key, image in images.items():
         if not captions[key]:
-            faults["image(s) with no caption, left out"] += 1
+            faults["image[s] with no caption, left out"] += 1
         elif sum(map(len, captions[key])) > MAX_WORDS_PER_PICTURE:
             limit = f"the limit of {MAX_WORDS_PER_PICTURE:,} words"
             raise InputError(f"{captioned.place}: the captions of image {key} are over {limit}.")
@@ -87,7 +87,7 @@ def _join(
         for key, entry in entries.items()
         if key in sizes
     ]
-    faults["image(s) with no objects, kept"] += sum(not x.things for x in pictures)
+    faults["image[s] with no objects, kept"] += sum(not x.things for x in pictures)
     return pictures
 
 
@@ -110,11 +110,11 @@ def _captions(
     captions = defaultdict(list)
     for annotation in (x for x in document.annotations if x.caption is not None):
         if annotation.image_id not in images:
-            faults["caption(s) of unknown images, left out"] += 1
+            faults["caption[s] of unknown images, left out"] += 1
         elif words := tokenise(annotation.caption or ""):
             captions[annotation.image_id].append(tuple(map(intern, words)))
         else:
-            faults["empty caption(s), left out"] += 1
+            faults["empty caption[s], left out"] += 1
     return captions
 
 
@@ -128,7 +128,7 @@ def without_repeats(corpus: Corpus) -> dict[str, list[Picture]]:
             if names[name] > 1:  # each folder may have its own 0001.jpg
                 identity = hash_file(picture.entry.file).hex()
             if identity in seen:
-                corpus.faults["repeat(s) of an image, left out"] += 1
+                corpus.faults["repeat[s] of an image, left out"] += 1
             else:
                 seen.add(identity)
                 own.append(picture)

@@ -16,10 +16,10 @@ def read_mask(segmentation: Any, size_wh: tuple[int, int], faults: Faults) -> np
     if not segmentation or width * height > MAX_PIXELS:
         return None
     if isinstance(segmentation, dict):
-        kind, read, parts = "run-length mask(s)", _read_runs, [segmentation]
+        kind, read, parts = "run-length mask[s]", _read_runs, [segmentation]
     else:
         nested = isinstance(segmentation, list) and isinstance(segmentation[0], list)
-        kind, read, parts = "polygon(s)", _read_polygon, segmentation if nested else [segmentation]
+        kind, read, parts = "polygon[s]", _read_polygon, segmentation if nested else [segmentation]
     whole = np.zeros((height, width), dtype=bool)
     for part in parts:
         try:

@@ -64,9 +64,9 @@ def _drawn(
     for index, annotation in objects:
         if annotation.category_id not in names:
             unnamed.append((index, annotation.category_id))
-            faults["object(s) of unknown categories, left out"] += 1
+            faults["object[s] of unknown categories, left out"] += 1
         elif annotation.image_id not in images:
-            faults["object(s) of unknown images, left out"] += 1
+            faults["object[s] of unknown images, left out"] += 1
         elif annotation.bbox is None:
             faults[EMPTY] += 1
         else:
@@ -99,7 +99,7 @@ def _frames(
         elif shape:
             sizes[key] = shape.size_wh
         else:
-            faults["image(s) of unknown size, left out"] += 1
+            faults["image[s] of unknown size, left out"] += 1
     if not doubtful:
         return sizes
     boxes = np.array([box for key in doubtful for box, _ in drawn[key]])
@@ -117,7 +117,7 @@ def _frames(
             "boxes could be drawn either way. If they were drawn upright, swap width and height; "
             "if not, remove the tags."
         )
-    faults["image(s) whose boxes may or may not follow their EXIF tag, left out"] += len(doubtful)
+    faults["image[s] whose boxes may or may not follow an EXIF tag, left out"] += len(doubtful)
     return {key: size for key, size in sizes.items() if key not in doubtful}
 
 

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from ...core.counts import counted
 from ...core.errors import InputError
 from ...core.files import read_limited
 from ...core.yaml import read_document
@@ -94,13 +95,13 @@ def open_boxes(path: Path, pictures: Mapping[str, Path], main_kind: bool) -> Evi
     faults[EMPTY] += sum(not as_shares(box, x.size_wh) for _, x in every for box in x.boxes)
     outlined = sum(outline is not None for _, x in every for outline in x.outlines)
     if outlined:
-        faults["object(s) have no mask, and count by their box"] = (
+        faults["object[s] [has|have] no mask, and [counts|count] by [its|their] box"] = (
             sum(len(x.boxes) for _, x in every) - outlined
         )
     notes = [
         f"The evidence is {which}, by their {'masks' if outlined else 'boxes'} in {kind} format."
     ]
-    notes += [f"{count:,} {fault}." for fault, count in faults.items() if count]
+    notes += [f"{counted(count, fault)}." for fault, count in faults.items() if count]
 
     def read_one(index: int) -> EvidenceMask:
         name, own = every[index]
@@ -265,7 +266,7 @@ def _read_voc(file: Path, picture: Path | None, faults: Faults) -> Drawn:
     boxes, size = [], (number(root, "size/width"), number(root, "size/height"))
     if min(size) <= 0:  # as labelImg leaves it for some pictures
         if not (shape := picture and read_shape(picture)):
-            faults["image(s) of unknown size, left out"] += 1
+            faults["image[s] of unknown size, left out"] += 1
             return Drawn([], (1, 1))
         size = shape.size_wh
     for thing in root.findall("object"):

@@ -7,12 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from ...core.counts import counted
 from ...core.errors import InputError
 from ..picture import Picture, read_picture, read_shape
 from .masks import Evidence, EvidenceMask, spread_over
 
-TAGGED = "have an EXIF tag that turns or flips them. Their evidence is taken to be drawn upright"
-STRETCHED = "have evidence of another aspect ratio. It is taken to be stretched, and not cropped"
+TAGGED = (
+    "picture[s] [has|have] an EXIF tag that turns or flips [it|them]. The evidence is taken to be "
+    "drawn upright"
+)
+STRETCHED = (
+    "picture[s] [has|have] evidence of another aspect ratio. It is taken to be stretched, and not "
+    "cropped"
+)
 
 
 class Fitting:
@@ -49,7 +56,7 @@ class Fitting:
     def notes(self) -> list[str]:
         """Say what could not be told of the pictures that have been read so far."""
         return [
-            f"{len(names):,} picture(s) {doubt}. The first is {next(iter(names))}."
+            f"{counted(len(names), doubt)}. The first is {next(iter(names))}."
             for doubt, names in self._doubts.items()
         ]
 

@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ...core.counts import counted
 from ...core.errors import InputError
 from ..tables import open_table, reading_text
 from .columns import find_columns, plain, scalar
@@ -82,9 +83,12 @@ def join_groups(
     groups, notes = _connected(len(names), np.tile(examples, len(links)), np.concatenate(links)), []
     if len(repeats := np.flatnonzero(originals != examples)):
         pair = f"{names[int(repeats[0])]}, as {names[int(originals[repeats[0]])]}"
-        notes.append(f"{len(repeats):,} example(s) repeat another's {same}. The first is {pair}.")
+        notes.append(
+            f"{counted(len(repeats), 'example[s] [repeats|repeat]')} another's {same}. The first "
+            f"is {pair}."
+        )
     if notes or given is not None:
-        counts = f"{len(names):,} examples are {groups.max() + 1:,} group(s)"
+        counts = f"{len(names):,} examples are {counted(groups.max() + 1, 'group[s]')}"
         notes.append(f"The {counts}, and a group counts as one sample.")
     return groups, notes
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
+from ...core.counts import counted
 from ...core.errors import InputError, near_miss
 from ...core.files import read_limited
 from ...core.names import as_text
@@ -49,7 +50,8 @@ def match(sets: Sequence[Listed], listed: Listed | None) -> Matched:
     for other in (x for x in sets if x.count != first.count and not (listed and x.names)):
         choice = " To score a part, list it with --names." * bool(first.names and not listed)
         counts = (
-            f"{first.place} has {first.count:,} example(s), and {other.place} has {other.count:,}"
+            f"{first.place} has {counted(first.count, 'example[s]')}, and {other.place} has "
+            f"{other.count:,}"
         )
         raise InputError(f"{counts}.{choice}")
     if not first.names:

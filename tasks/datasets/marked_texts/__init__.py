@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...core.counts import counted
 from ...core.errors import InputError
 from ...core.settings import LEAST_EXAMPLES
 
@@ -30,7 +31,7 @@ class Text:
 
 
 class Unusable(Exception):
-    """Why one example is left out, as the end of "Left out 3 example(s) ..."."""
+    """Why one example is left out, as the end of "Left out 3 examples ...", for `counted`."""
 
 
 class LeftOut(defaultdict[str, list[str]]):
@@ -41,7 +42,8 @@ class LeftOut(defaultdict[str, list[str]]):
 
     def notes(self) -> list[str]:
         return [
-            f"Left out {len(x):,} example(s) {k}. The first is {x[0]}." for k, x in self.items()
+            f"Left out {counted(len(x), f'example[s] {k}')}. The first is {x[0]}."
+            for k, x in self.items()
         ]
 
 
@@ -54,7 +56,10 @@ class MarkedTexts:
 
     def __post_init__(self) -> None:
         if len(self.texts) < LEAST_EXAMPLES:
-            found = f"has {len(self.texts)} usable example(s), and {LEAST_EXAMPLES} are the least."
+            found = (
+                f"has {counted(len(self.texts), 'usable example[s]')}, and {LEAST_EXAMPLES} are "
+                "the least."
+            )
             raise InputError(" ".join([f"{self.place}: {found}", *self.notes]))
 
     @property

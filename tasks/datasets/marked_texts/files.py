@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.counts import counted
 from ...core.errors import InputError, near_miss
 from ..boxes import FEW
 from ..documents import check_tree
@@ -187,7 +188,10 @@ def _read_records(
     check_offsets(offsets, place)
     if len(damaged) > max(1, FEW * count) or (damaged and not texts):
         raise InputError(f"{place}, {damaged[0]}")
-    notes = [f"Left out {len(damaged):,} damaged example(s). The first is {x}" for x in damaged[:1]]
+    notes = [
+        f"Left out {counted(len(damaged), 'damaged example[s]')}. The first is {x}"
+        for x in damaged[:1]
+    ]
     return texts, [*notes, *left_out.notes()]
 
 

@@ -1,5 +1,6 @@
 """The capsules study's part of the report."""
 
+from ...core.counts import counted
 from ...core.results import Detail, Results
 from ...report.findings import constant, listing
 from ...report.numbers import ABSENT
@@ -64,7 +65,8 @@ def _of_the_source(results: Results[Info]) -> Exhibit:
     train = results.about["train"]
     note = (
         f"Test accuracy in %. Our stem has {train['channels']} channels and {train['types']} "
-        f"capsule types, and trains for {train['epochs']} epoch(s); that of Pucci, Micheloni and "
+        f"capsule types, and trains for {counted(train['epochs'], 'epoch[s]')}; that of Pucci, "
+        "Micheloni and "
         "Martinel (2021) has 256 and 32. Results on a part of a set are not comparable with theirs."
     )
     table = Table(["data", "epochs", *MODELS], [[k, *x] for k, x in PUBLISHED.items()])

@@ -107,7 +107,7 @@ def test_each_object_gets_the_query_that_the_models_own_loss_gives_it(
         "medium": 4,
         "large": 0,
     }
-    for note in ("1 picture(s) with no object", "classes that the model lacks: zebra"):
+    for note in ("1 picture with no object", "classes that the model lacks: zebra"):
         assert any(note in x for x in found["notes"])
     losses = transformers.loss.loss_for_object_detection.ImageLoss
     of_boxes = losses.loss_boxes

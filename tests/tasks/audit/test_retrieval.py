@@ -108,7 +108,7 @@ def test_a_tagger_is_read_at_the_word_that_is_asked_for(tmp_path):
     (data := tmp_path / "rows.json").write_text(json.dumps([*rows, long, *odd]))
     found = sdc.audit(save(tmp_path / "model", module), data, maps=MAPS, out=tmp_path / "out")
     assert (found["task"], found["n"]) == ("tag", 9)
-    assert any("2 example(s) with no `word`" in x for x in found["notes"])
+    assert any("2 examples with no `word`" in x for x in found["notes"])
     assert first_map(found, "weights", "example") == [0, 0, 1, 1, 2, 2, 3, 3, 4]
     assert first_map(found, "weights", "query") == [0, 1] * 4 + [0]
     usual = transformers.pipeline("ner", module, tokenizer=word_tokenizer(), ignore_labels=[])

@@ -152,7 +152,7 @@ def test_a_long_recording_is_cut_between_its_words(tmp_path):
     later = [x | {"start": x["start"] + 3, "end": x["end"] + 3} for x in next(transcripts())]
     queries = opened(write_speech(tmp_path, [x + later for x in transcripts()], seconds=5))
     assert queries.examples.groups.tolist() == np.repeat(range(4), 6).tolist()
-    assert any("4 long recording(s) are cut" in x for x in queries.examples.notes)
+    assert any("4 long recordings are cut" in x for x in queries.examples.notes)
     for example, word in enumerate(next(transcripts()) + later):
         [batch] = queries.batches([example])
         assert batch.evidence.sum() == pytest.approx(10 * (word["end"] - word["start"]), abs=1e-3)
@@ -163,7 +163,7 @@ def test_a_long_recording_is_cut_between_its_words(tmp_path):
 def test_silence_and_an_unknown_language_are_named(tmp_path):
     file = write_speech(tmp_path, [*transcripts(5)])
     soundfile.write(tmp_path / "2.wav", np.zeros(2 * RATE), RATE)
-    assert any("1 example(s) that are silent" in x for x in opened(file).examples.notes)
+    assert any("1 example that is silent" in x for x in opened(file).examples.notes)
     assert any(x.startswith("The language is") for x in opened(file, language=None).examples.notes)
     with pytest.raises(InputError, match="unknown language"):
         opened(file, language="xx")

@@ -83,8 +83,8 @@ def test_one_bad_box_among_photographs_is_counted_and_left_out(tmp_path):
     photos["boxes.json"] = json.dumps(boxes).encode()
     notes, shards = shard_photos(tmp_path, photos, format="folder")
     assert shards.columns("test")["evidence"].any(1).sum() == 2
-    assert "2 picture(s) have no box." in notes
-    assert "Left out 1 box(es) of no class's image: gone.png." in notes
+    assert "2 pictures have no box." in notes
+    assert "Left out 1 box of no class's image: gone.png." in notes
 
 
 def test_one_empty_record_does_not_refuse_a_set_in_cocos_format(tmp_path):
@@ -93,7 +93,7 @@ def test_one_empty_record_does_not_refuse_a_set_in_cocos_format(tmp_path):
     coco.instances["val"] += [coco.thing(101, 18, []), coco.thing(102, 999, [0, 0, 5, 5])]
     shards = shard_files(tmp_path, coco.files())
     assert [evidence_by_word(shards, x)["dog"] for x in (100, 101, 102)] == [[0, 1, 0, 0]] * 3
-    assert "1 degenerate box(es), left out." in shards.info.notes
+    assert "1 degenerate box, left out." in shards.info.notes
 
 
 def test_cvats_rotation_turns_the_box(tmp_path):

@@ -77,7 +77,7 @@ def test_names_as_people_have_them(tmp_path):
     write_files(tmp_path / "unpacked", files)
     images = read_folder(tmp_path, 4)
     assert (images.classes, images.labels.tolist()) == (("café", "train", "v1.2"), [0, 1, 2])
-    assert images.notes == ("Left out 2 file(s) that are no class's images: unpacked/loose.png.",)
+    assert images.notes == ("Left out 2 files that are no class's images: unpacked/loose.png.",)
     write_files(tmp_path / "unpacked", noise("v1.2/more/a.b.JPG"))
     assert read_folder(tmp_path, 4).labels.tolist() == [0, 1, 2, 2]
 
@@ -95,7 +95,7 @@ def test_labels_go_by_name_though_a_split_lacks_a_class(tmp_path):
     bees = [read_picture(tmp_path / f"data/own/TEST/Bee/{x}.png", 4) for x in (0, 1)]
     assert np.array_equal(pools["test"]["image"][pools["test"]["label"] == 0], bees)
     assert shards.info.notes == [
-        "Left out 1 image(s) that repeat another, pixel for pixel.",
+        "Left out 1 image that repeats another, pixel for pixel.",
         "The test set lacks ant, so some training images were moved there.",
     ]
     with pytest.raises(InputError, match="the train split has no image of a stranger"):

@@ -29,8 +29,8 @@ def test_four_pictures_copied_ten_times_are_four_groups():
     pictures = checked([SHAPES.read(n % 4) for n in range(40)])
     assert pictures.groups.tolist() == [0, 1, 2, 3] * 10
     assert pictures.notes == [
-        "36 example(s) repeat another's picture. The first is 4, as 0.",
-        "The 40 examples are 4 group(s), and a group counts as one sample.",
+        "36 examples repeat another's picture. The first is 4, as 0.",
+        "The 40 examples are 4 groups, and a group counts as one sample.",
     ]
     assert pictures.part([6, 3, 10], "").groups.tolist() == [0, 1, 0]
 

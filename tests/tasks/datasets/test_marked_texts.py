@@ -67,10 +67,10 @@ def test_a_quotation_that_occurs_twice_or_never_is_counted():
     found = in_memory([*QUOTED, *({"text": text, "evidence": x} for x in quotations)])
     assert [x.spans for x in found.texts[5:]] == [[(22, 25)], [(30, 39)], [(4, 7)]]
     assert found.notes == [
-        "Left out 2 example(s) whose quoted evidence occurs more than once; give its offsets. "
+        "Left out 2 examples whose quoted evidence occurs more than once; give its offsets. "
         "The first is record 9.",
-        "Left out 1 example(s) whose quoted evidence is not in the text. The first is record 10.",
-        "Left out 1 example(s) with no evidence. The first is record 12.",
+        "Left out 1 example whose quoted evidence is not in the text. The first is record 10.",
+        "Left out 1 example with no evidence. The first is record 12.",
     ]
 
 
@@ -126,7 +126,7 @@ def test_squad_and_its_rows(tmp_path):
     found = open_texts(file)
     assert [x.spans for x in found.texts] == [[(2, 3)], [(6, 7)]] * 2
     assert found.groups.tolist() == [0, 0, 1, 1]
-    assert "2 example(s) with no evidence" in found.notes[0]
+    assert "2 examples with no evidence" in found.notes[0]
     rows = [{"context": "a b c b", "answers": {"text": ["b"], "answer_start": [6]}}] * 4
     assert in_memory(rows).texts[0].spans == [(6, 7)]
 

@@ -77,7 +77,7 @@ def test_a_mask_follows_a_quarter_turn_by_its_shape_and_a_half_turn_is_noted(tmp
     assert "EXIF" not in " ".join(pictures.notes)
     pictures = opened(tmp_path, {"photos/a/2.png": saved(TURNS[3](photo(2)), 3)})
     assert_fits(pictures)
-    assert "1 picture(s) have an EXIF tag" in pictures.notes[-1]
+    assert "1 picture has an EXIF tag" in pictures.notes[-1]
     assert pictures.notes[-1].endswith("drawn upright. The first is photos/a/2.png.")
 
 
@@ -98,7 +98,7 @@ def test_masks_that_were_all_brought_to_one_size_are_stretched_with_a_note(tmp_p
     square = {f"masks/{n}.png": saved(MASK.repeat(3, 0).repeat(2, 1)) for n in range(4)}
     pictures = opened(tmp_path, files() | square)
     assert_fits(pictures)
-    assert "4 picture(s) have evidence of another aspect ratio" in pictures.notes[-1]
+    assert "4 pictures have evidence of another aspect ratio" in pictures.notes[-1]
 
 
 def test_trimaps_do_not_make_a_set_oxfords_pets(tmp_path):
@@ -150,7 +150,7 @@ def test_cocos_masks_are_used_where_there_are_any(tmp_path, outline, box):
     found, notes = shares(tmp_path / "coco.json")
     # Of the triangle, 480 pixels lie in the left half and 160 in the right. The box has 240.
     assert np.array(found) * 1200 == pytest.approx(np.array([[480, 160], [480, 400]]), abs=6)
-    assert notes[1:] == ["1 object(s) have no mask, and count by their box."]
+    assert notes[1:] == ["1 object has no mask, and counts by its box."]
 
 
 def test_yolos_polygons_are_masks(tmp_path):

@@ -105,7 +105,7 @@ def test_words_may_overlap_only_a_little(tmp_path):
 
     found = open_recordings(rewritten(tmp_path, overlapping), {})
     assert [x.name for x in found.recordings] == ["0.wav", "2.wav", "3.wav"]
-    assert "1 example(s) whose words overlap" in found.notes[0]
+    assert "1 example whose words overlap" in found.notes[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

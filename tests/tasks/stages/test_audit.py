@@ -114,7 +114,7 @@ def test_a_cnn_gets_attributions_and_blank_maps_count_as_flat():
     found = sdc.audit(cnn, rows, maps="Grad-CAM, occlusion, integrated-gradients")
     for entry in found["maps"].values():
         assert (entry["n"], entry["ft"]["mean"]) == (6, pytest.approx((5 + 1 / 24) / 6))
-    assert "grad-cam: 1 map(s) are all zero, and count as flat." in found["notes"]
+    assert "grad-cam: 1 map is all zero, and counts as flat." in found["notes"]
 
 
 def test_on_centred_pictures_the_report_names_the_view_that_can_tell():

@@ -169,6 +169,6 @@ def test_a_page_without_examples_quotes_none(tmp_path):
     sdc.audit(model, rows, maps="last", out=tmp_path / "out", show_examples=False)
     shared = contents(tmp_path, "out")
     assert [Path(k).name for k, x in shared.items() if b"secret" in x] in ([], ["scores.parquet"])
-    assert "Left out 1 damaged example(s)." in (tmp_path / "out/index.html").read_text()
+    assert "Left out 1 damaged example." in (tmp_path / "out/index.html").read_text()
     with pytest.raises(InputError, match="since the data came from Python"):
         AuditBench(tmp_path / "out")

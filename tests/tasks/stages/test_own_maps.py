@@ -202,8 +202,8 @@ def test_a_map_that_is_not_finite_is_counted_and_left_out(case):
     assert found["examples"].id.tolist() == [1, 2, 3, 4, 5]
     assert found["examples"].mass[0] == pytest.approx(case.masks[1].mean())
     assert [x[:22] for x in found["notes"][-2:]] == [
-        "map: 1 map(s) are not ",
-        "map: 1 map(s) are all ",
+        "map: 1 map is not ",
+        "map: 1 map is all ",
     ]
 
 

@@ -65,6 +65,6 @@ def test_a_worker_cannot_span_nodes():
     nodes = [{"CPU": 8}, {"GPU": 4}, {"CPU": 1, "GPU": 2}]
     assert Request(9, 0).shortfall(nodes) is None
     assert Request(2, 1).shortfall(nodes) == (
-        "a run needs 2 worker(s) with 1 CPU and 1 GPU each, but Ray has room for 1, "
-        "on 9 CPU(s) and 6 GPU(s)"
+        "a run needs 2 workers with 1 CPU and 1 GPU each, but Ray has room for 1, "
+        "on 9 CPUs and 6 GPUs"
     )

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from joblib import cpu_count
 
+from ....core.counts import counted
 from ....core.errors import InputError
 from ....core.settings import SettingError
 from ....datasets.coco.annotations import Picture, read_corpus, without_repeats
@@ -71,5 +72,5 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
         **links._asdict(),
         source_images=sum(map(len, corpus.splits.values())),
         centre_prior=(centre / (centre.sum() or 1)).tolist(),
-        notes=[f"{count:,} {fault}." for fault, count in corpus.faults.items() if count],
+        notes=[f"{counted(count, fault)}." for fault, count in corpus.faults.items() if count],
     )

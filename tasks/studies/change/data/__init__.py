@@ -22,6 +22,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .....models.shared.words import PAD
+from ....core.counts import counted
 from ....datasets.boxes import Faults
 from ....datasets.evidence import evidence_from_boxes
 from ....datasets.features import Features, shrink
@@ -74,7 +75,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
 
     for split in splits:
         job.writer.write_split(split, chunks(split))
-    faults["caption(s) in which our phrases do not find the pair's kinds"] = maker.misread
+    faults["caption[s] in which our phrases do not find the pair's kinds"] = maker.misread
     return Info(
         **maker.lexicon.describe(),
         **features.describe(),
@@ -84,7 +85,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
         kind_phrases=KIND_PHRASES,
         objects=[*maker.objects],
         boxed_pairs=located,
-        notes=[f"{count:,} {fault}." for fault, count in faults.items() if count],
+        notes=[f"{counted(count, fault)}." for fault, count in faults.items() if count],
     )
 
 

@@ -82,13 +82,13 @@ def read_spot_the_diff(path: Path, settings: Data, faults: Faults) -> Splits:
             said = [text for text in item.sentences if tokenise(text)]
             sentences[item.img_id] += said
             if len(said) < len(item.sentences):
-                faults[f"empty caption(s) in {name}.json, left out"] += len(item.sentences) - len(
+                faults[f"empty caption[s] in {name}.json, left out"] += len(item.sentences) - len(
                     said
                 )
         given[split] = {key: texts for key, texts in sentences.items() if texts}
     for later, earlier in (("train", "test"), ("train", "validation"), ("validation", "test")):
         for key in given[later].keys() & given[earlier].keys():
-            faults["repeat(s) of a pair, left out"] += 1
+            faults["repeat[s] of a pair, left out"] += 1
             del given[later][key]
 
     def scene(key: str, texts: list[str], split: str) -> Scene:

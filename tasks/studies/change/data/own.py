@@ -111,9 +111,9 @@ def _usable(
                 raise next(iter(errors.values())) from None
             continue
         usable[index] = entries, captions
-        faults["empty caption(s), left out"] += len(item.captions or ()) - len(texts)
+        faults["empty caption[s], left out"] += len(item.captions or ()) - len(texts)
     if errors:
-        cause = "pair(s) without a usable caption or picture, left out"
+        cause = "pair[s] without a usable caption or picture, left out"
         faults[f"{cause}. The first is [{min(errors)}]"] += len(errors)
     return usable
 

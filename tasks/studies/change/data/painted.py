@@ -31,7 +31,7 @@ def read_painted(path: Path, settings: Data, faults: Faults) -> Splits:
     given = {}
     for split, pictures in without_repeats(corpus).items():
         given[split] = [(x, scene) for x in pictures if (scene := _scene(x, x.id, random))]
-        faults["image(s) with no object and background to paint, left out"] += len(pictures) - len(
+        faults["image[s] with no object and background to paint, left out"] += len(pictures) - len(
             given[split]
         )
     faults.update(corpus.faults)

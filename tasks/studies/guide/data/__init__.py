@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....core.counts import counted
 from ....core.files import check_room
 from ....datasets.partly_masked import PartlyMasked, read_class_folders, read_pets, read_waterbirds
 from ....datasets.settings import BACKBONE
@@ -45,7 +46,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     named = [subgroup_of(x, pictures, settings.plant) for x in examples["test"]]
     subgroups, centre = sorted({*filter(None, named)}), np.zeros(side**2)
     if subgroups and None in named:
-        notes.append(f"{named.count(None):,} test picture(s) have no subgroup.")
+        notes.append(f"{counted(named.count(None), 'test picture[s] [has|have]')} no subgroup.")
     places = np.array([subgroups.index(x) if x else -1 for x in named])
     unbiased = with_cues(pictures, splits["train"], 1 / len(pictures.classes), settings.seed + 1)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ....core.counts import counted
 from ....core.errors import InputError
 from ....core.settings import SettingError
 from ....datasets.boxes import FEW
@@ -58,7 +59,10 @@ def _only_masked(
     if len(bare) > max(1, FEW * len(photos)) or not all(kept.values()):
         cause = f"a new background needs every picture's mask, and {bare[0]} has none."
         raise SettingError(("plant",), cause)
-    return kept, [f"Left out {len(bare):,} picture(s) that have no mask, such as {bare[0].name}."]
+    return kept, [
+        f"Left out {counted(len(bare), 'picture[s] that [has|have]')} no mask, such as "
+        f"{bare[0].name}."
+    ]
 
 
 def _check_counts(pictures: PartlyMasked, masks: pd.DataFrame, place: str) -> list[str]:
@@ -71,7 +75,10 @@ def _check_counts(pictures: PartlyMasked, masks: pd.DataFrame, place: str) -> li
         )
     notes = [f"Masks guide {trained.total():,} training and {held:,} validation pictures."]
     if lacking := [x for n, x in enumerate(pictures.classes) if n not in trained]:
-        notes.append(f"{len(lacking)} class(es) have no mask in training, such as {lacking[0]}.")
+        notes.append(
+            f"{counted(len(lacking), 'class[es] [has|have]')} no mask in training, such as "
+            f"{lacking[0]}."
+        )
     if not held:
         notes.append("With no mask in validation, selection cannot see a shortcut.")
     return notes

@@ -18,6 +18,7 @@ from functools import partial
 import numpy as np
 from joblib import cpu_count
 
+from ....core.counts import counted
 from ....datasets.entries import open_files
 from ....datasets.evidence import evidence_from_boxes
 from ....datasets.features import Features, shrink
@@ -67,10 +68,10 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
                 columns[IMAGE_ID] = np.array(indices)
             if split == "test":
                 columns["picture"] = np.stack([*map(shrink, pixels)])
-            faults["box(es) reach outside their picture, and were clipped"] += sum(
-                x.clipped for x in views
-            )
-            faults["picture(s) have no box"] += sum(photos.boxes[x] is None for x in indices)
+            faults[
+                "box[es] [reaches|reach] outside [its|their] picture, and [was|were] clipped"
+            ] += sum(x.clipped for x in views)
+            faults["picture[s] [has|have] no box"] += sum(photos.boxes[x] is None for x in indices)
             job.display.progress(f"{split} images", start + len(views), len(splits[split]))
             yield columns
 
@@ -85,7 +86,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
         extent_xywh=[0, 0, 1, 1],
         backbone=features.keep_backbone(job.writer) if settings.fine_tune else None,
         centre_prior=(centre / (centre.sum() or 1)).tolist(),
-        notes=[*notes, *(f"{count:,} {fault}." for fault, count in faults.items() if count)],
+        notes=[*notes, *(f"{counted(count, fault)}." for fault, count in faults.items() if count)],
     )
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....core.counts import counted
 from ....core.errors import InputError, near_miss, unknown
 from ....core.settings import SettingError
 from ....datasets.boxes import EMPTY, FEW, Box, Faults, as_shares, check_convention
@@ -105,7 +106,9 @@ def read_own(root: Path) -> Photos:
             hint = near_miss(strays[0], names) or "Give each image's path from that file's folder."
             raise InputError(f"{file}: no class has the image {strays[0]!r}. {hint}")
         if strays:
-            notes += (f"Left out {len(strays):,} box(es) of no class's image: {strays[0]}.",)
+            notes += (
+                f"Left out {counted(len(strays), 'box[es]')} of no class's image: {strays[0]}.",
+            )
     return Photos(**vars(replace(listing, notes=notes)), boxes=[boxes.get(name) for name in names])
 
 

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .....models.shared.words import MAX_TOKENS, PAD, RESERVED
+from ....core.counts import counted
 from ....core.errors import InputError
 from ....core.settings import SettingError
 from ....datasets.shard_writer import ShardJob, pad
@@ -56,20 +57,23 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
     for split, questions in splits.items():  # training comes first
         tables.add(split, questions, settings.parser)
         known = known or tables.sizes()
-        faults[f"{split} question(s) have an answer that training lacks, and count as wrong"] = sum(
-            tables.answers[x.answer] >= known["answers"] for x in questions
-        )
+        faults[
+            f"{split} question[s] [has|have] an answer that training lacks, and "
+            "[counts|count] as wrong"
+        ] = sum(tables.answers[x.answer] >= known["answers"] for x in questions)
     for split, questions in splits.items():
         job.writer.write_split(split, tables.question_rows(questions))
     job.writer.write_table(OBJECTS, tables.object_rows())
     job.writer.write_table(RELATIONS, tables.relation_rows())
     words, vector_width = [*tables.words], None
-    faults["word(s) are not in training, and are read as unknown"] = len(words) - known["words"]
+    faults["word[s] [is|are] not in training, and [is|are] read as unknown"] = (
+        len(words) - known["words"]
+    )
     if glove:
         vectors = read_vectors(glove, words[: known["words"]])
         job.writer.write_table(VECTORS, [{"vector": vectors}])
         lacking = np.isnan(vectors[len(RESERVED) :, 0]).sum()
-        faults["word(s) have no vector, and start at random"] = int(lacking)
+        faults["word[s] [has|have] no vector, and [starts|start] at random"] = int(lacking)
         vector_width = vectors.shape[1]
     relations = [*scenes.relations]
     return Info(
@@ -80,7 +84,7 @@ def write_shards(settings: Data, job: ShardJob) -> Info:
         known=known,
         vector_width=vector_width,
         scenes={split: len({x.image for x in own}) for split, own in splits.items()},
-        notes=[f"{count:,} {fault}." for fault, count in faults.items() if count],
+        notes=[f"{counted(count, fault)}." for fault, count in faults.items() if count],
     )
 
 
@@ -179,7 +183,7 @@ class _Tables:
         )
         found = [(ids.index(key), steps) for key, steps in asked if key in ids]
         lacks = len(found) < len(question.needed)
-        self.faults["question(s) need an object that their scene graph lacks"] += lacks
+        self.faults["question[s] [needs|need] an object that the scene graph lacks"] += lacks
         return np.reshape(found, (-1, 2))
 
     def _check_length(self, question: Question, too_long: bool) -> None:

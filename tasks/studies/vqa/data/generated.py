@@ -9,6 +9,7 @@ from random import Random
 
 import numpy as np
 
+from ....core.counts import counted
 from ....core.errors import InputError
 from ....datasets.split import divide
 from ..settings import Data
@@ -81,7 +82,11 @@ def balanced(
             )
             if not (asked := next(filter(None, tries), None)):
                 wanted = (
-                    f"{template.kind} question of {template.hops} hop(s) with the answer {answer}"
+                    f"{template.kind} question of {counted(template.hops, 'hop[s]')} with the "
+                    f"answer {answer}"
                 )
-                raise InputError(f"{place}: a split's {len(worlds):,} scene(s) allow no {wanted}.")
+                raise InputError(
+                    f"{place}: a split's {counted(len(worlds), 'scene[s] [allows|allow]')} no "
+                    f"{wanted}."
+                )
             yield asked

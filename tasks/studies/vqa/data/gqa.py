@@ -58,9 +58,9 @@ def _by_image(
         if count > MAX_QUESTIONS:
             raise InputError(f"{file}: is over the limit of {MAX_QUESTIONS:,} questions.")
         if record.imageId not in scenes:
-            faults["question(s) have no scene graph, and were left out"] += 1
+            faults["question[s] [has|have] no scene graph, and [was|were] left out"] += 1
         elif not scenes[record.imageId].ids:
-            faults["question(s) have an empty scene graph, and were left out"] += 1
+            faults["question[s] [has|have] an empty scene graph, and [was|were] left out"] += 1
         else:
             by_image[record.imageId].append(condense(key, record))
     if not by_image:

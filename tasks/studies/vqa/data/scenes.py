@@ -39,7 +39,9 @@ class Scenes(dict[str, Scene]):
                 if relation.object in places:
                     triples.add((subject, self._number(relation.name), places[relation.object]))
                 else:
-                    self.faults["relation(s) lead to a missing object, and were dropped"] += 1
+                    self.faults[
+                        "relation[s] [leads|lead] to a missing object, and [was|were] dropped"
+                    ] += 1
         boxes = np.reshape([(x.x, x.y, x.w, x.h) for x in objects], (-1, 4))
         self[key] = Scene(
             ids=[*places],

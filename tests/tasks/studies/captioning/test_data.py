@@ -96,14 +96,14 @@ def test_what_is_unusable_is_counted(tmp_path):
     coco.instances["val"][2]["segmentation"] = {"size": [HEIGHT, WIDTH], "counts": "34"}
     shards = shard_files(tmp_path, coco.files())
     assert set(shards.info.notes) == {
-        "1 caption(s) of unknown images, left out.",
-        "1 object(s) of unknown images, left out.",
-        "1 empty caption(s), left out.",
-        "1 image(s) with no caption, left out.",
-        "1 image(s) with no objects, kept.",
-        "4 degenerate box(es), left out.",
-        "3 degenerate polygon(s), left out.",
-        "2 degenerate run-length mask(s), left out.",
+        "1 caption of unknown images, left out.",
+        "1 object of unknown images, left out.",
+        "1 empty caption, left out.",
+        "1 image with no caption, left out.",
+        "1 image with no objects, kept.",
+        "4 degenerate boxes, left out.",
+        "3 degenerate polygons, left out.",
+        "2 degenerate run-length masks, left out.",
     }
     assert np.isnan(evidence_by_word(shards, 100, "masks")["dog"]).all()
     assert evidence_by_word(shards, 100)["dog"] == TOP_RIGHT

@@ -168,8 +168,8 @@ def test_one_unusable_pair_is_left_out_and_more_stop_the_run(tmp_path, change, m
     kept = sorted(int(x) for split in shards.splits for x in shards.columns(split)["id"])
     assert kept == [x for x in range(len(pairs)) if x != 2]
     assert shards.info.notes[:2] == [
-        "1 empty caption(s), left out.",
-        "1 pair(s) without a usable caption or picture, left out. The first is [2].",
+        "1 empty caption, left out.",
+        "1 pair without a usable caption or picture, left out. The first is [2].",
     ]
     pairs[6] |= change
     with pytest.raises(InputError, match=message):
@@ -180,7 +180,7 @@ def test_one_unusable_pair_is_left_out_and_more_stop_the_run(tmp_path, change, m
 def test_one_box_that_covers_nothing_is_counted_and_left_out(tmp_path, box):
     pairs = own_pairs()
     pairs[2] |= {"boxes_after": [box]}
-    assert "1 degenerate box(es), left out." in shard_pairs(tmp_path, own_files(pairs)).info.notes
+    assert "1 degenerate box, left out." in shard_pairs(tmp_path, own_files(pairs)).info.notes
 
 
 def test_no_picture_is_in_two_splits(tmp_path):
@@ -225,4 +225,4 @@ def test_spot_the_diffs_real_captions(tmp_path, real_data):
     assert (rows["words"][:, :, 0] > 0).sum() == sum(len(x["sentences"]) for x in test) - 7
     assert len(rows["id"]) == len({x["img_id"] for x in test if any(map(tokenise, x["sentences"]))})
     assert not rows["located"].any()
-    assert shards.info.notes == ["7 empty caption(s) in test.json, left out."]
+    assert shards.info.notes == ["7 empty captions in test.json, left out."]

@@ -90,7 +90,7 @@ def test_an_empty_mask_is_no_mask(tmp_path):
     assert sum(shards.info.masks.values()) + len(with_evidence(shards, "test")) == 16
     one = folder() | {"masks/cat/3.png": mask(inside=0)}
     notes = shards_of(tmp_path / "one", one, plant="background").info.notes
-    assert "Left out 1 picture(s) that have no mask, such as 3.png." in notes
+    assert "Left out 1 picture that has no mask, such as 3.png." in notes
 
 
 def test_validation_shows_its_masked_objects_on_the_other_classs_backgrounds(tmp_path):

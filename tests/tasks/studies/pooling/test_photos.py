@@ -31,7 +31,7 @@ def test_each_layout_gives_its_labels_splits_and_boxes(tmp_path, format):
         assert rows["features"][:, 2, 13].tolist() == colours
         assert rows["features"][:, -1].max() < 60  # no banner
         assert (rows["evidence"] == [0, format != "indoor", 0, 0]).all()
-    assert shards.info.notes == ["12 picture(s) have no box."] * (format == "indoor")
+    assert shards.info.notes == ["12 pictures have no box."] * (format == "indoor")
 
 
 def test_parts_follow_the_crop(tmp_path):
@@ -67,7 +67,7 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
 def test_a_box_partly_outside_is_clipped_and_counted(tmp_path):
     shards = shard(tmp_path, edited("bounding_boxes.txt", b"12 32 0 32 16", b"12 32 -9 99 25"))
     assert shards.columns("test")["evidence"].tolist() == [[0, 1, 0, 0]] * 4
-    assert shards.info.notes == ["1 box(es) reach outside their picture, and were clipped."]
+    assert shards.info.notes == ["1 box reaches outside its picture, and was clipped."]
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_what_training_lacks_is_unknown_no_edge_or_wrong(tmp_path):
         [[[0, 1]]],
     )
     assert (
-        "1 test question(s) have an answer that training lacks, and count as wrong."
+        "1 test question has an answer that training lacks, and counts as wrong."
         in shards.info.notes
     )
 
@@ -100,10 +100,10 @@ def test_what_is_missing_is_counted(tmp_path):
     del graphs["t0"]["objects"]["2"]
     own = experiment(tmp_path, official(train_sceneGraphs=graphs))
     assert {
-        "1 relation(s) lead to a missing object, and were dropped.",
-        "2 question(s) have an empty scene graph, and were left out.",
-        "2 question(s) have no scene graph, and were left out.",
-        "4 question(s) need an object that their scene graph lacks.",
+        "1 relation leads to a missing object, and was dropped.",
+        "2 questions have an empty scene graph, and were left out.",
+        "2 questions have no scene graph, and were left out.",
+        "4 questions need an object that the scene graph lacks.",
     } < {*make_shards(tmp_path, own).info.notes}
     assert [x.status for x in train_here(tmp_path, own)] == ["ok"]
 
@@ -150,7 +150,7 @@ def test_gqa_paper_cut_down_on_the_real_files(tmp_path, real_data):
     own = from_preset("gqa-paper", {"path": str(real_data / "gqa")}, **TINY)
     finish_here(tmp_path, own)
     shards = make_shards(tmp_path, own)
-    assert "5 question(s) have no scene graph, and were left out." in shards.info.notes
+    assert "5 questions have no scene graph, and were left out." in shards.info.notes
     rows = (shards.row(x, n) for x in shards.splits for n in range(shards.size(x)))
     [row] = [x for x in rows if x["id"] == b"123159"]
     ids = [*json.loads((real_data / "gqa/sceneGraphs.json").read_text())["2410046"]["objects"]]
