@@ -37,7 +37,7 @@ from ..queries import QuerySet
 from ..settings import SPEECH_SETS
 from ..target import UNUSED, Target
 from ..task import GENERATION, Architecture, Task
-from ..timestamps import Timing, time_words
+from ..timestamps import Transcription, time_words
 from ..tokens import stack
 
 if TYPE_CHECKING:
@@ -153,13 +153,14 @@ class Transcribe(Task):
             whole = self._spectrogram(own.recording.sound)
             return draw_spectrogram(whole[:, : FRAMES * len(own.loudness)].numpy())
 
-        def timing(source: int) -> Timing:
+        def transcription(source: int) -> Transcription:
             own = transcripts[source]
             sound, said = own.recording.sound, own.recording.words
             pauses = [x.end for x in said], [*(x.start for x in said[1:]), sound.seconds]
-            return Timing(
-                batch=self._batch([int(np.searchsorted(sources, source))], []),
+            return Transcription(
+                batch=self._batch([int(np.searchsorted(sources, source))], layers),
                 frames=round(sound.seconds * FRAMES / self._step),
+                frame_seconds=self._step / FRAMES,
                 tokens=own.tokens,
                 edges=own.edges,
                 pauses=np.sort(np.transpose(pauses)),
@@ -197,7 +198,7 @@ class Transcribe(Task):
             answered=np.full(len(words), has_evidence),
             decode=lambda _, tokens: self._decode(tokens),
             about={"data": place, "view": None, "measure": "log-probability", "digests": digests},
-            conclude=partial(time_words, self.model, self.request, timing, groups)
+            conclude=partial(time_words, self.model, self.request, transcription, groups)
             if layers
             else None,
         )

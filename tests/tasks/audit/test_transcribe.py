@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from transformers.models.whisper import generation_whisper
 
 import sdc
 from architectures import in_eager
@@ -13,6 +14,8 @@ from sdc.tasks.audit.loading import load_model
 from sdc.tasks.audit.opening import open_queries
 from sdc.tasks.audit.settings import Options
 from sdc.tasks.audit.task import Request
+from sdc.tasks.audit.timestamps import Attending, Timing, choose_heads, warp
+from sdc.tasks.audit.worker import Worker
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.inspect.audits import AuditBench
 from sdc.tasks.metrics.map_sets import choosing_part
@@ -79,8 +82,7 @@ def test_the_heads_that_are_written_give_the_error_that_is_reported(audited):
     """The pipeline's own way from tokens' times to words' is followed here, by hand."""
     folder, found = audited
     ours = json.loads((folder / "out" / "alignment_heads.json").read_text())
-    ranked = found["heads"].nlargest(len(ours), "choosing_mass")[["layer", "head"]]
-    assert ours == sorted(ranked.to_numpy().tolist())
+    assert ours == found["timestamps"]["alignment_heads"]
     held_out = np.flatnonzero(~choosing_part(np.arange(4)))
     for key, heads in (("ours", ours), ("own", OWN_HEADS)):
         errors = []
@@ -110,6 +112,25 @@ def test_the_heads_that_are_written_give_the_error_that_is_reported(audited):
     page = (folder / "out" / "index.html").read_text()
     assert "Word timestamps" in page
     assert "under the spectrogram" in page
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_our_warping_is_that_of_transformers(seed):
+    scores = np.random.default_rng(seed).normal(size=(2 + seed, 3 + 7 * seed % 40))
+    rows, columns = generation_whisper._dynamic_time_warping(-scores)
+    assert warp(scores).tolist() == columns[np.diff(rows, prepend=-1) > 0].tolist()
+
+
+def test_the_heads_are_chosen_by_the_errors_that_transformers_would_give(audited):
+    queries = opened(audited[0] / "speech.jsonl")
+    worker, heads = Worker(queries.model), [[0, 2], [1, 0], [1, 1]]
+    attended = [
+        (own, Attending(own, heads).run(worker)) for own in map(queries.conclude.args[2], range(4))
+    ]
+    chosen = [heads[x] for x in choose_heads(attended, 3)]
+    errors = np.mean([Timing(own, [chosen, heads]).run(worker) for own, _ in attended], (0, 1))
+    ours = [own.errors(0.02 * warp(x.mean(0, float))) for own, x in attended]
+    assert errors[0] <= errors[1] == pytest.approx(np.mean(ours), abs=0.005)
 
 
 def test_a_word_can_be_inspected_and_a_recording_explained(audited):
