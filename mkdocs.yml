@@ -12,6 +12,9 @@ nav:
   - Start:
       - audit.md
       - audit-language.md
+      - detection.md
+      - speech.md
+      - large-models.md
       - cite.md
       - shortcuts.md
       - your-maps.md

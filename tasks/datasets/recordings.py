@@ -129,7 +129,7 @@ def _collect(place: str, readers: Iterable[tuple[str, Callable[[], Recording]]])
 
 def _in_order(recording: Recording) -> Recording:
     """The times say in which order the words are said, however they are listed."""
-    words = [replace(x, word=x.word.strip()) for x in recording.words]
+    words = [replace(x, word=as_text(x.word).strip()) for x in recording.words]
     words = sorted((x for x in words if x.word.lower() not in PAUSES), key=lambda x: x.start)
     if not words:
         raise Unusable("with no word")

@@ -97,6 +97,11 @@ def test_a_fault_is_named_with_its_place(tmp_path, change, message):
         words_of(rewritten(tmp_path, change))
 
 
+def test_an_accent_is_joined_to_its_letter_as_in_the_models_tokens(tmp_path):
+    [[word, *_], *_] = words_of(rewritten(tmp_path, each_word(word=lambda _: "cafe\u0301")))
+    assert word.word == "caf\u00e9"
+
+
 def test_words_may_overlap_only_a_little(tmp_path):
     def overlapping(row):
         first, second, last = row["words"]
