@@ -71,11 +71,23 @@ class _Rounding(TorchFunctionMode):
         return self._rounded[id(value)]
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, *more: Any, **options: Any) -> Tensor:
-    """Where there is no mask, two plain products take half the time of the fused kernel."""
-    given = [*more, *(x for name, x in options.items() if name != "scale")]
-    is_masked = any(isinstance(x, Tensor) or x for x in given)
-    if is_masked or query[..., 0].numel() * key.size(-2) > PLAIN_UP_TO:
-        return functional.scaled_dot_product_attention(query, key, value, *more, **options)
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *more: Any,
+    **options: Any,
+) -> Tensor:
+    """Two plain products take half the time of the fused kernel, which keeps the rarer cases."""
+    is_rare = any((*more, *(x for name, x in options.items() if name != "scale")))
+    is_rare |= attn_mask is not None and attn_mask.dtype != torch.bool
+    if is_rare or query[..., 0].numel() * key.size(-2) > PLAIN_UP_TO:
+        return functional.scaled_dot_product_attention(
+            query, key, value, attn_mask, *more, **options
+        )
     scaled = query * (options.get("scale") or query.size(-1) ** -0.5)
-    return ((scaled.bfloat16() @ key.bfloat16().mT).softmax(-1) @ value.bfloat16()).float()
+    scores = scaled.bfloat16() @ key.bfloat16().mT
+    if attn_mask is not None:
+        scores = scores + torch.where(attn_mask, 0, -1e30).to(scores)
+    return (scores.softmax(-1) @ value.bfloat16()).float()

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..core.device import multiplies_with_onednn
 from .batch import Batch
 from .model import CPU, Model
 from .placement import is_out_of_memory
@@ -22,7 +23,7 @@ from .worker import Worker
 Found = TypeVar("Found")
 
 SLICE = 16  # examples
-FEW_TOKENS = 64
+FEW_TOKENS = 256
 ROUNDED_SCORE, ROUNDED_WEIGHTS = 0.02, 0.1  # the most error, as a share of a size and of a spread
 
 
@@ -56,9 +57,10 @@ class Slice(ABC, Generic[Found]):
 
 
 def _fastest_attention(model: Model, batch: Batch) -> AbstractContextManager[None]:
-    """On a few tokens, a CPU's fused kernel takes three times as long as plain products."""
+    """The fused kernel calls oneDNN on tiny blocks, so on few tokens plain products win."""
     is_short = 0 < max((x.segments.size(1) for x in batch.layers), default=0) <= FEW_TOKENS
-    return sdpa_kernel(SDPBackend.MATH) if is_short and model.device == CPU else nullcontext()
+    is_slow = is_short and model.device == CPU and multiplies_with_onednn()
+    return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)

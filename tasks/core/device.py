@@ -75,6 +75,12 @@ def fast_cpu_products() -> AbstractContextManager[None]:
     return _precisions({_CPU_PRODUCTS: _fastest_exact_products()})
 
 
+def multiplies_with_onednn() -> bool:
+    """Say whether `fast_cpu_products` is in force, on a CPU where it changes the library."""
+    has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return has_bfloat16 and _CPU_PRODUCTS.fp32_precision == "bf16"
+
+
 @contextmanager
 def _precisions(wanted: dict[Any, str]) -> Iterator[None]:
     before = {backend: backend.fp32_precision for backend in wanted}
