@@ -16,9 +16,13 @@ from sdc.tasks.audit.settings import Options
 from sdc.tasks.audit.task import Request
 from sdc.tasks.audit.timestamps import Attending, Timing, choose_heads, warp
 from sdc.tasks.audit.worker import Worker
+from sdc.tasks.core.display import Silent
 from sdc.tasks.core.errors import InputError
 from sdc.tasks.inspect.audits import AuditBench
 from sdc.tasks.metrics.map_sets import choosing_part
+from sdc.tasks.params.load import prepare_params
+from sdc.tasks.stages.audit_stage import audit_stage
+from sdc.tasks.stored.origin import Origins
 from speech import RATE, transcripts, whisper, write_speech
 
 MODULE, PROCESSOR = whisper()
@@ -131,6 +135,18 @@ def test_the_heads_are_chosen_by_the_errors_that_transformers_would_give(audited
     errors = np.mean([Timing(own, [chosen, heads]).run(worker) for own, _ in attended], (0, 1))
     ours = [own.errors(0.02 * warp(x.mean(0, float))) for own, x in attended]
     assert errors[0] <= errors[1] == pytest.approx(np.mean(ours), abs=0.005)
+
+
+def test_a_workspace_gets_the_same_heads_from_its_store(audited, workspace):
+    folder, found = audited
+    paths = f"model: {folder / 'model'}, data: {folder / 'speech.jsonl'}"
+    workspace.params.write_text(
+        f"sources: {{}}\nexperiments: {{}}\naudits: {{a: {{{paths}, language: en}}}}"
+    )
+    for out in (workspace.root / "first", workspace.root / "again"):
+        audit_stage(Origins(workspace, prepare_params(workspace)), "a", out, Silent(), debug=True)
+        heads = json.loads((out / "alignment_heads.json").read_text())
+        assert heads == found["timestamps"]["alignment_heads"]
 
 
 def test_a_word_can_be_inspected_and_a_recording_explained(audited):
