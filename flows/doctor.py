@@ -39,7 +39,7 @@ def run_doctor(try_gpu: bool) -> None:
 
 
 def try_device(device: torch.device, terminal: Terminal) -> list[str]:
-    """Gives the names of the checks that failed. On a CPU the timings are a token."""
+    """Gives the names of the checks that failed. On a CPU the sizes are a token."""
     prepare_process()
     torch.set_num_threads(1)
     faults = []
@@ -56,7 +56,7 @@ def try_device(device: torch.device, terminal: Terminal) -> list[str]:
 
 
 def _checks(device: torch.device, scratch: Path) -> Iterator[tuple[str, Callable[[], tuple]]]:
-    from ..tasks.doctor import speed
+    from ..tasks.doctor import large_model, speed
     from ..tasks.doctor.agreement import Figure, check_audit, check_citations, check_run
     from ..tasks.doctor.samples import IMAGES, POINTS, SAMPLES
     from ..tasks.doctor.tiny_models import TINY_AUDITS, TINY_WRITERS
@@ -79,6 +79,14 @@ def _checks(device: torch.device, scratch: Path) -> Iterator[tuple[str, Callable
         yield f"citations, {kind}", partial(judged, check_citations(kind, device))
 
     is_gpu = device.type == "cuda"
+    sizes = large_model.LLAMA_7B if is_gpu else large_model.TINY_LLAMA
+
+    def large() -> tuple[bool, str]:
+        if cause := large_model.why_not(sizes, device):
+            return True, f"not tried, since {cause}"
+        return judged(large_model.check_large_model(sizes, device))
+
+    yield "audit, a large model in bfloat16", large
     machine = Hardware("cuda", gpu_precision()) if is_gpu else Hardware()
     grid = {"variants": ("SM-0",), "seeds": tuple(range(WIDEST_ON_GPU)), "batch_size": 250}
     on_points = POINTS, scratch / "grid", 3000 if is_gpu else 50, machine

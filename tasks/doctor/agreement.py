@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..audit.loading import load_model
+from ..audit.methods import BUILT_IN, choose_methods
 from ..audit.opening import open_queries
 from ..audit.settings import Options
 from ..audit.task import Request
@@ -31,6 +32,7 @@ from .tiny_models import TINY_AUDITS, TINY_WRITERS, Tiny
 
 CPU = torch.device("cpu")
 ROUNDING, DRIFT = 0.01, 0.1  # relative: of one pass, and of a few steps of Adam
+BY_INPUT = "input-x-gradient"  # it joins the default maps, which may need no gradient
 EDITED = 4  # examples of an audit
 
 
@@ -59,8 +61,8 @@ def check_run(run: Run, shards: Shards, device: torch.device) -> Iterator[Figure
     for learner in others:
         learner.model.load_state_dict(first.model.state_dict())
     with in_full_precision():
-        yield Figure("attention", _gap(*map(_attention, trainers[:2])), ROUNDING)
-        yield Figure("gradient", _gap(*map(_gradients, trainers[:2])), ROUNDING)
+        yield Figure("attention", gap(*map(_attention, trainers[:2])), ROUNDING)
+        yield Figure("gradient", gap(*map(_gradients, trainers[:2])), ROUNDING)
     with _counting_waits(device) as waits:
         _gradients(trainers[1], update=True)
     yield Figure("waits", len(waits), 0)
@@ -75,7 +77,7 @@ def check_audit(task: str, device: torch.device) -> Iterator[Figure]:
     expected, found = (_columns(_audit(tiny, task, place)) for place in (CPU, device))
     for name, values in expected.items():
         if values.any():  # a random model may have no margin, of which an effect is a share
-            yield Figure(name, _gap(values, found[name]), ROUNDING)
+            yield Figure(name, gap(values, found[name]), ROUNDING)
 
 
 def check_citations(kind: str, device: torch.device) -> Iterator[Figure]:
@@ -94,14 +96,15 @@ def check_citations(kind: str, device: torch.device) -> Iterator[Figure]:
         worker.do(Generate(prompt, 3))  # it must run, but a near tie may change its words
         found.append({name: torch.tensor(worker.do(x).scores) for name, x in pieces.items()})
     for name in pieces:
-        yield Figure(name, _gap(*(x[name] for x in found)), ROUNDING)
+        yield Figure(name, gap(*(x[name] for x in found)), ROUNDING)
 
 
 def _audit(tiny: Tiny, task: str, device: torch.device) -> Judged:
     model = load_model(tiny.module, device, processor=tiny.processor, task=task)
-    request = Request(Options(sample=EDITED))
+    queries = open_queries(model, tiny.data, request := Request(Options(sample=EDITED)))
+    methods = choose_methods(model.name, {}, queries.lacking) | {BY_INPUT: BUILT_IN[BY_INPUT]}
     with tempfile.TemporaryFile() as scratch:
-        return judge_queries(open_queries(model, tiny.data, request), request, scratch)
+        return judge_queries(queries, replace(request, methods=methods), scratch)
 
 
 def _columns(judged: Judged) -> dict[str, Tensor]:
@@ -129,7 +132,7 @@ def _gradients(trainer: Trainer, update: bool = False) -> Tensor:
     return torch.cat(parts)
 
 
-def _gap(expected: Tensor, found: Tensor) -> float:
+def gap(expected: Tensor, found: Tensor) -> float:
     return ((found.cpu() - expected).norm() / expected.norm()).item()
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from sdc.tasks.doctor import agreement
+from sdc.tasks.doctor import agreement, large_model
 from sdc.tasks.doctor.samples import POINTS, SAMPLES
 from sdc.tasks.doctor.tiny_models import TINY_AUDITS, TINY_WRITERS
 from sdc.tasks.studies import BUILT_IN
@@ -35,7 +35,8 @@ sys.exit(len(doctor.try_device(torch.device("cpu"), terminal.Terminal())))
 """
     said = command(tmp_path, sys.executable, "-c", program)
     variants = sum(len(x.variants) for x in SAMPLES.values())
-    assert said.count("\nok ") == variants + len(TINY_AUDITS) + len(TINY_WRITERS) + 3
+    assert said.count("\nok ") == variants + len(TINY_AUDITS) + len(TINY_WRITERS) + 1 + 3
+    assert "not tried" not in said
     assert {x.study for x in SAMPLES.values()} == {*BUILT_IN}
 
 
@@ -69,6 +70,19 @@ def test_audits_and_citations_allow_rounding_and_no_more(
     figures = [*getattr(agreement, check)(case, torch.device("meta"))]
     assert len(figures) >= 3
     assert {x.passes for x in figures} == {passes}
+
+
+def test_the_large_model_is_left_out_of_a_card_without_room(monkeypatch):
+    monkeypatch.setattr("sdc.tasks.audit.placement.free_memory", lambda _: 16e9)
+    assert "needs 23.2 GB in bfloat16" in large_model.why_not(large_model.LLAMA_7B, CPU)
+    monkeypatch.setattr("sdc.tasks.audit.placement.free_memory", lambda _: 24e9)
+    assert large_model.why_not(large_model.LLAMA_7B, CPU) is None
+
+
+def test_the_large_model_fails_if_its_attention_is_misread(monkeypatch):
+    monkeypatch.setattr(large_model, "_last_row", lambda _, tokens: torch.ones(tokens.size(1)))
+    figures = large_model.check_large_model(large_model.TINY_LLAMA, CPU)
+    assert [x.name for x in figures if not x.passes] == ["attention"]
 
 
 @needs_cuda
