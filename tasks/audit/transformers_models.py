@@ -140,7 +140,8 @@ def _is_head_trained(module: Any, architecture: Architecture) -> bool:
     if biases := [x for name, x in head.items() if name.endswith("bias")]:
         return any(x.any() for x in biases)
     # An optimiser that is not fused counts its steps in each tensor's version.
-    return any(x._version > 1 for x in head.values()) or _has_left_its_checkpoint(module)
+    has_stepped = any(getattr(x, "_version", 0) > 1 for x in head.values())
+    return has_stepped or _has_left_its_checkpoint(module)
 
 
 def _has_left_its_checkpoint(module: Any) -> bool:
