@@ -19,7 +19,7 @@ from sdc.tasks.datasets.marked_texts.files import open_texts
 
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SIDE, PETS, REVIEWS = sized((112, None, 40), tiny=(48, 10, 10))
+SIDE, PETS, REVIEWS = sized((112, None, 40), tiny=(48, 4, 4))
 EDITED_PETS, EDITED_REVIEWS = sized((32, 20), tiny=(4, 4))
 
 
@@ -59,6 +59,8 @@ def on_text(file: Path, maps: dict[str, Any]) -> Any:
 if __name__ == "__main__":
     pets, reviews = need_sample("pets"), need_sample("cad-imdb/test_paired.tsv", argument=2)
     need_models(f"timm/{VIT}", DISTILBERT)
-    every = {name: name for name in BUILT_IN} | {"ours": input_times_gradient}
+    every = {name: name for name in sized([*BUILT_IN], tiny=["last"])} | {
+        "ours": input_times_gradient
+    }
     pictures, text = on_pictures(pets, every), on_text(reviews, every)
     publish("methods", {"ViT-tiny": figures_of(pictures), "DistilBERT": figures_of(text)})

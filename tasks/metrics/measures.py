@@ -49,8 +49,8 @@ def _blocks(
             yield rows, weights[rows], evidence[rows]
         return
     for alike in rows_by_length(valid.sum(-1)):
-        unpadded = [x[alike][valid[alike]].reshape(len(alike), -1) for x in (weights, evidence)]
-        yield from ((alike[rows], *block) for rows, *block in _blocks(*unpadded, None))
+        a, e = (x[alike][valid[alike]].reshape(len(alike), -1) for x in (weights, evidence))
+        yield from ((alike[rows], x, y) for rows, x, y in _blocks(a, e, None))
 
 
 def _score_block(raw: np.ndarray, evidence: np.ndarray) -> dict[str, np.ndarray]:
