@@ -56,7 +56,7 @@ class Slice(ABC, Generic[Found]):
     def measure(self, model: Model, batch: Batch) -> Found: ...
 
 
-def _fastest_attention(model: Model, batch: Batch) -> AbstractContextManager[None]:
+def _fastest_attention(model: Model, batch: Batch) -> AbstractContextManager[Any]:
     """The fused kernel calls oneDNN on tiny blocks, so on few tokens plain products win."""
     is_short = 0 < max((x.segments.size(1) for x in batch.layers), default=0) <= FEW_TOKENS
     is_slow = is_short and model.device == CPU and multiplies_with_onednn()

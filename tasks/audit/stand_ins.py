@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +19,8 @@ def map_tensors(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
         return replace(value, **map_tensors(own, change))
     if isinstance(value, dict):
         return {key: map_tensors(x, change) for key, x in value.items()}
-    if type(value) in (list, tuple):
-        return cast(Any, type(value))(map_tensors(x, change) for x in value)
+    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+        return type(value)(map_tensors(x, change) for x in value)
     return change(value) if isinstance(value, Tensor) else value
 
 
