@@ -24,8 +24,8 @@ ALL_UP_TO = 24  # heads times the share of a pass that each edit runs, likewise
 LEAST_SHARE = 1 / 64  # of a pass, which an edit costs however few tokens it runs
 EFFECTS = ("effect", "effect_exact", "effect_low", "effect_high")
 
-NO_HEAD = "The model has no head of classes, so it gives no answer."
-_NOT_ATTENTION = "Only the model's own attention can be used or not. For other maps, see faithful."
+NO_HEAD = "The model has no classification head, so it gives no answer."
+_NOT_ATTENTION = "The verdict used is only for attention that the model applies. See faithful."
 _UNREACHABLE = (
     "What these queries read in this layer cannot reach the answer, whatever the weights, so it "
     "cannot be tested this way."

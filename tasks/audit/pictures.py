@@ -39,8 +39,8 @@ PIXELS_PER_TOKEN = 14**2  # by which batches of pictures are sized
 SEARCHED = 200  # examples, of which some must show evidence
 CELLS = 14  # along the longer side, where the model has no grid of its own
 CENTRED = {
-    "place": "The evidence lies in much the same place in these pictures, so place can hardly be "
-    "beaten. Use --view corner or --view mosaic, which can tell."
+    "place": "The evidence is in much the same place in every picture, so a map that ignores the "
+    "picture is hard to beat. Use --view corner or --view mosaic, which move it."
 }
 _NO_GRADIENT = "it gives no gradient by its pixels"
 _OUTPUTS = ("logits", "image_embeds", "pooler_output", "last_hidden_state")  # the first is taken

@@ -17,7 +17,7 @@ from .edit_slices import Ablation, ShortcutSlice
 from .queries import QuerySet
 
 _ONE_ANSWER = "The model gives one answer to nearly everything, so it cannot be tested."
-_NO_EVIDENCE = "It takes examples that the model answers, with segments that are no evidence too."
+_NO_EVIDENCE = "The test needs examples that the model answers, and that are not all evidence."
 
 
 class Shortcut(NamedTuple):

@@ -130,8 +130,8 @@ def _notes(
 ) -> Iterator[str]:
     if (special := heads.query("layer == layer.max()")["special"].mean()) > 0.001:
         yield (
-            f"The last layer has {special:.1%} of its weight on tokens that are no segments. Mass "
-            "is a share of the rest."
+            f"The last layer has {special:.1%} of its weight on special tokens, such as a class "
+            "token, or on the prompt around the example. Mass is a share of the rest."
         )
     if lacking := collector.lacking_evidence:
         yield counted(
@@ -144,8 +144,8 @@ def _notes(
     yield no_untrained or f"{UNTRAINED_SEEDS} untrained models ran on {sample} of the examples."
     if collector.is_rough:
         yield (
-            "Passes on edited inputs, and any of untrained models that a check allowed, were in "
-            "bfloat16. --dtype float32 turns that off."
+            "To save time, edited inputs ran in bfloat16, as did the untrained models if a check "
+            "allowed it. --dtype float32 turns that off."
         )
     if not collector.queries.gives_answers:
         yield f"{NO_HEAD} It has no gradient maps and no effects."
@@ -154,8 +154,8 @@ def _notes(
     blind = [k for k, x in needs.items() if Need.ATTENTION in x and Need.ANSWER not in x]
     if blind and collector.queries.classifies:
         yield (
-            f"{', '.join(blind)}: made without the model's head of classes, so the same for every "
-            "answer. A shortcut that lies in that head alone cannot show there."
+            f"{', '.join(blind)}: made without the classifier's output layer, so the same for "
+            "every answer. A shortcut that lies only in that layer cannot show there."
         )
     if not collector.queries.is_lone and (unknown := int((~collector.queries.answered).sum())):
         yield (

@@ -26,7 +26,7 @@ def last_layer(call: MapCall) -> Tensor:
 
 @register_map("rollout", needs=[Need.ATTENTION, Need.CHAIN], is_default=_always)
 def rollout(call: MapCall) -> Tensor:
-    """The layers chained, each half attention and half skip connection (Abnar and Zuidema 2020).
+    """Attention traced back through all layers and skip connections (Abnar and Zuidema 2020).
 
     r <- r (A + I) / 2
     """
@@ -41,7 +41,7 @@ def rollout(call: MapCall) -> Tensor:
 
 @register_map("value-norm", needs=[Need.ATTENTION], is_default=lambda x: Need.CHAIN not in x)
 def value_norm(call: MapCall) -> Tensor:
-    """The last layer's weights, each times the norm of its value (Kobayashi et al. 2020)."""
+    """The last layer's attention, scaled by the norms of its values (Kobayashi et al. 2020)."""
     trace = call.attention()
     norms = by_token(last := trace.layers[-1], trace.calls[-1].values.detach()).norm(dim=-1)
     return last.to_segments((trace.rows[-1] * norms).mean(1))
@@ -53,7 +53,7 @@ def value_norm(call: MapCall) -> Tensor:
     is_default=_always,
 )
 def gradient_rollout(call: MapCall) -> Tensor:
-    """The layers chained by the positive part of gradient × attention (Chefer et al. 2021).
+    """Attention traced through all layers, weighted by the answer's gradient (Chefer et al. 2021).
 
     r <- r (relu(A ∂s/∂A) + I). We leave out the path through no layer, which would flood a mean of
     the patches. So there are two rows: what has passed through some layer, and what has not.

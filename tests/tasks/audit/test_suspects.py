@@ -113,7 +113,7 @@ def test_forbidden_regions_need_no_masks_of_the_object(folder):
 def test_a_map_that_cannot_see_the_last_layer_says_so():
     rows, maps = watermarked(8), "last,grad-rollout"
     found = sdc.audit(Wired(CHEATING), rows, maps=maps)
-    assert any(x.startswith("last: made without the model's head") for x in found["notes"])
+    assert any(x.startswith("last: made without the classifier's") for x in found["notes"])
 
 
 def test_a_planted_word_stays_off_a_page_without_examples(tmp_path):
