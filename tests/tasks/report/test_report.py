@@ -132,6 +132,12 @@ def test_every_figure_and_table_has_its_files(page_path, page):
     assert latex[4].startswith(r"\ensuremath{<}script\ensuremath{>}\${\textbackslash}bad\{\$ & ")
 
 
+def test_the_decision_regions_fill_their_figure(page_path, page):
+    page.goto((page_path.parent / "points/decision-regions.svg").as_uri())
+    plots = [x.bounding_box() for x in page.locator("image").all()]
+    assert sum(x["width"] for x in plots) > 0.6 * page.locator("svg").bounding_box()["width"]
+
+
 def test_every_latex_table_compiles(page_path, tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not on PATH")

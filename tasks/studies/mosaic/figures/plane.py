@@ -12,7 +12,7 @@ from matplotlib.patches import Ellipse, Patch, Rectangle
 from matplotlib.patheffects import withStroke
 
 from ....core.results import Detail, Results
-from ....report.look import COLOURS, INK, SMALL, WIDE, shorten
+from ....report.look import COLOURS, HALF, INK, SMALL, WIDE, shorten
 from ....report.parts import Panel
 from ..distribution import Distribution
 from ..settings import Info
@@ -46,9 +46,9 @@ def plane_maps(results: Results[Info]) -> list[Panel]:
     answer = _maps(results, rows, "answer", **palette)
     handles = [Patch(color=tuple(colour)) for colour in colours]
     answer.legend(handles, map(shorten, info.classes), loc="outside right upper")
-    titles = ("Focus map", "Decision regions")
+    titles, layout = ("Focus map", "Decision regions"), "wide" if len(rows) > 1 else "half"
     return [
-        Panel(title=title, caption=caption, figure=figure, layout="wide")
+        Panel(title=title, caption=caption, figure=figure, layout=layout)
         for title, caption, figure in zip(
             titles, _CAPTIONS[dimensions], (focus, answer), strict=True
         )
@@ -61,8 +61,8 @@ def _maps(
     info = results.info
     low, high = (np.resize(corner, 2) for corner in Distribution.of(info).frame())
     bands = math.ceil(len(rows) / COLUMNS)
-    columns = max(4, math.ceil(len(rows) / bands))
-    figure = Figure((WIDE, 0.35 + bands * (6.2 / columns + 0.1)))
+    columns, width = math.ceil(len(rows) / bands), WIDE if len(rows) > 1 else HALF
+    figure = Figure((width, 0.35 + bands * ((width - 0.9) / columns + 0.1)))
     panels = figure.subplots(bands, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, row in zip(panels, rows, strict=False):
         values = row[column].reshape(math.isqrt(len(row[column])), -1)
