@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..core.counts import counted
-from ..metrics.intervals import Measurement
+from ..metrics.intervals import Estimate, Measurement
 from ..metrics.judge import SHORTCUT, can_hardly_tell
 from ..metrics.verdicts import Findings, Verdict
 from .findings import listing
@@ -94,6 +94,8 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         headline, tone = f"No shortcut was found, but {clause}.", "unclear"
     elif shortcut.word and pointing is Pointing.LEARNED:
         headline, tone = f"{opening}, but a shortcut is not ruled out.", "unclear"
+    if timestamps := summary.get("timestamps"):
+        step += f" {_which_heads(timestamps['errors'])}"
     sentences = [looks, _shortcut(summary, shortcut, relies_on), _which_map(maps), step]
     return Conclusion(headline, tone, [*filter(None, sentences)])
 
@@ -144,8 +146,10 @@ def _clause(summary: Summary, maps: Mapping[str, Findings], pointing: Pointing) 
     it, looks = "the model", "looks"
     if "model" not in summary:
         it, looks = "the best map" if len(maps) > 1 else "the map", "points"
-    some = counted(len(_with(maps, "points", "yes")), f"of the {len(maps)} maps [points|point]")
-    some = some if len(maps) > 1 else "the map points"
+    count = len(_with(maps, "points", "yes"))
+    some = counted(count, f"of the {len(maps)} maps [points|point]")
+    if count == len(maps):
+        some = {1: "the map points", 2: "both maps point"}.get(count, f"all {count} maps point")
     is_slight = pointing is Pointing.LEARNED and strength_of(summary["best"]["size"]) == "slight"
     return (
         _CLAUSES[pointing].format(it=it, looks=looks, some=some) + ", if only slightly" * is_slight
@@ -268,6 +272,17 @@ def _guessing(summary: Summary, scores: pd.DataFrame | None) -> str | None:
     return f"It is right on {found['mean']:.0%} of the examples, and guessing gives {chance:.0%}."
 
 
+def _which_heads(errors: Mapping[str, Estimate]) -> str:
+    """`errors` are those of a speech model's timestamps, with our heads and with any of its own."""
+    high = errors["difference"]["high"] if "own" in errors else None
+    if "own" in errors and (high is None or high >= 0):
+        return (
+            "For word timestamps, the heads in `alignment_heads.json` are not shown to beat the "
+            "model's own."
+        )
+    return "For word timestamps, put the heads in `alignment_heads.json` in its generation config."
+
+
 def _cure(summary: Summary, is_located: bool) -> str:
     first = "Next," if is_located else "Next, check that all the evidence is marked. If it is,"
     if summary["task"] == "classify-image":
@@ -290,15 +305,19 @@ def _next_step(
         )
     if pointing is Pointing.CANNOT_TELL and summary["view"] == "whole":
         return f"Next, move the evidence off centre: {_AGAIN.format('--view corner')}."
+    is_unclear = "unclear" in (shortcut.word, summary["best"] and summary["best"]["verdict"])
+    # A sample that was not fixed has already grown as far as it could help.
+    could_grow = summary["options"].get("sample") or shortcut.word == "unclear"
+    if pointing is not Pointing.CANNOT_TELL and is_unclear and could_grow:
+        larger = min(summary["n"], 4 * summary["sample"])
+        if larger > summary["sample"]:
+            return f"Next, edit more of the examples: {_AGAIN.format(f'--sample {larger}')}."
     if pointing is Pointing.CANNOT_TELL or (pointing is Pointing.POINTS and is_hindered):
         return (
             "Next, test on examples whose evidence varies in position and does not stand out: "
             f"{_AGAIN.format('--data OTHER')}."
         )
-    if shortcut.word == "unclear" and summary["sample"] < summary["n"]:
-        more = _AGAIN.format(f"--sample {min(summary['n'], 4 * summary['sample'])}")
-        return f"Next, edit more of the examples: {more}."
-    if "unclear" in (shortcut.word, summary["best"] and summary["best"]["verdict"]):
+    if is_unclear:
         more = "--examples N" if summary["options"].get("examples") else "--data MORE"
         return f"Next, use more than these {summary['n']:,} examples: {_AGAIN.format(more)}."
     if shortcut.word == "no":

@@ -230,19 +230,19 @@ def test_two_models_can_be_read_and_tapped(address, screen):
 
 
 def test_two_captioners_are_edited_at_one_word(address, screen):
-    for example in range(3):
+    for example, (lead, other) in enumerate([(0, 1), (1, 0)]):
         ask(screen, address("captioning"), example=example, beside=1)
-        first, second = screen.locator(".pane").all()
-        for lead, other in ((first, second), (second, first)):
+        lead, other = (screen.locator(".pane").nth(x) for x in (lead, other))
+        own, spoken = (x.locator(".queries button").all_inner_texts() for x in (lead, other))
+        assert {*own} & {*spoken}
+        for is_shared, word in {x in spoken: x for x in own}.items():
             screen.get_by_role("button", name="Its own").click()
             settled(screen)
-            spoken = other.locator(".queries button").all_inner_texts()
-            word = (button := lead.locator(".queries button").nth(example + 1)).inner_text()
-            button.click()
+            lead.locator(".queries button").nth(own.index(word)).click()
             settled(screen)
             lead.locator(".segment").first.click()
             expect(lead.locator(".answer")).to_contain_text(re.compile(f"your.* for “{word}”"))
-            said = f"your.* for “{word}”" if word in spoken else f"no “{word}”, so it is not edited"
+            said = f"your.* for “{word}”" if is_shared else f"no “{word}”, so it is not edited"
             expect(other.locator(".answer")).to_contain_text(re.compile(said))
 
 

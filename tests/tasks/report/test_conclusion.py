@@ -94,6 +94,20 @@ def test_a_yes_that_the_correction_takes_away_is_not_claimed(maps):
     assert "not shown to have learned" in found.sentences[0]
 
 
+def test_a_fixed_sample_is_raised_before_more_data_is_asked_for(maps):
+    both = {"a": maps["learned"]["m"], "b": maps["learned"]["m"]}
+    for sample, step in ((64, "--sample 200"), (None, "--data MORE")):
+        found = conclude(audited(both, corrected="unclear", options={"sample": sample}))
+        assert found.headline.startswith("Both maps point")
+        assert step in found.sentences[-1]
+
+
+@pytest.mark.parametrize(("high", "words"), [(-0.01, "put the heads"), (0.01, "not shown to beat")])
+def test_our_alignment_heads_are_advised_only_if_they_beat_the_models_own(maps, high, words):
+    timestamps = {"errors": {"own": {}, "difference": {"high": high}}}
+    assert words in conclude(audited(maps["learned"], timestamps=timestamps)).sentences[-1]
+
+
 def test_the_figures_and_the_map_to_trust():
     summary = audited({"a": entry(0.8, removal=0.1), "b": entry(0.3), "c": entry(0.3, 0.3)})
     looks, shortcut, trust, _ = conclude(summary).sentences
