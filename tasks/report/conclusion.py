@@ -28,6 +28,16 @@ _BASELINES = {
 }
 _NAMED_CLASSES = 3
 _AGAIN = "repeat your command as `sdc audit … {}`"
+# By whether the model can answer without the evidence, and whether a suspect is confirmed.
+_CHEATS = {
+    (True, True): "The model has a shortcut: it can answer without the evidence.",
+    (True, False): "The model can answer without the evidence, which is the sign of a shortcut.",
+    (False, True): "The model relies on something outside the evidence.",
+}
+_NOTHING_LEARNED = "Nor is it shown to have learned to look at the evidence."
+_NOTHING_TO_EXPLAIN = (
+    "Until it beats guessing, its verdict on a shortcut means little, and so do its maps."
+)
 _CHECK_WEIGHTS = (
     "Next, check that these are the trained weights, and that the labels are the model's classes. "
     f"If their order differs, {_AGAIN.format('--classes NAME,NAME')}."
@@ -78,15 +88,18 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         return Conclusion(f"{opening}.", tone, [looks, _NO_MODEL])
 
     shortcut, relies_on = Findings.from_json(summary).verdicts["shortcut"], _confirmed(summary)
-    guessing = None if pointing is Pointing.LEARNED else _guessing(summary, scores)
+    if (
+        pointing is not Pointing.LEARNED
+        and not relies_on
+        and (guessing := _guessing(summary, scores))
+    ):
+        # Random weights can answer "without the evidence" too, so the other verdicts are left out.
+        sentences = [guessing, _NOTHING_LEARNED, _NOTHING_TO_EXPLAIN, _CHECK_WEIGHTS]
+        return Conclusion("Nothing shows that the model has learned this task.", "no", sentences)
+
     headline, step = f"{opening}.", _next_step(summary, maps, pointing, shortcut)
-    if guessing and not relies_on:
-        headline, tone = "Nothing shows that the model has learned this task.", "no"
-        looks, step = f"{guessing} {opening}. {looks}", _CHECK_WEIGHTS
-    elif relies_on or shortcut.word == "yes":
-        headline, tone = "The model has a shortcut: it can answer without the evidence.", "no"
-        if shortcut.word != "yes":
-            headline = "The model relies on something outside the evidence."
+    if relies_on or shortcut.word == "yes":
+        headline, tone = _CHEATS[shortcut.word == "yes", bool(relies_on)], "no"
         looks, step = f"{opening}. {looks}", _cure(summary, bool(relies_on))
     elif shortcut.word == "no" and pointing in (Pointing.LEARNED, Pointing.POINTS):
         headline = f"{opening}, and no shortcut was found."
@@ -213,7 +226,7 @@ def _shortcut(summary: Summary, verdict: Verdict, relies_on: list[str]) -> str:
     if verdict.word and verdict.size:
         left = f"{verdict.size['mean']:.0%}" if verdict.size["mean"] >= 0.005 else "none"
         text = {
-            "yes": "It has a shortcut: {figure}, and the limit is {limit}.",
+            "yes": "It can do without the evidence: {figure}, and over {limit} is a shortcut.",
             "no": "It needs the evidence: {figure}, and a shortcut would leave over {limit}.",
             "unclear": "It is unclear whether it has a shortcut: {figure}, and the interval "
             "includes the limit of {limit}.",
@@ -269,7 +282,10 @@ def _guessing(summary: Summary, scores: pd.DataFrame | None) -> str | None:
         return None
     if found["low"] > chance or found["high"] >= (1 + chance) / 2:
         return None
-    return f"It is right on {found['mean']:.0%} of the examples, and guessing gives {chance:.0%}."
+    return (
+        f"It is right on {found['mean']:.0%} of the examples, which is not shown to beat the "
+        f"{chance:.0%} of guessing."
+    )
 
 
 def _which_heads(errors: Mapping[str, Estimate]) -> str:

@@ -20,7 +20,7 @@ from sdc.tasks.stages.maps_report import write_report
 
 ANSWERS = {
     "honest": ("The model looks at the evidence, and no shortcut was found.", "--require"),
-    "cheater": ("The model has a shortcut: it can answer without the evidence.", "sdc run guide"),
+    "cheater": ("can answer without the evidence", "sdc run guide"),
     "untrained": ("Nothing shows that the model has learned this task.", "trained weights"),
     "centred": ("No shortcut was found, but this data can hardly tell", "--view corner"),
 }

@@ -57,7 +57,7 @@ def maps():
     [
         ("learned", "no", "The model looks at the evidence, and no shortcut was", "--require"),
         ("learned", "unclear", "but a shortcut is not ruled out", "--sample 200"),
-        ("learned", "yes", "The model has a shortcut", "sdc run guide"),
+        ("learned", "yes", "the sign of a shortcut", "sdc run guide"),
         ("learned", None, "The model looks at the evidence.", "sdc explain"),
         ("slight", "no", "if only slightly", "--require"),
         ("salient", None, "The map points at the evidence.", "sdc explain"),
@@ -81,10 +81,18 @@ def test_the_sentences_never_say_more_than_the_verdicts(maps):
         found, words = conclude(summary), [x["verdicts"] for x in summary["maps"].values()]
         text = " ".join([found.headline, *found.sentences])
         assert ("The model looks at" in text) == (words[0]["learned"] == "yes")
-        assert ("It has a shortcut" in text) == (shortcut == "yes")
+        assert ("It can do without" in text) == (shortcut == "yes")
         assert ("o shortcut was found" in text) == (shortcut == "no")
         assert "o map points" not in text or {x["points"] for x in words} == {"no"}
         assert found.tone != "yes" or shortcut in ("no", None)
+
+
+def test_a_shortcut_is_asserted_once_its_cue_is_confirmed(maps):
+    groups = [{"class": "cat", "confirmed": "yes"}, {"class": "dog", "confirmed": "unclear"}]
+    for shortcut, words in (("yes", "has a shortcut"), ("no", "relies on something outside")):
+        found = conclude(audited(maps["learned"], shortcut, suspect_groups=groups))
+        assert (words in found.headline, found.tone) == (True, "no")
+        assert found.sentences[1].endswith("into `cat`.")
 
 
 def test_a_yes_that_the_correction_takes_away_is_not_claimed(maps):
