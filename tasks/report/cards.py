@@ -119,16 +119,17 @@ class _Dealer:
     def _facts(self, example: int, row: Mapping[Any, Any]) -> dict[str, str]:
         question = self._examples.words(example).question if self._examples.words else None
         said, explained, given = (row.get(x) for x in ("prediction", "explained", "label"))
+        title = "Explained" if pd.isna(row.get("right")) else "Right answer"
         facts = {
             "Question": question,
             "Label": given,
-            "Explained": None if explained in (said, given) else explained,
+            title: None if explained in (said, given) else explained,
             "Model's answer": said,
             "Length": f"{row['seconds']:.1f} s" if "seconds" in row else None,
         }
         if said is None and "score" in row:
             facts["Model's score"] = f"{row['score']:.3f}"
-        return {title: x for title, x in facts.items() if x and isinstance(x, str)}
+        return {key: x for key, x in facts.items() if x and isinstance(x, str)}
 
     def _read_picture(self, example: int) -> Image.Image:
         examples, marked = self._examples, self._examples.evidence(example)

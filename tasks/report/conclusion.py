@@ -226,16 +226,18 @@ def _shortcut(summary: Summary, verdict: Verdict, relies_on: list[str]) -> str:
     if verdict.word and verdict.size:
         left = f"{verdict.size['mean']:.0%}" if verdict.size["mean"] >= 0.005 else "none"
         text = {
-            "yes": "It can do without the evidence: {figure}, and over {limit} is a shortcut.",
-            "no": "It needs the evidence: {figure}, and a shortcut would leave over {limit}.",
-            "unclear": "It is unclear whether it has a shortcut: {figure}, and the interval "
-            "includes the limit of {limit}.",
+            "yes": "The model can do without the evidence: {figure}, and over {limit} is a "
+            "shortcut.",
+            "no": "The model needs the evidence: {figure}, and a shortcut would leave over "
+            "{limit}.",
+            "unclear": "It is unclear whether the model has a shortcut: {figure}, and the "
+            "interval includes the limit of {limit}.",
         }[verdict.word].format(
             figure=f"with the evidence removed, {left} of the answer's margin is left",
             limit=f"{SHORTCUT:.0%}",
         )
     else:
-        text = f"It was not tested for a shortcut. {verdict.reason or ''}".strip()
+        text = f"The model was not tested for a shortcut. {verdict.reason or ''}".strip()
     if relies_on:
         what = "word" if summary["takes"] == "text" else "region"
         classes = " or ".join(map(code, relies_on[:_NAMED_CLASSES]))

@@ -81,7 +81,7 @@ def test_the_sentences_never_say_more_than_the_verdicts(maps):
         found, words = conclude(summary), [x["verdicts"] for x in summary["maps"].values()]
         text = " ".join([found.headline, *found.sentences])
         assert ("The model looks at" in text) == (words[0]["learned"] == "yes")
-        assert ("It can do without" in text) == (shortcut == "yes")
+        assert ("can do without" in text) == (shortcut == "yes")
         assert ("o shortcut was found" in text) == (shortcut == "no")
         assert "o map points" not in text or {x["points"] for x in words} == {"no"}
         assert found.tone != "yes" or shortcut in ("no", None)
