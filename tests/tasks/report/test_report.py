@@ -135,7 +135,9 @@ def test_every_figure_and_table_has_its_files(page_path, page):
 def test_the_decision_regions_fill_their_figure(page_path, page):
     page.goto((page_path.parent / "points/decision-regions.svg").as_uri())
     plots = [x.bounding_box() for x in page.locator("image").all()]
-    assert sum(x["width"] for x in plots) > 0.6 * page.locator("svg").bounding_box()["width"]
+    ends, legend = (x["x"] + x["width"] for x in plots), page.locator("#legend_1").bounding_box()
+    assert 0 < legend["x"] - max(ends) < 20
+    assert min(x["width"] for x in plots) > 150
 
 
 def test_every_latex_table_compiles(page_path, tmp_path):

@@ -201,7 +201,7 @@ def test_a_map_that_is_not_finite_is_counted_and_left_out(case):
     found = sdc.score(maps, case.masks, axes="n h w", per_example=True)
     assert found["examples"].id.tolist() == [1, 2, 3, 4, 5]
     assert found["examples"].mass[0] == pytest.approx(case.masks[1].mean())
-    assert [x[:22] for x in found["notes"][-2:]] == [
+    assert [x[:18] for x in found["notes"][-2:]] == [
         "map: 1 map is not ",
         "map: 1 map is all ",
     ]
