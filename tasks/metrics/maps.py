@@ -93,7 +93,7 @@ def _check_lengths(maps: Maps) -> None:
         if other and (differs := other.lengths != lengths).any():
             row = differs.argmax()
             counts = (
-                f"attention has {counted(lengths[row], 'value[s]')}, and {name} has "
+                f"attention has {counted(int(lengths[row]), 'value[s]')}, and {name} has "
                 f"{other.lengths[row]}"
             )
             raise maps.fault(int(row), counts)

@@ -43,7 +43,9 @@ def draw_overlay(
 def draw_alone(size: tuple[int, int], weights: np.ndarray) -> Image.Image:
     """Stand in for a picture that was not given: more weight is a deeper orange."""
     shades = _stretched(255 * _scaled(_coarse(weights)), size).convert("L")
-    return Image.composite(*(Image.new("RGB", size, x) for x in (ATTENTION, "white")), shades)
+    return Image.composite(
+        Image.new("RGB", size, ATTENTION), Image.new("RGB", size, "white"), shades
+    )
 
 
 def draw_under_spectrogram(
@@ -52,7 +54,9 @@ def draw_under_spectrogram(
     """Draw the weights as bars. `evidence` has a share for each column of pixels."""
     heights = np.asarray(_stretched(_scaled(weights.reshape(1, -1)), (spectrogram.width, 1)))
     bars = heights > np.linspace(1, 0, BARS)[:, None]
-    pixels = np.vstack([np.asarray(spectrogram), np.full((*bars.shape, 3), 255)]).astype(float)
+    pixels = np.vstack(
+        [np.asarray(spectrogram), np.full((BARS, spectrogram.width, 3), 255)]
+    ).astype(float)
     if evidence is not None:
         pixels += 0.3 * evidence.reshape(1, -1, 1) * (np.array(_BLUE) - pixels)
     pixels[-BARS:][bars] = _ORANGE
@@ -83,4 +87,4 @@ def _stretched(cells: np.ndarray, size: tuple[int, int]) -> Image.Image:
 
 
 def _rim(inside: np.ndarray, width: int) -> np.ndarray:
-    return inside & ~minimum_filter(inside, 2 * width + 1, mode="constant")
+    return inside & (minimum_filter(inside, 2 * width + 1, mode="constant") == 0)

@@ -30,7 +30,7 @@ def shade(pieces: list[str], weights: np.ndarray, evidence: np.ndarray) -> list[
     shares, near = normalise(weights.ravel(), np.ones(weights.size, bool)), evidence > 0
     shades = shares / shares.max()
     near[np.argsort(-shares)[:LARGEST]] = True
-    near = maximum_filter1d(near, 2 * AROUND + 1) | (len(pieces) <= WHOLE_UP_TO)
+    near = (maximum_filter1d(near, 2 * AROUND + 1) > 0) | (len(pieces) <= WHOLE_UP_TO)
 
     def word(place: int) -> Word:
         text = pieces[place].rstrip()
@@ -43,6 +43,6 @@ def shade(pieces: list[str], weights: np.ndarray, evidence: np.ndarray) -> list[
         return [Word("".join(pieces[x] for x in run), "", level) for level, run in runs]
 
     return [
-        Stretch(is_near, [*map(word, run)] if is_near else far([*run]))
+        Stretch(bool(is_near), [*map(word, run)] if is_near else far([*run]))
         for is_near, run in groupby(range(len(pieces)), near.tolist().__getitem__)
     ]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sdc
 from sdc.tasks.core.counts import counted
 from sdc.tasks.metrics.judge import decide_shortcut, judge
 from sdc.tasks.metrics.verdicts import Findings, Verdict
@@ -144,6 +145,12 @@ def test_a_users_name_stays_text_in_markdown(maps):
     lines = as_markdown(page | {"conclusion": conclude(summary)}, summary).splitlines()
     assert sum("`<b>|'x' # *`" in x for x in lines) == 2
     assert sum(r"\<b\>\|\`x\` # \*" in x for x in lines) == 3
+
+
+def test_a_notebook_opens_on_the_answer():
+    evidence = np.eye(8)[np.arange(40) % 8]
+    found = sdc.score(evidence + 0.01, evidence, verdicts=True)
+    assert "<strong>The map points at the evidence.</strong>" in found._repr_html_()
 
 
 def test_words_agree_with_their_count():
