@@ -17,12 +17,12 @@ import sdc
 
 GPT2 = "openai-community/gpt2"
 CAP = 4.5e9  # bytes of data, for the long prompts
-LENGTHS = sized((8192, 16384, 32768), tiny=(256,))
+LENGTHS = sized((8192, 32768), tiny=(256,))
 TINY = {
     "hidden_size": 32,
     "intermediate_size": 64,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
 }
 LARGE = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 20}
 

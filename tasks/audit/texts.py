@@ -35,6 +35,10 @@ from .task import Architecture, Request, Task
 from .tokens import Collator
 
 ROLLED_UP_TO = 512  # tokens; a rollout needs each layer's whole matrix
+_ANSWERS_ALONE = (
+    "The evidence is only each answer, and other words make a passage relevant too. Mark all of "
+    "those to test for a shortcut."
+)
 
 
 class TextTask(Task):
@@ -194,6 +198,16 @@ class TextTask(Task):
             lengths=lengths,
             about={"data": kept.place, "view": None, "measure": measure},
             **usual | fields,
+        )
+
+    def as_relevance(self, kept: MarkedTexts, prompts: Sequence[Prompt]) -> QuerySet:
+        """Give the queries of a model that has one score for a passage and its question."""
+        marks_answers = all([x.text[slice(*y)] for y in x.spans] == [x.answer] for x in kept.texts)
+        return self.as_queries(
+            *(kept, prompts, self.row_in_words),
+            decode=lambda *_: "",
+            is_lone=True,
+            no_shortcut=_ANSWERS_ALONE if marks_answers else None,
         )
 
     @property

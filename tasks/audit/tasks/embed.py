@@ -109,7 +109,7 @@ class Embed(EncodeText):
         if self.recipe.before_query or self.recipe.before_passage:
             steps += ", and “{1}” before a query and “{2}” before a passage".format(*self.recipe)
         self.model = replace(self.model, preprocessing=f"{self.model.preprocessing}, {steps}")
-        return self.as_queries(kept, prompts, self.row_in_words, decode=lambda *_: "", is_lone=True)
+        return self.as_relevance(kept, prompts)
 
 
 def _read_recipe(model: Model) -> Recipe:

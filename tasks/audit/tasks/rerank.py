@@ -49,4 +49,4 @@ class Rerank(ClassifyText):
 
     def ask(self, kept: MarkedTexts, prompts: list[Prompt]) -> QuerySet:
         self.examine(prompts, finds_row=True)
-        return self.as_queries(kept, prompts, self.row_in_words, decode=lambda *_: "", is_lone=True)
+        return self.as_relevance(kept, prompts)

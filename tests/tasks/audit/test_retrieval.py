@@ -46,6 +46,7 @@ def test_a_reranker_gets_the_query_first_and_explains_its_logit(tmp_path):
     pairs = [{"text": x["question"], "text_pair": x["text"]} for x in PAIRS]
     expected = [x["score"] for x in usual(pairs, function_to_apply="none")]
     assert (found["task"], found["accuracy"]) == ("rerank", None)
+    assert "only each answer" in found["reasons"]["shortcut"]
     assert first_map(found, "scores", "score") == pytest.approx(expected, abs=1e-5)
     assert_nothing_is_learned(found)
     reply = AuditBench(tmp_path / "out").ask(0, 1, "masked")
