@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import SdcError
+from ..core.process import give_back_memory
 from .stand_ins import map_tensors
 
 Sizes = Sequence[tuple[torch.dtype, int]]  # each tensor's type, and its count of weights
@@ -162,8 +163,11 @@ def frozen(module: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 def release(module: nn.Module) -> None:
     """Free its weights. The module stays, for all that refers to it."""
+    is_large = sum(x.numel() for x in module.parameters()) >= LARGE
     for parameter in module.parameters():
         parameter.data = parameter.new_empty(0)
+    if is_large:
+        give_back_memory()
 
 
 def _cast(value: Any, dtype: torch.dtype) -> Any:

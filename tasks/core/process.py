@@ -25,6 +25,12 @@ def prepare_process() -> None:
         mallopt(_MMAP_THRESHOLD, 2**25)  # the most that it allows
 
 
+def give_back_memory() -> None:
+    """glibc keeps freed blocks that lie between used ones, which may add up to a model's size."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def spare_the_collector() -> None:
     """For a process of our own. Its imports make a million objects that are never garbage."""
     gc.set_threshold(50_000)
