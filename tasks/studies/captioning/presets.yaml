@@ -46,7 +46,7 @@ coco:
 
 coco-features:
   about: The same captioner over the patch features of a frozen DINOv2-S
-  cost: 5 min on 2 cores
+  cost: 6 min on 2 cores
   source: coco
   experiment:
     study: captioning

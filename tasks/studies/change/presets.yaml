@@ -56,7 +56,7 @@ change-ablations:
 
 change-baselines:
   about: TAB and an ordinary block, each with and without the attention loss
-  cost: 6 min on 2 cores
+  cost: 7 min on 2 cores
   source: shape-pairs
   experiment:
     study: change

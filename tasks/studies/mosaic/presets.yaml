@@ -277,7 +277,7 @@ cifar:
 
 cifar-features:
   about: CIFAR-10 over a frozen DINOv2-S, with every mechanism
-  cost: 20 min on 2 cores
+  cost: 12 min on 2 cores
   source: cifar10
   experiment:
     study: mosaic
