@@ -111,7 +111,8 @@ def test_more_paintings_add_training_pairs_and_leave_the_held_out_ones(tmp_path)
     assert len({*rows["id"]}) == 3 * once.size("train")
     assert len(np.unique(rows["features"], axis=0)) > 2 * once.size("train")
     for split in ("validation", "test"):
-        np.testing.assert_equal(thrice.columns(split), once.columns(split))
+        for name in ("id", "features", "evidence", "kinds"):  # words are numbered by their counts
+            np.testing.assert_equal(thrice.columns(split)[name], once.columns(split)[name])
 
 
 def test_own_pairs_are_split_by_scene_and_mark_both_pictures(tmp_path):
