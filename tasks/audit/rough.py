@@ -5,7 +5,8 @@ answers and the effects of its heads are never among them.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,15 +30,15 @@ def may_gain(model: Model) -> bool:
 @contextmanager
 def in_bfloat16(model: Model) -> Iterator[None]:
     """Only the model's own layers round. Whatever we work out from them is in float32."""
-    module, rounding = model.module, _Rounding(model.module)
+    rounding = _Rounding(model.module)
 
-    def enter(*_: object) -> None:
-        rounding.is_on = True
+    def count(step: int, *_: object) -> None:
+        rounding.depth += step
 
-    def leave(*_: object) -> None:
-        rounding.is_on = False
-
-    with module.register_forward_pre_hook(enter), module.register_forward_hook(leave), rounding:
+    with ExitStack() as hooks, rounding:
+        for part in (model.module, *model.module.children()):  # a task may run one tower alone
+            hooks.enter_context(part.register_forward_pre_hook(partial(count, 1)))
+            hooks.enter_context(part.register_forward_hook(partial(count, -1), always_call=True))
         yield
 
 
@@ -46,7 +47,7 @@ class _Rounding(TorchFunctionMode):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.is_on, self._rounded = False, dict[int, Tensor]()
+        self.depth, self._rounded = 0, dict[int, Tensor]()
         # GPT-2's logits lie near -100, where bfloat16 counts in halves.
         self._last = [x.weight for x in module.modules() if isinstance(x, nn.Linear)][-1:]
 
@@ -54,7 +55,7 @@ class _Rounding(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not self.is_on:
+        if not self.depth:
             return func(*args, **kwargs)
         if func is functional.scaled_dot_product_attention:
             return _attend(*args, **kwargs)
