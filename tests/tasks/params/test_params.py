@@ -30,7 +30,7 @@ def test_every_preset_is_sound_and_survives_being_saved(tiny, monkeypatch):
             (tiny.root / preset.experiment["data"]["path"]).mkdir(parents=True)
     params = prepare_params(tiny, names)
     assert set(names) >= {"gaussians", "gaussians-paper", "line", "digits", "mnist", "cifar"}
-    assert set(params.sources) == set(SOURCES) - {"xquad", "reviews"}  # for audits
+    assert set(params.sources) == set(SOURCES) - {"xquad", "reviews", "spoken-digits"}  # of audits
     assert load_params(tiny) == params
 
 
