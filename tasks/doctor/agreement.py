@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..audit.loading import load_model
-from ..audit.methods import BUILT_IN, choose_methods
+from ..audit.methods import BUILT_IN, Need, choose_methods
 from ..audit.opening import open_queries
 from ..audit.settings import Options
 from ..audit.task import Request
@@ -32,7 +32,8 @@ from .tiny_models import TINY_AUDITS, TINY_WRITERS, Tiny
 
 CPU = torch.device("cpu")
 ROUNDING, DRIFT = 0.01, 0.1  # relative: of one pass, and of a few steps of Adam
-BY_INPUT = "input-x-gradient"  # it joins the default maps, which may need no gradient
+# It joins the default maps, which may need no gradient.
+BY_INPUT = next(name for name, x in BUILT_IN.items() if Need.GRADIENTS in x.needs)
 EDITED = 4  # examples of an audit
 
 

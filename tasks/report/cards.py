@@ -1,4 +1,4 @@
-"""The examples on the page of a set of maps: which are shown, and each one's card."""
+"""The examples on the page of a set of maps, each as a card."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -11,6 +11,7 @@ from PIL import Image
 from ..datasets.drawing import as_jpeg
 from ..datasets.maps.examples import Examples
 from ..metrics.map_sets import Judged
+from ..metrics.shown_examples import at_random, extremes
 from . import overlays
 from .passages import Stretch, shade
 from .verdicts import label
@@ -44,25 +45,6 @@ class Card(NamedTuple):
     chance: float
     original: bytes | None
     views: list[View]
-
-
-def extremes(scores: pd.DataFrame, count: int) -> tuple[list[int], list[int]]:
-    """Of one map's rows, give the ids of the best and of the worst, with none in both.
-
-    Evidence that fills its input would put any map first by mass, and last by its lead.
-    """
-    scores = scores.dropna(subset="mass").set_index("id")
-    best = (scores["mass"] - scores["mass_chance"]).nlargest(min(count, (len(scores) + 1) // 2))
-    return best.index.tolist(), scores["mass"].drop(best.index).nsmallest(count).index.tolist()
-
-
-def at_random(scores: pd.DataFrame, count: int) -> list[int]:
-    """Draw ids from those that have most maps. Each label has its turn."""
-    scores = scores.dropna(subset="mass")
-    each = scores.drop_duplicates("id").sort_values("id").sample(frac=1, random_state=0)
-    each = each.assign(lacking=-each["id"].map(scores["id"].value_counts()))
-    turns = each.groupby([*each.filter(["lacking", "label"])], dropna=False).cumcount()
-    return each.assign(turn=turns).sort_values(["lacking", "turn"])["id"].head(count).tolist()
 
 
 def build_cards(examples: Examples, judged: Judged, leading: str) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from ..datasets.evidence import evidence_from_mask
 from ..datasets.maps.examples import Examples, Words
 from ..datasets.maps.masks import EvidenceMask
 from ..metrics.map_sets import Judged, Map
-from ..report.cards import at_random, extremes
+from ..metrics.shown_examples import at_random, extremes
 
 Files = Mapping[str, bytes]
 

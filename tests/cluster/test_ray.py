@@ -150,8 +150,8 @@ def test_an_audit_outlives_a_worker_and_resumes_after_a_kill(root, start, monkey
     driver.process.kill()
     assert_nothing_left(root)
     assert not (root / "results/first").exists()
-    kept = stored()
-    assert f"{kept} in the store" in command(root, "sdc", "run", "--set", "compute.cpus=1")
+    kept = stored() // 2  # a slice has a file of its own, and one for its map
+    assert f" {kept} in the store" in command(root, "sdc", "run", "--set", "compute.cpus=1")
     monkeypatch.chdir(root)
     assert_same_numbers(
         root / "results/first", sdc.audit("inputs/first", "ioi", limit=1500, maps="last")

@@ -86,7 +86,7 @@ def test_copies_of_a_source_are_deleted_together():
     alone = cite(sources=[A], method="deletion")
     fall = found["statements"]["log_probability"] - alone["statements"]["log_probability"]
     np.testing.assert_allclose(scores(found)[[0, 2]], [fall, fall], atol=1e-4)
-    assert "repeat a source" in found["notes"][0]
+    assert "repeats a source" in found["notes"][0]
     assert "one source" in alone["notes"][0]
     assert alone["citations"]["source"].tolist() == [0, 0]
 
@@ -128,7 +128,7 @@ def test_a_template_may_open_the_thinking():
         ),
         ({"sources": [A * 60, B], "answer": None}, "window is 300"),
         ({"template": "{question}"}, "--template: must have {sources} once"),
-        ({"messages": [{"role": "user", "content": A}]}, r"stands 0 time\(s\) in its messages"),
+        ({"messages": [{"role": "user", "content": A}]}, "stands 0 times in its messages"),
         ({"messages": [{"role": "assistant", "content": A}]}, "Give that one as the `answer`"),
         ({"family": "GPT-2", "messages": [{"role": "user", "content": A}]}, "no chat template"),
         ({"family": "BERT"}, "only a causal or an encoder-decoder"),

@@ -214,7 +214,7 @@ def test_the_tenth_column_follows_the_ninth(score):
         (
             "a.csv",
             CSV.replace("0.8,", "0.8,1"),
-            "line 3: attention has 3 value.s., and evidence has 2",
+            "line 3: attention has 3 values, and evidence has 2",
         ),
         ("a.csv", CSV.replace("0.8", "0,8"), "line 3: has more cells than the header"),
         ("a.csv", CSV.replace("0.8", '"0,8"'), "0,8 has a ',', and earlier numbers have a '.'"),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from sdc.tasks.report.cards import at_random, extremes
+from sdc.tasks.metrics.shown_examples import at_random, extremes
 from sdc.tasks.report.overlays import draw_overlay, draw_under_spectrogram, top_half
 from sdc.tasks.report.passages import shade
 

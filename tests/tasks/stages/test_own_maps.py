@@ -246,7 +246,7 @@ def renamed(folder):
         (lambda x: pickled(x, "maps.npy"), r"maps\.npy: damaged"),
         (lambda x: x.array("a.npy", np.array([Trap(x.folder)] * 6)), r"a\.npy: is a pickle"),
         (lambda x: cut_short(x.array("a.npy", x.maps)), r"a\.npy: is cut short"),
-        (lambda x: x.array("a.npy", x.maps[:5]), r"masks has 6 example.s., and .*a\.npy has 5"),
+        (lambda x: x.array("a.npy", x.maps[:5]), r"masks has 6 examples, and .*a\.npy has 5"),
         (lambda x: x.array("a.npy", x.maps.reshape(6, -1)), '"h w" if it is one map'),
         (lambda x: x.array("a.npy", x.maps.mT), "5×3 maps for 24×40 pictures.*transposed"),
         (lambda x: x.array("a.npy", np.full((6, 2, 2, 5, 5), 0.2)), "from token to token"),
