@@ -13,6 +13,9 @@ pytest.register_assert_rewrite("faults", "support", "group_member")
 
 
 def pytest_configure(config):
+    from sdc.tasks.core.process import prepare_process
+
+    prepare_process()  # before collection, since a test's module may compute as it is imported
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     # A developer's own Prefect server and history stay out of the tests.
     home = tempfile.TemporaryDirectory(prefix="sdc-prefect-")
@@ -25,9 +28,6 @@ def pytest_configure(config):
 def as_on_a_worker():
     import torch
 
-    from sdc.tasks.core.process import prepare_process
-
-    prepare_process()
     torch.set_num_threads(1)
 
 

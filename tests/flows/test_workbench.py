@@ -49,7 +49,7 @@ def states(root):
 def test_from_an_idea_to_a_table(workspace):
     root, plugin = workspace.root, workspace.root / "plugins/tempered.py"
     plugin.write_text(code_blocks("workbench.md", "python")[0])
-    debug, sweep, look, clear = map(typed, code_blocks("workbench.md", "console"))
+    debug, sweep, look, clear, _ = map(typed, code_blocks("workbench.md", "console"))
     with pexpect.spawn("sh", ["-c", debug], cwd=root, timeout=200, encoding="utf-8") as user:
         user.expect_exact("(Pdb)")
         assert "scores / temperature" in user.before

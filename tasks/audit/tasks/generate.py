@@ -172,12 +172,16 @@ class Continuer(Collator):
     def _attends_alike(self, prompt: Prompt) -> bool:
         """Say whether a pass from the cache attends over the same keys, and has a gradient."""
         batch, found = self.on_device([prompt]), []
+        if not self.spare:  # some kernels pack a lone query's heads only where there is a mask
+            batch.tokens["attention_mask"][:, 0] = 0
         for run in [x.bind(self.model) for x in (batch.whole(), batch.shortened())]:
             found.append(calls := [])
             with Probe(lambda _, x, own=calls: own.append((x.values, x.output.requires_grad_()))):
                 logits = run()
             torch.autograd.grad(logits.sum(), calls[0][1], allow_unused=True)
-        whole, cached = ([values.shape[:3] for values, _ in x] for x in found)
+        whole, cached = (
+            [(*values.shape[:3], output.size(1)) for values, output in x] for x in found
+        )
         return whole[-len(cached) :] == cached  # a picture's own calls are all in the cached part
 
 

@@ -100,7 +100,7 @@ def test_a_model_with_no_head_gets_what_needs_none():
     assert [*found["maps"]] == ["last", "rollout", "value-norm", "best-head"]
     last = found["maps"]["last"]
     assert (found["accuracy"], last["verdicts"]["used"]) == (None, None)
-    assert "no head" in last["reasons"]["used"]
+    assert "no classification head" in last["reasons"]["used"]
     assert last["mass_chance"]["mean"] == pytest.approx(0.25)
     assert found["heads"]["effect"].isna().all()
 

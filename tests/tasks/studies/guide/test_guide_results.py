@@ -1,6 +1,7 @@
 """The guide study from shards to an exported model."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def test_plain_fine_tuning_takes_the_shortcut_and_a_swap_cures_it(cured):
         "blue, other background",
         "Twin (control)",
     ):
-        assert text in page
+        assert text in re.sub(r"<[^>]*>", "", page)
 
 
 @torch.no_grad()
