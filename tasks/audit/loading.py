@@ -78,7 +78,8 @@ def _place(model: Model, device: torch.device | None, dtype: str | None) -> Mode
     module, lies = model.module, first_device(model.module)
     sizes = [(x.dtype, x.numel()) for x in module.parameters()]
     count, own = sum(x for _, x in sizes), main_dtype(sizes)
-    if stays := is_quantised(module) or is_spread(module):
+    quantised = is_quantised(module)
+    if stays := quantised or is_spread(module):
         if (device and device.type != lies.type) or dtype not in (None, name_of(own)):
             cause = f"is quantised or spread over devices, so it stays on {lies} in {name_of(own)}"
             raise InputError(f"{model.name}: {cause}. Leave out --device and --dtype.")
@@ -97,7 +98,7 @@ def _place(model: Model, device: torch.device | None, dtype: str | None) -> Mode
         device=first_device(module) if count else device,
         dtype=chosen,
         parameters=count,
-        is_quantised=is_quantised(module),
+        is_quantised=quantised,
         stays=stays,
         tokens_at_once=tokens_at_once(module, chosen, device),
     )

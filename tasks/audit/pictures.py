@@ -146,9 +146,7 @@ def examine(
     except Unreadable as cause:
         lacking[Need.ATTENTION] = str(cause)
     if not gives_gradients:
-        lacking |= dict.fromkeys((Need.GRADIENTS, Need.GRID), _NO_GRADIENT) | without_gradients(
-            model, _NO_GRADIENT
-        )
+        lacking |= {Need.GRID: _NO_GRADIENT} | without_gradients(model, _NO_GRADIENT)
     elif pair.target and (layer or not layout.layers):
         try:
             features = find_features(model.module, run, second.pixels, layer)
@@ -190,13 +188,6 @@ class PictureTask(Task):
             transform=partial(_pixels, model.name, own, is_grey),
             preprocessing=f"{type(own).__name__}{', in grey' * is_grey}, with {listed}",
         )
-
-    @classmethod
-    def with_both_processors(cls, model: Model, processor: Any) -> Model:
-        """Set up the processor of a model that takes text as well."""
-        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
-            raise InputError(f"{model.name}: its processor is unknown. Give it as `tokenizer=`.")
-        return replace(PictureTask.with_processor(model, processor), processor=processor)
 
     def open(self, data: Any) -> QuerySet:
         pictures, in_folders = open_pictures(data, self.request)
@@ -289,6 +280,20 @@ class PictureTask(Task):
             remedies=CENTRED if is_whole else {},
             **usual | fields,
         )
+
+
+class PictureTextTask(PictureTask):
+    """Its model takes text as well, and so keeps the processor that has its tokeniser."""
+
+    @classmethod
+    def processor_class(cls, architecture: Architecture) -> str:
+        return "AutoProcessor"
+
+    @classmethod
+    def with_processor(cls, model: Model, processor: Any) -> Model:
+        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+            raise InputError(f"{model.name}: its processor is unknown. Give it as `tokenizer=`.")
+        return replace(super().with_processor(model, processor), processor=processor)
 
 
 def numbered(labels: Sequence[str | int]) -> np.ndarray:

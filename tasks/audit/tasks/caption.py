@@ -13,7 +13,7 @@ from ..layers import find_layers
 from ..layout import Layout, find_cross_layout
 from ..methods import Need
 from ..model import Model
-from ..pictures import PictureBatch, PictureTask, examine
+from ..pictures import PictureBatch, PictureTask, PictureTextTask, examine
 from ..queries import QuerySet
 from ..target import OWN_TOP, Target
 from ..task import GENERATION, Architecture
@@ -33,21 +33,13 @@ class CaptionBatch(PictureBatch):
         return model.module(pixel_values=inputs, **{name: lead}).logits[:, -1:]
 
 
-class Caption(PictureTask):
+class Caption(PictureTextTask):
     name, kind, heads = "caption", "vision-language", (GENERATION,)
     options = (*PictureTask.options, "question")
 
     @classmethod
     def allows(cls, architecture: Architecture) -> bool:
         return super().allows(architecture) and not has_picture_tokens(architecture)
-
-    @classmethod
-    def processor_class(cls, architecture: Architecture) -> str:
-        return "AutoProcessor"
-
-    @classmethod
-    def with_processor(cls, model: Model, processor: Any) -> Model:
-        return cls.with_both_processors(model, processor)
 
     def prepare(self, pair: Tensor) -> None:
         options, config = self.request.options, self.model.config

@@ -108,6 +108,7 @@ class Transcribe(Task):
         self._tokenizer = self.model.processor.tokenizer
         self._step = FRAMES * extractor.hop_length / extractor.sampling_rate  # seconds
         self._spectrogram = lru_cache(4)(self._read_spectrogram)
+        self._shares = lru_cache(4)(self._word_shares)
         given, left_out = open_speech(data, self.request), LeftOut()
         parts = [x for whole in given.recordings for x in whole.in_parts(extractor.chunk_length)]
         self._start, notes = self._choose_start(given.language, parts)
@@ -166,7 +167,6 @@ class Transcribe(Task):
                 pauses=np.sort(np.transpose(pauses)),
             )
 
-        self._shares = lru_cache(4)(self._word_shares)
         groups = numbered(x.recording.group for x in transcripts)
         examples = Examples(
             names=[f"{transcripts[x].recording.name}, word {y + 1}" for x, y in words],
@@ -219,7 +219,7 @@ class Transcribe(Task):
         shared["query"] = query / query.sum(2, keepdim=True)
         return SpeechBatch(
             examples=examples,
-            evidence=torch.tensor(self._word_shares(source)[numbers]).float(),
+            evidence=torch.tensor(self._shares(source)[numbers]).float(),
             sizes=[count] * len(examples),
             layers=tuple(Layer(**x._asdict(), **shared) for x in layers),
             target=Target(tokens[rows + 1].where(rows >= 0, UNUSED), in_log=True),

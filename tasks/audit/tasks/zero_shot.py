@@ -16,7 +16,7 @@ from ..checks import agree, blaming
 from ..data import open_pictures
 from ..labels import as_noun
 from ..model import Model
-from ..pictures import PictureBatch, PictureTask
+from ..pictures import PictureBatch, PictureTask, PictureTextTask
 from ..queries import QuerySet
 from ..target import Target
 from ..task import Architecture
@@ -36,7 +36,7 @@ class LikenessBatch(PictureBatch):
         return (functional.normalize(features) @ features.new_tensor(self.directions).T)[:, None]
 
 
-class ZeroShot(ClassifyImage):
+class ZeroShot(PictureTextTask, ClassifyImage):
     name, heads, measure = "zero-shot", (), "logit above the classes' mean"
     options = (*PictureTask.options, "layer", "classes", "question")
 
@@ -52,14 +52,6 @@ class ZeroShot(ClassifyImage):
     @classmethod
     def adapt(cls, model: Model) -> Model:
         return model
-
-    @classmethod
-    def processor_class(cls, architecture: Architecture) -> str:
-        return "AutoProcessor"
-
-    @classmethod
-    def with_processor(cls, model: Model, processor: Any) -> Model:
-        return cls.with_both_processors(model, processor)
 
     def open(self, data: Any) -> QuerySet:
         options, (pictures, _) = self.request.options, open_pictures(data, self.request)
