@@ -32,26 +32,42 @@ app = typer.Typer(
 Yes = Annotated[bool, typer.Option("--yes", help="Delete without asking.")]
 GroupsFile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A table of name and group, such as each scan's patient."),
+    typer.Option(
+        metavar="FILE", help="A table of each example's name and group, such as a scan's patient."
+    ),
 ]
 AuditedModel = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="A timm or transformers model: hub name or folder."),
+    typer.Argument(metavar="MODEL", help="The hub name or folder of a timm or transformers model."),
 ]
 MapNames = Annotated[
-    str, typer.Option(metavar="NAME,...", help="By default, those that suit the model.")
+    str,
+    typer.Option(
+        metavar="NAME,...", help="The maps to make. By default, those that suit the model."
+    ),
 ]
-ExampleCount = Annotated[int | None, typer.Option(metavar="N", help="Only so many, at random.")]
+ExampleCount = Annotated[
+    int | None, typer.Option(metavar="N", help="Use only this many examples, drawn at random.")
+]
 TaskName = Annotated[
-    str | None, typer.Option(metavar="NAME", help="By default, the one that fits the model.")
+    str | None,
+    typer.Option(metavar="NAME", help="How to ask the model. By default, the task that fits it."),
 ]
-LayerName = Annotated[str | None, typer.Option(metavar="MODULE", help="Where Grad-CAM is taken.")]
+LayerName = Annotated[
+    str | None, typer.Option(metavar="MODULE", help="The module at which Grad-CAM is taken.")
+]
 ClassNames = Annotated[
-    str, typer.Option(metavar="NAME,...", help="In order, if the model does not name them.")
+    str,
+    typer.Option(
+        metavar="NAME,...", help="The model's classes in order, if it does not name them."
+    ),
 ]
-Revision = Annotated[str | None, typer.Option(help="Of the model, on the hub.")]
+Revision = Annotated[str | None, typer.Option(help="The model's revision on the hub.")]
 NoExamples = Annotated[
-    bool, typer.Option("--no-examples", help="Keep their pictures, texts and names off the page.")
+    bool,
+    typer.Option(
+        "--no-examples", help="Keep the examples' pictures, texts and names off the page."
+    ),
 ]
 
 
@@ -128,13 +144,19 @@ def run(
     pull: Annotated[bool, typer.Option(help="Take what the remote has before computing.")] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Start `paper`, or retrain after an upgrade, unasked.")
+        bool,
+        typer.Option(
+            "--yes", help="Do not ask before starting `paper`, or retraining after an upgrade."
+        ),
     ] = False,
     rescore: Annotated[
         bool, typer.Option("--rescore", help="Score the stored runs again, and train nothing.")
     ] = False,
     debug: Annotated[
-        bool, typer.Option("--debug", help="Keep to this process, for breakpoints and prints.")
+        bool,
+        typer.Option(
+            "--debug", help="Run in this process alone, so that breakpoints and prints work."
+        ),
     ] = False,
 ) -> None:
     """Run experiments, then print their results and the report's path."""
@@ -186,7 +208,10 @@ def compare(
         ),
     ],
     second: Annotated[
-        str | None, typer.Argument(metavar="[SECOND]", help="By default the first, as it is now.")
+        str | None,
+        typer.Argument(
+            metavar="[SECOND]", help="What to compare it with. By default, FIRST as it is now."
+        ),
     ] = None,
 ) -> None:
     """Show paired differences between audits, experiments, or between git revisions."""
@@ -200,8 +225,12 @@ def export(
     name: Annotated[str, typer.Argument(metavar="NAME", help="An experiment of the guide study.")],
     variant: Annotated[str, typer.Argument(metavar="VARIANT")],
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
-    at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="The seed of the run to export. By default, the first.")
+    ] = None,
+    at: Annotated[
+        float | None, typer.Option(help="The swept value, if the experiment is a sweep.")
+    ] = None,
 ) -> None:
     """Write a fine-tuned model to a folder that timm or transformers loads."""
     from ..tasks.stored.export import export
@@ -236,14 +265,15 @@ def score(
         list[Path],
         typer.Argument(
             metavar="MAPS...",
-            help="With --masks: .npy, .npz, .safetensors, or a folder of arrays or grey pictures. "
-            "Without: a table with its own evidence, as Parquet, JSON Lines, NPZ or CSV.",
+            help="With --masks, the maps as .npy, .npz, .safetensors or a folder. Without it, a "
+            "table of attention and evidence, as Parquet, JSON Lines, NPZ or CSV.",
         ),
     ],
     masks: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH", help="An array, a folder of PNGs, or COCO's, VOC's or YOLO's files."
+            metavar="PATH",
+            help="The evidence: an array, a folder of PNGs, or COCO, VOC or YOLO files.",
         ),
     ] = None,
     images: Annotated[
@@ -254,15 +284,25 @@ def score(
     ] = None,
     names: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The examples, one on a line, in a bare array's order."),
+        typer.Option(
+            metavar="FILE", help="The examples' names, one on each line, in the array's order."
+        ),
     ] = None,
     sign: Annotated[
-        str | None, typer.Option(metavar="positive|absolute", help="For signed attributions.")
+        str | None,
+        typer.Option(
+            metavar="positive|absolute",
+            help="Keep the positive part of signed maps, or their size.",
+        ),
     ] = None,
-    axes: Annotated[str | None, typer.Option(help='Of the maps, such as "n c h w".')] = None,
+    axes: Annotated[str | None, typer.Option(help='The maps\' axes, such as "n c h w".')] = None,
     objects: Annotated[
         list[int] | None,
-        typer.Option("--object", metavar="VALUE", help="The masks' evidence. It may be repeated."),
+        typer.Option(
+            "--object",
+            metavar="VALUE",
+            help="The value that marks the evidence in a mask. It may be repeated.",
+        ),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -297,40 +337,65 @@ def audit(
         str,
         typer.Option(
             metavar="PATH|NAME",
-            help="Pictures with masks or boxes, or shapes, pets, cub or coco. Or texts with their "
-            "evidence, or ioi, induction, needle, xquad, reviews or names. Or recordings with "
-            "their words' times, or spoken-digits.",
+            help="Your pictures, texts or recordings with their evidence, or a built-in set. "
+            "The sets are shapes, pets, cub and coco for pictures; ioi, induction, needle, xquad, "
+            "reviews and names for text; and spoken-digits for speech.",
         ),
     ],
-    view: Annotated[str, typer.Option(metavar="whole|corner|mosaic")] = "whole",
+    view: Annotated[
+        str,
+        typer.Option(
+            metavar="whole|corner|mosaic",
+            help="Show each picture whole, cut to a corner, or among three others.",
+        ),
+    ] = "whole",
     maps: MapNames = "",
     examples: ExampleCount = None,
     sample: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Edit so many. By default 64, and up to 256 while unclear."),
+        typer.Option(
+            metavar="N", help="How many examples to edit. By default 64, and up to 256 if unclear."
+        ),
     ] = None,
     masks: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="The masks or boxes, if they lie elsewhere.")
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="The masks or boxes, if they are not beside the pictures."
+        ),
     ] = None,
     objects: Annotated[
         list[int] | None,
-        typer.Option("--object", metavar="VALUE", help="The masks' evidence. It may be repeated."),
+        typer.Option(
+            "--object",
+            metavar="VALUE",
+            help="The value that marks the evidence in a mask. It may be repeated.",
+        ),
     ] = None,
     question: Annotated[
         str | None,
-        typer.Option(help="For a vision-language model or zero-shot, with {} for the label."),
+        typer.Option(help="The prompt of a vision-language or zero-shot model; {} is the label."),
     ] = None,
     lengths: Annotated[
         list[int] | None,
-        typer.Option("--length", metavar="TOKENS", help="Of needle's prompts. It may be repeated."),
+        typer.Option(
+            "--length",
+            metavar="TOKENS",
+            help="The length of the prompts of needle. It may be repeated.",
+        ),
     ] = None,
     revision: Revision = None,
-    curves: Annotated[bool, typer.Option("--curves", help="Add deletion and insertion.")] = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path("audit"),
+    curves: Annotated[
+        bool, typer.Option("--curves", help="Add deletion and insertion curves.")
+    ] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")] = Path(
+        "audit"
+    ),
     groups: GroupsFile = None,
     columns: Annotated[
         str | None,
-        typer.Option(metavar="OURS=YOURS,...", help="A table's own names, as in text=review."),
+        typer.Option(
+            metavar="OURS=YOURS,...", help="Your table's names for our columns, as in text=review."
+        ),
     ] = None,
     no_examples: NoExamples = False,
     task: TaskName = None,
@@ -343,32 +408,42 @@ def audit(
         bool, typer.Option("--generate", help="Explain the model's own reply to each text.")
     ] = False,
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="Of a translation, or of the speech.")
+        str | None,
+        typer.Option(metavar="CODE", help="The language of a translation, or of the speech."),
     ] = None,
     forbid: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Masks of where the model must not look.")
     ] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="cpu|cuda[:N]", help="By default a GPU, if there is one.")
+        str | None,
+        typer.Option(
+            metavar="cpu|cuda[:N]",
+            help="Where the model runs. By default on a GPU, if there is one.",
+        ),
     ] = None,
     dtype: Annotated[
         str | None,
         typer.Option(
-            metavar="TYPE", help="float32, bfloat16 or float16. A large model keeps its own."
+            metavar="TYPE",
+            help="float32, bfloat16 or float16. By default, a large model keeps its own type.",
         ),
     ] = None,
     batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="By default, as many as are fast and fit.")
+        int | None,
+        typer.Option(
+            metavar="N", help="The examples in a batch. By default, as many as are fast and fit."
+        ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     require: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[MAP.]VERDICT=WORD", help="Exit with 1 unless so, as in shortcut=no."
+            metavar="[MAP.]VERDICT=WORD",
+            help="Exit with status 1 unless this holds, as in shortcut=no.",
         ),
     ] = None,
 ) -> None:
-    """Judge where a pretrained model looks."""
+    """Judge where a pretrained model looks, and whether it has a shortcut."""
     from .audit import run_audit
 
     options = {"view": view, "maps": maps, "limit": examples, "sample": sample, "curves": curves}
@@ -387,7 +462,8 @@ def explain(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="PATH...", help="Pictures or folders of them; or text, or files of it."
+            metavar="PATH...",
+            help="Pictures, recordings or folders of them; or a text, or a .txt file.",
         ),
     ],
     maps: MapNames = "",
@@ -396,7 +472,9 @@ def explain(
     layer: LayerName = None,
     classes: ClassNames = "",
     revision: Revision = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page.")] = Path("explained"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the page.")] = Path(
+        "explained"
+    ),
 ) -> None:
     """Show where a model looks, with no masks and no verdicts."""
     from .audit import run_explain
@@ -408,37 +486,55 @@ def explain(
 @app.command()
 def cite(
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A language model: hub name or folder.")
+        str, typer.Argument(metavar="MODEL", help="The hub name or folder of a language model.")
     ],
     data: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="Prompts with a question, sources and any answer."),
+        typer.Option(
+            metavar="FILE", help="Prompts, each with a question, its sources and perhaps an answer."
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")] = Path("cited"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
+        "cited"
+    ),
     method: Annotated[
-        str | None, typer.Option(metavar="blocks|heads|deletion", help="By default, late blocks.")
+        str | None,
+        typer.Option(
+            metavar="blocks|heads|deletion", help="How to score a source. By default, blocks."
+        ),
     ] = None,
     fit: Annotated[
-        bool, typer.Option("--fit", help="Only learn the heads' weights, and save them.")
+        bool,
+        typer.Option("--fit", help="Find the heads that cite well, save them, and cite nothing."),
     ] = False,
     heads: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The heads that --fit saves.")
+        Path | None, typer.Option(metavar="FILE", help="Cite with the heads that --fit saved.")
     ] = None,
     template: Annotated[
-        str | None, typer.Option(metavar="TEXT|FILE", help="With {sources} and {question}.")
+        str | None,
+        typer.Option(
+            metavar="TEXT|FILE", help="Your own prompt, with {sources} and {question} in it."
+        ),
     ] = None,
     check: Annotated[
-        int | None, typer.Option(metavar="N", help="Check so many by deletion. By default 32.")
+        int | None,
+        typer.Option(metavar="N", help="How many prompts to check by deletion. By default 32."),
     ] = None,
     examples: Annotated[
-        int | None, typer.Option(metavar="N", help="Only so many, at random. With --fit, 50.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Use only this many prompts, drawn at random. With --fit, the default is 50.",
+        ),
     ] = None,
     max_new_tokens: Annotated[
-        int, typer.Option(metavar="N", help="Of a generated answer, with its thinking.")
+        int, typer.Option(metavar="N", help="The limit on a generated answer, with its thinking.")
     ] = 256,
     columns: Annotated[
         str | None,
-        typer.Option(metavar="OURS=YOURS,...", help="The file's own names, as in sources=chunks."),
+        typer.Option(
+            metavar="OURS=YOURS,...", help="Your file's names for our keys, as in sources=chunks."
+        ),
     ] = None,
     revision: Revision = None,
 ) -> None:
@@ -463,8 +559,12 @@ def inspect(
         str,
         typer.Argument(metavar="NAME|DIR", help="An experiment, an audit, or an audit's folder."),
     ],
-    at: Annotated[float | None, typer.Option(help="The value, if it is a sweep.")] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any free one.")] = 0,
+    at: Annotated[
+        float | None, typer.Option(help="The swept value, if the experiment is a sweep.")
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The page's port. By default, any free one.")
+    ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Open a page to edit a model's attention and see its answer change."""
@@ -476,8 +576,12 @@ def inspect(
 @app.command()
 def remote(
     url: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER")],
-    endpoint: Annotated[str | None, typer.Option(help="Of an S3 service that is not AWS.")] = None,
-    region: Annotated[str | None, typer.Option(help="If it is not your AWS default.")] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(help="The address of an S3 service that is not AWS.")
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(help="The bucket's region, if it is not your AWS default.")
+    ] = None,
 ) -> None:
     """Set the S3 remote, where results are shared and a cluster keeps its runs."""
     from ..tasks.core.remote import set_remote
@@ -488,7 +592,7 @@ def remote(
 
 @app.command()
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the local server.")] = 4200,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The local server's port.")] = 4200,
 ) -> None:
     """Serve the Prefect deployment sdc/full, starting a local server if none is configured."""
     from .deployment import serve

@@ -38,7 +38,7 @@ def show_comparison(first: str, second: str | None) -> None:
     if not (len(audits) == 2 and audits[0] and audits[1]):
         raise InputError("an audit can be compared only with another. Give two names or folders.")
     terminal, (table, notes) = Terminal(), compare_audits(audits[0], audits[1])
-    terminal.say(printable(f"{second} less {first}"), style="bold")
+    terminal.say(printable(f"From {first} to {second}"), style="bold")
     terminal.show_table(*table)
     for note in notes:
         terminal.say_wrapped(printable(note))
@@ -57,9 +57,9 @@ def _compare_experiments(workspace: Workspace, first: str, second: str | None) -
         for notice in filter(None, dict.fromkeys(x.results.notice for x in sides)):
             terminal.say(notice, style="yellow")
     for case, table, same_examples in comparisons:
-        terminal.say(f"{texts[1]} less {texts[0]}{case and f', at {case}'}", style="bold")
+        terminal.say(f"From {texts[0]} to {texts[1]}{case and f', at {case}'}", style="bold")
         terminal.show_table(*table)
-        paired = " and by example" if same_examples else "; the test sets are not known to be one"
+        paired = " and by example" if same_examples else "; the test sets may differ"
         terminal.say_wrapped(
             f"On the test set, in %, with 95% intervals, paired by seed{paired}. Each p has Holm's "
             "correction over the variants, and needs two seeds."

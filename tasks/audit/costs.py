@@ -25,7 +25,7 @@ LEAST_SHARE = 1 / 64  # of a pass, which an edit costs however few tokens it run
 EFFECTS = ("effect", "effect_exact", "effect_low", "effect_high")
 
 NO_HEAD = "The model has no classification head, so it gives no answer."
-_NOT_ATTENTION = "The verdict used is only for attention that the model applies. See faithful."
+_NOT_ATTENTION = "The model does not apply these weights itself, so “used” cannot be tested."
 _UNREACHABLE = (
     "What these queries read in this layer cannot reach the answer, whatever the weights, so it "
     "cannot be tested this way."

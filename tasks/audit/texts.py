@@ -240,8 +240,8 @@ class TextTask(Task):
     def _notes(self, prompts: Sequence[Prompt], query: str) -> Iterator[str]:
         lacking = self.collator.lacking
         yield (
-            "The segments are the text's words, and not the question, special tokens or a causal "
-            "model's first token."
+            "The segments are the text's words. The question, special tokens and a causal model's "
+            "first token do not count as segments."
         ) + f" The query is {query}." * (Need.ATTENTION not in lacking)
         if cause := lacking.get(Need.ATTENTION):
             yield f"The model gets attribution maps alone, since {cause}."

@@ -131,7 +131,7 @@ def _notes(
     if (special := heads.query("layer == layer.max()")["special"].mean()) > 0.001:
         yield (
             f"The last layer has {special:.1%} of its weight on special tokens, such as a class "
-            "token, or on the prompt around the example. Mass is a share of the rest."
+            "token, or on the prompt around the example. That weight is left out of the mass."
         )
     if lacking := collector.lacking_evidence:
         yield counted(
@@ -154,8 +154,8 @@ def _notes(
     blind = [k for k, x in needs.items() if Need.ATTENTION in x and Need.ANSWER not in x]
     if blind and collector.queries.classifies:
         yield (
-            f"{', '.join(blind)}: made without the classifier's output layer, so the same for "
-            "every answer. A shortcut that lies only in that layer cannot show there."
+            "Some maps are made without the classifier's output layer, so they cannot show a "
+            f"shortcut that lies only in that layer: {', '.join(blind)}."
         )
     if not collector.queries.is_lone and (unknown := int((~collector.queries.answered).sum())):
         yield (

@@ -117,7 +117,7 @@ def _words(text: str) -> set[str]:
 
 def _decide(lead: Estimate, share: Estimate, groups: int) -> tuple[Word, str]:
     if groups < LEAST_GROUPS:
-        return "unclear", f"It takes {LEAST_GROUPS} prompts with different sources to tell."
+        return "unclear", f"The check needs {LEAST_GROUPS} prompts with different sources."
     matters = decide(lead, LEAST_LEAD)
     if matters == "no" or share["mean"] is None:
         return "no", "Deleting the first citation does little more than deleting a random source."

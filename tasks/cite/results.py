@@ -151,4 +151,4 @@ def _notes(citer: Citer, cited: Sequence[Cited]) -> Iterator[str]:
         untrained = f" {UNTRAINED_SEEDS} untrained models ran on {sample} of them." * bool(sample)
         yield f"{count:,} prompts have evidence among other sources, and are judged.{untrained}"
     elif len(cited) > 1 and any(x.prompt.evidence for x in answered):
-        yield f"Verdicts take {LEAST_EXAMPLES} prompts that have evidence among other sources."
+        yield f"Verdicts need {LEAST_EXAMPLES} prompts that have evidence among other sources."

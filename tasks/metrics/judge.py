@@ -37,17 +37,17 @@ JUDGED = (
 _UNTESTED = {
     "chance": "No test query has any evidence.",
     "place": "There are no other examples to say where evidence usually lies.",
-    "salience": "No salience is given to compare with.",
-    "untrained": "It takes the model, to compare with its untrained self.",
-    "used": "It takes a model whose answer has a margin to lose, and queries that have segments "
-    "both with and without evidence.",
-    "faithful": "It takes a model whose answer has a margin to lose.",
+    "salience": "There is no map of what stands out to compare with.",
+    "untrained": "This test needs the model, so that it can be compared with an untrained one.",
+    "used": "This test needs a model whose answer has a margin to lose, and queries that have "
+    "segments both with and without evidence.",
+    "faithful": "This test needs a model whose answer has a margin to lose.",
 }
 _CANNOT_TELL = {
-    "place": "Place alone comes near the ceiling, so this data can hardly tell. Test on examples "
-    "whose evidence varies more in position.",
-    "salience": "Salience alone comes near the ceiling, so this data can hardly tell. Test among "
-    "distractors that stand out as much as the evidence.",
+    "place": "There is little room to beat a map of where the evidence usually lies, so this data "
+    "can hardly tell. Test on examples whose evidence varies more in position.",
+    "salience": "There is little room to beat a map of whatever stands out, so this data can "
+    "hardly tell. Test among distractors that stand out as much as the evidence.",
 }
 _FLAT = "The weights are flat, so they have no order to judge."
 

@@ -123,7 +123,7 @@ def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
         return [score, format_lead(negated(found)), format_p(found["p"])]
 
     header = [
-        x for own in titles.values() for x in (own, *[f"{own} less {first}", "p"] * bool(others))
+        x for own in titles.values() for x in (own, *[f"{own} minus {first}", "p"] * bool(others))
     ]
     rows = [
         [label(k, x), *(y for metric in titles for y in cells(k, metric))] for k, x in maps.items()

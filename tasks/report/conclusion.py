@@ -98,9 +98,10 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         return Conclusion("Nothing shows that the model has learned this task.", "no", sentences)
 
     headline, step = f"{opening}.", _next_step(summary, maps, pointing, shortcut)
+    findings = [looks, _shortcut(summary, shortcut, relies_on)]
     if relies_on or shortcut.word == "yes":
         headline, tone = _CHEATS[shortcut.word == "yes", bool(relies_on)], "no"
-        looks, step = f"{opening}. {looks}", _cure(summary, bool(relies_on))
+        findings, step = [findings[1], f"{opening}. {looks}"], _cure(summary, bool(relies_on))
     elif shortcut.word == "no" and pointing in (Pointing.LEARNED, Pointing.POINTS):
         headline = f"{opening}, and no shortcut was found."
     elif shortcut.word == "no":
@@ -109,14 +110,14 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         headline, tone = f"{opening}, but a shortcut is not ruled out.", "unclear"
     if timestamps := summary.get("timestamps"):
         step += f" {_which_heads(timestamps['errors'])}"
-    sentences = [looks, _shortcut(summary, shortcut, relies_on), _which_map(maps), step]
+    sentences = [*findings, _which_map(summary, maps), step]
     return Conclusion(headline, tone, [*filter(None, sentences)])
 
 
 def leading_map(summary: Summary) -> str:
     """Name the map to show first: the one to trust, or else the one that points best."""
     maps = {name: Findings.from_json(x) for name, x in summary["maps"].items()}
-    return _most_faithful(maps) or (summary["best"] or {}).get("map") or next(iter(maps))
+    return _most_faithful(summary, maps) or (summary["best"] or {}).get("map") or next(iter(maps))
 
 
 def code(name: object) -> str:
@@ -245,13 +246,17 @@ def _shortcut(summary: Summary, verdict: Verdict, relies_on: list[str]) -> str:
     return text
 
 
-def _most_faithful(maps: Mapping[str, Findings]) -> str | None:
-    faithful = _with(maps, "faithful", "yes")
-    return max(faithful, key=lambda x: _size(maps[x].verdicts["faithful"]), default=None)
+def _most_faithful(summary: Summary, maps: Mapping[str, Findings]) -> str | None:
+    """A head that was chosen for resting on the evidence can hide a shortcut, so it comes last."""
+    return max(
+        _with(maps, "faithful", "yes"),
+        key=lambda x: ("head" not in summary["maps"][x], _size(maps[x].verdicts["faithful"])),
+        default=None,
+    )
 
 
-def _which_map(maps: Mapping[str, Findings]) -> str | None:
-    if name := _most_faithful(maps):
+def _which_map(summary: Summary, maps: Mapping[str, Findings]) -> str | None:
+    if name := _most_faithful(summary, maps):
         size = maps[name].verdicts["faithful"].size
         assert size
         return (

@@ -50,6 +50,7 @@ ESTIMATE = re.compile(
     rf"({NUMBER.pattern})(?:{MARGIN}({NUMBER.pattern})|"
     rf" \[({NUMBER.pattern}), ({NUMBER.pattern})\])"
 )
+DIFFERENCE_COLUMNS = ("difference", "p", "finding")  # the cells of `format_difference`
 
 
 def title_of(metric: str) -> str:

@@ -8,7 +8,7 @@ from ..metrics.intervals import Estimate
 from ..metrics.verdicts import RIVALS, Findings
 from . import verdicts
 from .export import Folder, place_panel, place_table
-from .numbers import ABSENT, format_difference, format_value, title_of
+from .numbers import ABSENT, DIFFERENCE_COLUMNS, format_difference, format_value, title_of
 from .parts import Exhibit, Panel, Table
 from .plots import forest
 
@@ -66,7 +66,7 @@ def comparisons_table(title: str, comparisons: Iterable[Comparison]) -> Table:
     rows = [
         [x["map"], x["less"], title_of(x["metric"]), *format_difference(x)] for x in comparisons
     ]
-    return Table([title, "less", "in", "points", "p", "it is"], rows)
+    return Table([title, "compared with", "measure", *DIFFERENCE_COLUMNS], rows)
 
 
 def leads_figure(judged: Mapping[str, Findings]) -> Panel | None:

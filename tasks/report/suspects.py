@@ -2,10 +2,11 @@
 
 import io
 from collections.abc import Mapping
+from math import ceil, floor
 from typing import Any, NamedTuple
 
 import pandas as pd
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from ..datasets.drawing import as_jpeg
 from .parts import Exhibit, Table
@@ -96,9 +97,8 @@ def _card(row: Mapping[Any, Any]) -> Card:
         left + max(1, row["width"] * picture.width),
         top + max(1, row["height"] * picture.height),
     )
-    close_up = picture.resize(
-        (SIDE, SIDE), box=(left, top, min(right, picture.width), min(bottom, picture.height))
-    )
+    region = picture.crop((floor(left), floor(top), ceil(right), ceil(bottom)))
+    close_up = ImageOps.pad(region, (SIDE, SIDE), color="grey")
     for colour, grown in (("black", 4), ("white", 2)):
         box = left - grown, top - grown, right + grown, bottom + grown
         ImageDraw.Draw(picture).rectangle(box, outline=colour, width=2)

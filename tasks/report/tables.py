@@ -8,7 +8,14 @@ import pandas as pd
 from ..core.results import Results
 from ..metrics.comparisons import Comparison
 from ..metrics.intervals import Measurement
-from .numbers import ABSENT, format_difference, format_estimate, format_value, title_of
+from .numbers import (
+    ABSENT,
+    DIFFERENCE_COLUMNS,
+    format_difference,
+    format_estimate,
+    format_value,
+    title_of,
+)
 from .parts import Published, Table
 
 BRIEF_METRICS = ("accuracy", "accuracy_constant", "ft", "ft_chance", "mass")
@@ -104,7 +111,7 @@ def comparisons(results: Results) -> list[Comparison]:
 def contrasts_table(title: str, contrasts: Mapping[str, Mapping[str, Any]]) -> Table:
     """For one family of `comparisons.significance`, in accuracy."""
     rows = [[k, str(x["pairs"]), *format_difference(x)] for k, x in contrasts.items()]
-    return Table([title, "seeds", "points", "p", "it is"], rows)
+    return Table([title, "seeds", *DIFFERENCE_COLUMNS], rows)
 
 
 def estimates_by_variant(

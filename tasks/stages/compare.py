@@ -16,7 +16,7 @@ from ..datasets.shards import MANIFEST
 from ..metrics.comparisons import COMPARED, by_variant, significance
 from ..metrics.intervals import Measurement
 from ..params.load import load_params
-from ..report.numbers import format_difference, format_value, title_of
+from ..report.numbers import DIFFERENCE_COLUMNS, format_difference, format_value, title_of
 from ..report.parts import Table
 from ..stored.origin import Origins
 
@@ -103,7 +103,7 @@ def _compare(case: str, first: Side, second: Side) -> Comparison:
             "unlike variants side by side, name one, as in EXPERIMENT:VARIANT."
         )
     rows.sort(key=lambda row, order=[x[0] for x in rows]: order.index(row[0]))
-    header = ["variant", "in", "seeds", "first", "second", "points", "p", "it is"]
+    header = ["variant", "measure", "seeds", "first", "second", *DIFFERENCE_COLUMNS]
     return Comparison(case, Table(header, rows), same)
 
 

@@ -12,7 +12,7 @@ from ..core.workspace import Stage, Workspace
 from ..metrics.comparisons import COMPARED_MAPS, significance
 from ..metrics.intervals import Measurement
 from ..params.load import load_params
-from ..report.numbers import format_difference, format_value, title_of
+from ..report.numbers import DIFFERENCE_COLUMNS, format_difference, format_value, title_of
 from ..report.parts import Table
 from ..stored.map_files import SCORES
 from ..stored.origin import Origins
@@ -69,7 +69,7 @@ def compare_audits(first: Audit, second: Audit) -> tuple[Table, list[str]]:
         "In %, with 95% intervals, paired by example. Each p has Holm's correction over the maps.",
         *["Their data differs, so examples are paired by name alone."] * (not is_same),
     ]
-    header = ["of", "in", "n", "first", "second", "points", "p", "it is"]
+    header = ["subject", "measure", "n", "first", "second", *DIFFERENCE_COLUMNS]
     return Table(header, rows), [*first.notices, *second.notices, *notes]
 
 

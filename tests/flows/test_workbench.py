@@ -163,7 +163,7 @@ def test_a_revision_is_compared_seed_by_seed(root):
     assert "paired by seed and by example" in " ".join(output.split())
 
     command(root, "sdc", "run", "--set", "experiments.tiny.data.test=150")
-    assert "not known to be one" in " ".join(command(root, "sdc", "compare", "tiny@HEAD").split())
+    assert "test sets may differ" in " ".join(command(root, "sdc", "compare", "tiny@HEAD").split())
     for side, cause in {
         "tiny@nowhere": "tiny@nowhere: DVC cannot read it",
         "other@HEAD": "has no results of other",

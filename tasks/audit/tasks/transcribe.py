@@ -180,8 +180,8 @@ class Transcribe(Task):
             is_sound=True,
             notes=[
                 *notes,
-                f"Each example is one word. The segments are {self._step:g} s long. The padding is "
-                "none. The query is the decoder's as it writes the word, in its cross-attention.",
+                f"Each example is one word. The segments are {self._step:g} s long, and the "
+                "padding is left out. The map is the decoder's cross-attention at that word.",
             ],
         )
         first = self._spectrogram(transcripts[0].recording.sound)

@@ -22,7 +22,7 @@ from ...scoring.study import Scoring
 from ...training.feed import in_order
 from .settings import PLAIN, TWIN, Info
 
-UNTESTED = "It takes test pictures with masks, to which the model does not give one answer."
+UNTESTED = "This test needs test pictures with masks, on which the model's answers vary."
 DESCRIPTIONS = {
     PLAIN: "plain fine-tuning",
     "Attention": "fine-tuning with a loss on the map's mass outside the masks",

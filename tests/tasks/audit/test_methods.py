@@ -143,7 +143,7 @@ def test_the_page_is_drawn_from_the_stored_files_and_has_the_paired_table(tmp_pa
     table = pd.read_csv(tmp_path / "exports/methods-side-by-side.csv", index_col=0)
     by_map = scores.groupby("map")["mass"].mean()
     difference = 100 * (by_map["rollout"] - by_map["ours"])
-    assert table.loc["rollout", "mass less ours"] == pytest.approx(difference, abs=0.06)
+    assert table.loc["rollout", "mass minus ours"] == pytest.approx(difference, abs=0.06)
     files = {
         x.name: x.read_bytes() for x in tmp_path.iterdir() if x.suffix in (".json", ".parquet")
     }

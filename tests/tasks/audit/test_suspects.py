@@ -1,5 +1,6 @@
 """Find a shortcut, with masks or without, and compare or gate audits."""
 
+import io
 import json
 
 import numpy as np
@@ -16,7 +17,9 @@ import sdc
 from known_truth import CHEATING, HONEST, Wired, watermarked
 from sdc.flows.cli import app
 from sdc.tasks.core.errors import InputError, SdcError
+from sdc.tasks.datasets.drawing import as_jpeg
 from sdc.tasks.metrics.requirements import Requirement
+from sdc.tasks.report.suspects import _card
 from sdc.tasks.stages.compare_audits import compare_audits, find_audit
 from support import contents
 from text_models import network
@@ -102,6 +105,13 @@ def test_the_page_leads_with_the_mark_in_colour(audits, page):
     assert "wrong reason</h3>" not in (audits[0] / "twin/index.html").read_text()
 
 
+def test_a_close_up_keeps_the_regions_shape():
+    region = {"x": 0, "y": 0, "width": 0.5, "height": 0.25, "name": "wide.png"}
+    card = _card(region | {"picture": as_jpeg(Image.new("RGB", (80, 80), "red"))})
+    is_red = np.asarray(Image.open(io.BytesIO(card.close_up)))[..., 1] < 64
+    assert is_red.any(0).sum() == pytest.approx(2 * is_red.any(1).sum(), abs=4)
+
+
 def test_forbidden_regions_need_no_masks_of_the_object(folder):
     root = folder[0]
     found = [audit(root, x, masks=None, forbid=root / "forbidden") for x in (True, False)]
@@ -113,7 +123,7 @@ def test_forbidden_regions_need_no_masks_of_the_object(folder):
 def test_a_map_that_cannot_see_the_last_layer_says_so():
     rows, maps = watermarked(8), "last,grad-rollout"
     found = sdc.audit(Wired(CHEATING), rows, maps=maps)
-    assert any(x.startswith("last: made without the classifier's") for x in found["notes"])
+    assert any(x.endswith("only in that layer: last.") for x in found["notes"])
 
 
 def test_a_planted_word_stays_off_a_page_without_examples(tmp_path):

@@ -70,7 +70,7 @@ def test_a_map_that_knows_the_evidence_points_and_learned_to():
 
 def test_it_says_when_the_data_or_the_map_leaves_little_to_win():
     points = judged(lambda _, brightness: brightness**4).verdicts["points"]
-    assert points.reason.startswith("Place alone comes near the ceiling")
+    assert points.reason.startswith("There is little room to beat a map of where")
     word, _, reason = judged(lambda *_: 1.0).verdicts["points"]
     assert (word, "are flat" in reason) == ("no", True)
 

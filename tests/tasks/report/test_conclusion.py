@@ -93,7 +93,7 @@ def test_a_shortcut_is_asserted_once_its_cue_is_confirmed(maps):
     for shortcut, words in (("yes", "has a shortcut"), ("no", "relies on something outside")):
         found = conclude(audited(maps["learned"], shortcut, suspect_groups=groups))
         assert (words in found.headline, found.tone) == (True, "no")
-        assert found.sentences[1].endswith("into `cat`.")
+        assert found.sentences[0].endswith("into `cat`.")
 
 
 def test_a_yes_that_the_correction_takes_away_is_not_claimed(maps):
@@ -125,6 +125,12 @@ def test_the_figures_and_the_map_to_trust():
     assert all(x in trust for x in ("trust `b`", "60% more", "strong"))
     assert leading_map(summary) == "b"
     assert "Trust no map" in conclude(audited({"a": entry(0.8, removal=0.1)})).sentences[2]
+
+
+def test_a_head_that_was_chosen_by_the_evidence_is_trusted_last():
+    chosen = {"best-head": entry(0.8, removal=0.9) | {"layer": 9, "head": 1}}
+    assert leading_map(audited(chosen | {"rollout": entry(0.3, removal=0.5)}, "yes")) == "rollout"
+    assert leading_map(audited({"rollout": entry(0.3, removal=0.1)} | chosen)) == "best-head"
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_verdict_in_words_gives_its_grounds_or_why_there_is_none():
         "It has 80.0% of its weight there. The strongest rival, the usual place, has 30.0%. The "
         "size is 71.4% ± 0.2, which is strong."
     )
-    assert (used.verdict, used.grounds[:16]) == ("not tested", "It takes a model")
+    assert (used.verdict, used.grounds[:23]) == ("not tested", "This test needs a model")
 
 
 def test_intervals_say_what_they_count():

@@ -304,7 +304,7 @@ def test_a_centre_prior_does_not_point_and_its_own_evidence_does_not_help_place(
     prior = np.exp(-power * np.square(cells - 3).sum(-1) / 8)
     [entry] = sdc.score([prior] * 200, masks, axes="n h w")["maps"].values()
     assert entry["verdicts"] == {"points": "no", "learned": None, "used": None, "faithful": None}
-    assert entry["reasons"]["points"].startswith("Place alone comes near the ceiling")
+    assert entry["reasons"]["points"].startswith("There is little room to beat a map of where")
     apart = np.eye(9).reshape(9, 3, 3)
     assert sdc.score(apart, apart, axes="n h w")["maps"]["map"]["place_mass"]["mean"] == 0
 
