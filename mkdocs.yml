@@ -9,16 +9,27 @@ validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn
 extra_css: [site.css]
 nav:
   - index.md
-  - Start:
+  - machines.md
+  - Six jobs:
+      - shortcuts.md
+      - cite.md
+      - your-method.md
+      - heads.md
+      - reproduce.md
+      - cluster.md
+  - Trusting a result:
+      - reading.md
+      - results.md
+      - never-run.md
+  - Audits:
       - audit.md
+      - evidence.md
       - audit-language.md
       - detection.md
       - speech.md
       - large-models.md
-      - cite.md
-      - shortcuts.md
       - your-maps.md
-      - reading.md
+      - inspect.md
   - Studies:
       - mosaic.md
       - captioning.md
@@ -27,21 +38,16 @@ nav:
       - vqa.md
       - capsules.md
       - guide.md
-      - results.md
-  - Your own work:
-      - your-method.md
+  - Your own research:
       - your-mechanism.md
       - workbench.md
       - your-study.md
   - Reference:
       - settings.md
       - reference.md
-      - architectures.md
       - verdicts.md
       - metrics.md
-  - Running it:
-      - machines.md
-      - cluster.md
+      - architectures.md
       - performance.md
   - The project:
       - architecture.md

@@ -1,4 +1,4 @@
-"""What the site takes from elsewhere: the README, the changelog, the tutorial and docstrings."""
+"""What the site takes from elsewhere: the README, the changelog, two examples and docstrings."""
 
 import inspect
 from pathlib import Path
@@ -13,6 +13,7 @@ OUTSIDE = {
     "README.md": "index.md",
     "CHANGELOG.md": "changelog.md",
     "examples/tutorial.ipynb": "tutorial.ipynb",
+    "examples/leaves.py": "leaves.txt",  # which a browser shows, where it would save a .py file
 }
 
 

@@ -238,6 +238,12 @@ def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, flags=re.DOTALL)
 
 
+def typed(block):
+    """Turn a console block of the manual into a script, without the output that it shows."""
+    commands = re.findall(r"^\$ (.*(?:\n {4}\S.*)*)", block, flags=re.MULTILINE)
+    return "\n".join(["set -e", *commands, ""])
+
+
 def command(folder, *words, status=0, env=None):
     """Run a command as a user would, and return all that it printed."""
     done = subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True, timeout=900)

@@ -205,7 +205,8 @@ def _points_only(maps: Mapping[str, Findings]) -> str:
     if not (learned := found.verdicts["learned"]).word:
         return f"{text} Whether it learned to was not tested."
     if learned.word == "yes":
-        return f"{text} As the best of {len(maps)} maps, it is not shown to have learned to."
+        correction = f"After a correction for picking the best of {len(maps)} maps"
+        return f"{text} {correction}, it is not shown to have learned to."
     doubt = "It is not shown to have learned to"
     doubt = "This data can hardly tell whether it learned to" if can_hardly_tell(learned) else doubt
     if (rival := found.strongest_rival("learned")) != found.strongest_rival("points"):
@@ -332,7 +333,8 @@ def _next_step(
     # A sample that was not fixed has already grown as far as it could help.
     could_grow = summary["options"].get("sample") or shortcut.word == "unclear"
     if pointing is not Pointing.CANNOT_TELL and is_unclear and could_grow:
-        larger = min(summary["n"], 4 * summary["sample"])
+        scored = summary["n"] - max(x["excluded"] for x in summary["maps"].values())
+        larger = min(scored, 4 * summary["sample"])
         if larger > summary["sample"]:
             return f"Next, edit more of the examples: {_AGAIN.format(f'--sample {larger}')}."
     if pointing is Pointing.CANNOT_TELL or (pointing is Pointing.POINTS and is_hindered):

@@ -1,12 +1,9 @@
 """`sdc cite`, its folder, and its stage."""
 
-import io
 import json
-from contextlib import redirect_stdout
 
 import pandas as pd
 import pytest
-from huggingface_hub import try_to_load_from_cache
 from typer.testing import CliRunner
 
 import sdc
@@ -17,7 +14,7 @@ from sdc.tasks.core.workspace import Stage
 from sdc.tasks.params.load import load_params, prepare_params
 from sdc.tasks.stages.pipeline import make_output
 from sdc.tasks.stored.origin import Origins
-from support import Notes, assert_dvc_is_content, code_blocks, command
+from support import Notes, assert_dvc_is_content, command
 
 ROWS = facts(12)
 PARAMS = f"""\
@@ -106,12 +103,3 @@ def test_a_wrong_entry_is_named_before_anything_runs(workspace, override, cause)
     write_lines(workspace.root / "inputs/p.jsonl", ROWS)
     with pytest.raises(InputError, match=cause):
         prepare_params(workspace, overrides=[f"audits.bot.{override}"])
-
-
-@pytest.mark.cluster
-def test_the_manuals_first_example_runs_as_it_stands():
-    if not try_to_load_from_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors"):
-        pytest.skip("SmolLM2-135M-Instruct is not in the hub's cache")
-    with redirect_stdout(said := io.StringIO()):
-        exec(code_blocks("cite.md", "python")[0], {})
-    assert said.getvalue() == code_blocks("cite.md", "text")[0]

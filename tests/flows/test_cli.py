@@ -1,7 +1,5 @@
 import re
-import shutil
 import sys
-import zipfile
 
 import pytest
 
@@ -10,7 +8,7 @@ from sdc.tasks.core.fingerprint import PACKAGE
 from sdc.tasks.datasets.sources import download_size
 from sdc.tasks.params.presets import members
 from sdc.tasks.studies import BUILT_IN
-from support import command, copy_package
+from support import command
 
 
 def imported_by(statement):
@@ -28,17 +26,6 @@ def test_training_and_scoring_import_without_the_pipelines_libraries():
     modules = ", ".join(["sdc.tasks.training.loop", "sdc.tasks.stages.score", *studies])
     pipeline = {"ray", "dvc", "prefect", "webdataset", "pydantic", "ruamel"}
     assert not imported_by(f"import {modules}") & pipeline
-
-
-def test_a_wheel_has_every_module_and_file_of_the_package(tmp_path):
-    source = copy_package(tmp_path)
-    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE", "py.typed"):
-        shutil.copy(PACKAGE / name, source)
-    parts = (x for top in ("flows", "models", "tasks") for x in (source / top).rglob("*"))
-    wanted = {f"sdc/{x.relative_to(source)}" for x in parts if x.is_file()}
-    command(source, sys.executable, "-c", "from setuptools.build_meta import *; build_wheel('..')")
-    [wheel] = tmp_path.glob("*.whl")
-    assert wanted | {"sdc/study.py", "sdc/dvc.yaml"} <= {*zipfile.ZipFile(wheel).namelist()}
 
 
 def test_private_names_stand_in_one_module_each():

@@ -18,11 +18,7 @@ import sdc
 from faults import PARAMS, assert_nothing_left, well_under_way
 from sdc.flows.new_workspace import create_workspace
 from sdc.tasks.core.fingerprint import PACKAGE
-from support import TINY_PARAMS, assert_dvc_is_content, code_blocks, command, contents, edit
-
-
-def typed(block):
-    return "set -e\n" + block.removeprefix("$ ").replace("\n$ ", "\n")
+from support import TINY_PARAMS, assert_dvc_is_content, code_blocks, command, contents, edit, typed
 
 
 def scalars(folder):
@@ -49,7 +45,7 @@ def states(root):
 def test_from_an_idea_to_a_table(workspace):
     root, plugin = workspace.root, workspace.root / "plugins/tempered.py"
     plugin.write_text(code_blocks("workbench.md", "python")[0])
-    debug, sweep, look, clear, _ = map(typed, code_blocks("workbench.md", "console"))
+    debug, sweep, look, clear = map(typed, code_blocks("workbench.md", "console"))
     with pexpect.spawn("sh", ["-c", debug], cwd=root, timeout=200, encoding="utf-8") as user:
         user.expect_exact("(Pdb)")
         assert "scores / temperature" in user.before

@@ -74,7 +74,7 @@ def register_map(
     _check_name(name)
 
     def register(function: Function) -> Function:
-        is_ours = getattr(function, "__module__", "").startswith(f"{__package__}.")
+        is_ours = str(getattr(function, "__module__", "")).startswith(f"{__package__}.")
         if not is_ours and name.lower() in BUILT_IN:
             raise InputError(f"the name {name} is taken by a built-in map.")
         method = Method(function, _about(function), tuple(needs), is_default, applied_by)

@@ -24,6 +24,7 @@ from sdc.tasks.params.load import prepare_params
 from sdc.tasks.stages.audit_stage import audit_stage
 from sdc.tasks.stored.origin import Origins
 from speech import RATE, transcripts, whisper, write_speech
+from support import code_blocks
 
 MODULE, PROCESSOR = whisper()
 START = [
@@ -80,6 +81,13 @@ def test_a_words_score_and_map_are_those_of_a_plain_pass(audited):
             is_said = (words[place]["start"] < moments) & (moments < words[place]["end"])
             np.testing.assert_allclose(row["evidence"], is_said.reshape(16, 100).mean(1), atol=1e-5)
     assert "yes" not in [x["verdicts"]["learned"] for x in found["maps"].values()]
+
+
+def test_the_manual_puts_those_heads_in_a_model(audited, tmp_path, monkeypatch):
+    (tmp_path / "audit").symlink_to(audited[0] / "out")
+    monkeypatch.chdir(tmp_path)
+    exec(code_blocks("speech.md", "python")[0], {"model": (model := whisper()[0])})
+    assert model.generation_config.alignment_heads == audited[1]["timestamps"]["alignment_heads"]
 
 
 def test_the_heads_that_are_written_give_the_error_that_is_reported(audited):

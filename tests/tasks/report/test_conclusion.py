@@ -32,7 +32,7 @@ def entry(mass, removal=0.7, **rivals):
     for measure in ("mass", "rank_mass"):
         scores[measure] = np.full(2000, mass)
         scores |= {f"{name}_{measure}": x for name, x in (RIVALS | rivals).items()}
-    return judge(pd.DataFrame(scores)).as_json()
+    return judge(pd.DataFrame(scores)).as_json() | {"excluded": 0}
 
 
 def audited(maps, shortcut="no", corrected=None, **more):
@@ -109,6 +109,12 @@ def test_a_fixed_sample_is_raised_before_more_data_is_asked_for(maps):
         found = conclude(audited(both, corrected="unclear", options={"sample": sample}))
         assert found.headline.startswith("Both maps point")
         assert step in found.sentences[-1]
+
+
+def test_a_larger_sample_is_not_advised_if_the_rest_have_no_evidence_in_view(maps):
+    cropped = {"m": maps["learned"]["m"] | {"excluded": 2}}
+    found = conclude(audited(cropped, "unclear", n=64, sample=62, options={"examples": 64}))
+    assert "--examples N" in found.sentences[-1]
 
 
 @pytest.mark.parametrize(("high", "words"), [(-0.01, "put the heads"), (0.01, "not shown to beat")])
