@@ -55,7 +55,8 @@ def _show_suspects(found: Mapping[str, Any], terminal: Terminal, only_confirmed:
     without_pictures = None if (x := found["suspects"]) is None else x.assign(picture=None)
     for group in describe_groups(found, without_pictures):
         if group.is_confirmed or not only_confirmed:
-            terminal.say_wrapped(printable(f"{group.finding} {group.test}"), indent="  ")
+            sentences = f"{group.finding} {group.outcome} {group.test}"
+            terminal.say_wrapped(printable(sentences), indent="  ")
 
 
 def _show(found: Mapping[str, Any], terminal: Terminal) -> None:

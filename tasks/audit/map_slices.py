@@ -17,7 +17,6 @@ from .records import Record
 from .slices import PartedSlice, as_array
 from .target import UNUSED
 from .trace import Trace
-from .worker import Worker
 
 
 @dataclass(frozen=True)
@@ -51,16 +50,12 @@ class MapSlice(PartedSlice[BatchMaps]):
 
     choosing: bool  # whether these examples choose the best head
     best: int | None = None
-    seed: int | None = None  # of the untrained model
     explained: Mapping[int, list[int]] = field(default_factory=dict)  # the answers that it is given
 
     def only(self, names: Iterable[Any]) -> Self:
         part = super().only(names)
         needs_best = any(Need.BEST_HEAD in x.needs for x in part.parts.values())
         return part if needs_best else replace(part, best=None)
-
-    def model_of(self, worker: Worker) -> Model:
-        return worker.model if self.seed is None else worker.untrained(self.seed)
 
     def measure(self, model: Model, batch: Batch) -> BatchMaps:
         methods: Methods = self.parts

@@ -31,10 +31,12 @@ ROUNDED_SCORE, ROUNDED_WEIGHTS = 0.02, 0.1  # the most error, as a share of a si
 class Slice(ABC, Generic[Found]):
     batches: Sequence[Batch]
     is_rough: bool = False  # whether its passes may be in bfloat16
+    seed: int | None = None  # of the untrained model that runs in place of the real one
 
     def run(self, worker: Worker) -> list[Found]:
         """A batch that does not fit in memory is halved."""
-        model, waiting, found = self.model_of(worker), deque(self.batches), []
+        model = worker.model if self.seed is None else worker.untrained(self.seed)
+        waiting, found = deque(self.batches), []
         with in_bfloat16(model) if self.is_rough else nullcontext():
             while waiting:
                 rows = range(len((batch := waiting.popleft()).sizes))
@@ -48,9 +50,6 @@ class Slice(ABC, Generic[Found]):
                         map(batch.take, (rows[len(rows) // 2 :], rows[: len(rows) // 2]))
                     )
         return found
-
-    def model_of(self, worker: Worker) -> Model:
-        return worker.model
 
     @abstractmethod
     def measure(self, model: Model, batch: Batch) -> Found: ...
@@ -89,11 +88,6 @@ class RoundingSlice(Slice[bool]):
 
     The scores of the model must agree, and so must the order of its untrained self's weights.
     """
-
-    seed: int | None = None
-
-    def model_of(self, worker: Worker) -> Model:
-        return worker.model if self.seed is None else worker.untrained(self.seed)
 
     def measure(self, model: Model, batch: Batch) -> bool:
         if not may_gain(model):

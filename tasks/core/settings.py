@@ -72,6 +72,10 @@ class SettingError(Exception):
         dotted = ".".join(map(str, (*section, *self.keys)))
         return InputError(": ".join(filter(None, (place, dotted, self.cause.strip()))))
 
+    def as_option_error(self) -> InputError:
+        """Name the setting as the command line does."""
+        return InputError(f"--{str(self.keys[0]).replace('_', '-')}: {self.cause}")
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:

@@ -25,6 +25,7 @@ class Card(NamedTuple):
 
 class Group(NamedTuple):
     finding: str
+    outcome: str  # this and the test are empty if nothing was pasted
     test: str
     is_confirmed: bool
     cards: list[Card]
@@ -49,7 +50,8 @@ def describe_groups(
             f"the model relies on {what}. Removing it costs "
             f"{format_share({'mean': entry['cost'], 'high': None})}% of the answer's margin."
         )
-        groups.append(Group(finding, _test(entry), entry["confirmed"] == "yes", cards))
+        outcome = _OUTCOMES.get(entry["confirmed"], "")
+        groups.append(Group(finding, outcome, _test(entry), entry["confirmed"] == "yes", cards))
     return groups
 
 
@@ -84,9 +86,9 @@ def _test(entry: Mapping[str, Any]) -> str:
     if entry["confirmed"] is None:
         return ""
     return (
-        f"{_OUTCOMES[entry['confirmed']]} Pasted into {entry['pasted']} examples that got other "
-        f"answers, it turns {entry['flipped']} into {entry['class']}. A blank or an unrelated "
-        f"paste turns {entry['flipped_control']}."
+        f"Pasted into {entry['pasted']} examples that got other answers, it turns "
+        f"{entry['flipped']} into {entry['class']}. A blank or an unrelated paste turns "
+        f"{entry['flipped_control']}."
     )
 
 

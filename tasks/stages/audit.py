@@ -108,7 +108,7 @@ def audit(
             batch_size=batch_size,
         )
     except SettingError as error:
-        raise InputError(f"--{str(error.keys[0]).replace('_', '-')}: {error.cause}") from error
+        raise error.as_option_error() from error
     if out is not None:
         check_folder(Path(out))
     if (place := find_device(device)) is None:

@@ -139,4 +139,4 @@ def _options(columns: str | Mapping[str, str] | None, **settings: Any) -> Option
     try:
         return Options(columns=columns, **settings)
     except SettingError as error:
-        raise InputError(f"--{str(error.keys[0]).replace('_', '-')}: {error.cause}") from error
+        raise error.as_option_error() from error

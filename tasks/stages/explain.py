@@ -63,7 +63,7 @@ def explain(
     try:
         options = Options(examples=limit, layer=layer, classes=tuple(listed(classes)) or None)
     except SettingError as error:
-        raise InputError(f"--{error.keys[0]}: {error.cause}") from error
+        raise error.as_option_error() from error
     request = Request(options, display, find_asked_maps(maps), has_evidence=False)
     if out is not None:
         check_folder(Path(out))
