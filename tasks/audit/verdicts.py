@@ -17,7 +17,7 @@ from ..metrics.verdicts import Findings
 from .accuracy import describe_accuracy
 from .collector import UNTRAINED_SEEDS, Collector
 from .costs import NO_HEAD, Costs
-from .methods import Need, choose_methods
+from .methods import BUILT_IN, Need, choose_methods
 from .queries import QuerySet
 from .settings import PATHS, Options
 from .shortcut import measure_shortcut
@@ -73,6 +73,7 @@ def judge_queries(queries: QuerySet, request: Request, scratch: IO[bytes]) -> Ju
         "sample": max(costs.edited, 0 if shortcut.by_example is None else len(shortcut.by_example)),
         **Findings({"shortcut": shortcut.verdict}).as_json(),
         "evidence_alone": shortcut.evidence_alone,
+        "own_maps": [x for x in maps if collector.methods[x] not in BUILT_IN.values()],
         "suspect_groups": suspects.groups if suspects else [],
         **judged.summary,
         "notes": [*judged.summary["notes"], *notes],

@@ -50,7 +50,8 @@ def subject(summary: Mapping[str, Any]) -> str:
         found, missed = (sum(x[key] for x in sizes.values()) for key in ("found", "missed"))
         accuracy = f" It finds {found:,} of {found + missed:,} objects, and misses {missed:,}."
     view = f", in the {summary['view']} view" if summary["view"] else ""
-    return f"{summary['model']}, on {summary['n']:,} examples of {summary['data']}{view}.{accuracy}"
+    data = f"{summary['n']:,} examples of {summary['data']}{view}"
+    return f"This audit is of {summary['model']}, on {data}.{accuracy}"
 
 
 def setting(summary: Mapping[str, Any]) -> str:
@@ -122,9 +123,9 @@ def methods_side_by_side(summary: Mapping[str, Any]) -> Exhibit:
             return [score, *[ABSENT] * 2 * bool(others)]
         return [score, format_lead(negated(found)), format_p(found["p"])]
 
-    header = [
-        x for own in titles.values() for x in (own, *[f"{own} minus {first}", "p"] * bool(others))
-    ]
+    header = []
+    for title in titles.values():
+        header += [title, f"{title} minus {first}", f"p for {title}"] if others else [title]
     rows = [
         [label(k, x), *(y for metric in titles for y in cells(k, metric))] for k, x in maps.items()
     ]

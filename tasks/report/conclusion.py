@@ -4,7 +4,7 @@ The page, the terminal, a notebook and summary.md all show these. Commands and a
 between backticks.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -26,7 +26,12 @@ _BASELINES = {
     "untrained": "the same map of an untrained model",
     "foil": "the wrong answer's evidence",
 }
-_NAMED_CLASSES = 3
+_OWN_VERDICTS = {
+    "points": "pointing at the evidence",
+    "learned": "having learned to",
+    "faithful": "being faithful",
+}
+_NAMED = 3  # classes or maps in one sentence
 _AGAIN = "repeat your command as `sdc audit … {}`"
 # By whether the model can answer without the evidence, and whether a suspect is confirmed.
 _CHEATS = {
@@ -36,7 +41,7 @@ _CHEATS = {
 }
 _NOTHING_LEARNED = "Nor is it shown to have learned to look at the evidence."
 _NOTHING_TO_EXPLAIN = (
-    "Until it beats guessing, its verdict on a shortcut means little, and so do its maps."
+    "Until it beats guessing, the test for a shortcut means little, and so do the maps."
 )
 _CHECK_WEIGHTS = (
     "Next, check that these are the trained weights, and that the labels are the model's classes. "
@@ -110,12 +115,15 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         headline, tone = f"{opening}, but a shortcut is not ruled out.", "unclear"
     if timestamps := summary.get("timestamps"):
         step += f" {_which_heads(timestamps['errors'])}"
-    sentences = [*findings, _which_map(summary, maps), step]
+    of_maps = [*_own_maps(summary, maps), _which_map(summary, maps)]
+    sentences = [*findings, " ".join(filter(None, of_maps)), step]
     return Conclusion(headline, tone, [*filter(None, sentences)])
 
 
 def leading_map(summary: Summary) -> str:
-    """Name the map to show first: the one to trust, or else the one that points best."""
+    """Name the map to show first: the user's own, the one to trust, or the one that points best."""
+    if own := summary.get("own_maps"):
+        return own[0]
     maps = {name: Findings.from_json(x) for name, x in summary["maps"].items()}
     return _most_faithful(summary, maps) or (summary["best"] or {}).get("map") or next(iter(maps))
 
@@ -203,12 +211,13 @@ def _points_only(maps: Mapping[str, Findings]) -> str:
     found = maps[name]
     text = f"The map {code(name)} {_against(found, found.strongest_rival('points'))}."
     if not (learned := found.verdicts["learned"]).word:
-        return f"{text} Whether it learned to was not tested."
+        return f"{text} Whether it learned to look there was not tested."
     if learned.word == "yes":
         correction = f"After a correction for picking the best of {len(maps)} maps"
-        return f"{text} {correction}, it is not shown to have learned to."
-    doubt = "It is not shown to have learned to"
-    doubt = "This data can hardly tell whether it learned to" if can_hardly_tell(learned) else doubt
+        return f"{text} {correction}, it is not shown to have learned to look there."
+    doubt = "It is not shown to have learned to look there"
+    if can_hardly_tell(learned):
+        doubt = "This data can hardly tell whether it learned to look there"
     if (rival := found.strongest_rival("learned")) != found.strongest_rival("points"):
         doubt += f", since {_BASELINES[rival]} has {found.leads[rival]['rival']:z.0%}"
     return f"{text} {doubt}."
@@ -242,7 +251,7 @@ def _shortcut(summary: Summary, verdict: Verdict, relies_on: list[str]) -> str:
         text = f"The model was not tested for a shortcut. {verdict.reason or ''}".strip()
     if relies_on:
         what = "word" if summary["takes"] == "text" else "region"
-        classes = " or ".join(map(code, relies_on[:_NAMED_CLASSES]))
+        classes = " or ".join(map(code, relies_on[:_NAMED]))
         text += f" Pasting one {what} from outside the evidence turns other answers into {classes}."
     return text
 
@@ -256,14 +265,22 @@ def _most_faithful(summary: Summary, maps: Mapping[str, Findings]) -> str | None
     )
 
 
+def _own_maps(summary: Summary, maps: Mapping[str, Findings]) -> Iterator[str]:
+    """Give the verdicts on the user's own methods, which are what such an audit is run for."""
+    for name in summary.get("own_maps", [])[:_NAMED]:
+        words = {title: maps[name].verdicts[key].word for key, title in _OWN_VERDICTS.items()}
+        if tested := [f"“{word}” for {title}" for title, word in words.items() if word]:
+            yield f"Your map {code(name)} gets {listing(tested)}."
+
+
 def _which_map(summary: Summary, maps: Mapping[str, Findings]) -> str | None:
     if name := _most_faithful(summary, maps):
         size = maps[name].verdicts["faithful"].size
         assert size
         return (
             f"To explain an answer, trust {code(name)} most. Removing what it ranks first costs "
-            f"{size['mean']:.0%} more of the margin than removing other parts does, which is a "
-            f"{strength_of(size)} effect."
+            f"an extra {size['mean']:.0%} of the margin, compared with removing other parts. That "
+            f"is a {strength_of(size)} effect."
         )
     if len(_with(maps, "faithful", "no")) == len(maps):
         return (
@@ -271,7 +288,10 @@ def _which_map(summary: Summary, maps: Mapping[str, Findings]) -> str | None:
             "more than removing other parts does."
         )
     if any(x.verdicts["faithful"].word for x in maps.values()):
-        return "No map is shown to rank first what the answer needs, so do not rely on one yet."
+        return (
+            "No map is proven to explain single answers here. Removing what it ranks first may "
+            "cost no more than removing other parts does."
+        )
     return None
 
 
@@ -310,7 +330,10 @@ def _which_heads(errors: Mapping[str, Estimate]) -> str:
 def _cure(summary: Summary, is_located: bool) -> str:
     first = "Next," if is_located else "Next, check that all the evidence is marked. If it is,"
     if summary["task"] == "classify-image":
-        return f"{first} fine-tune the model with masks on a few pictures: `sdc run guide`."
+        return (
+            f"{first} take the cue out of the training data, or fine-tune with masks on a few "
+            "training pictures: `sdc run guide --data FOLDER`."
+        )
     return (
         f"{first} train on data that lacks the cue, audit again, and check the cure with "
         "`sdc compare BEFORE AFTER`."

@@ -109,8 +109,8 @@ def put_in_place(folder: Path, files: Mapping[str, bytes]) -> None:
                 logging.getLogger(__name__).warning("The earlier audit is now in %s.", kept)
             # With both sets, so that a report which is cut short can be replaced.
             write_whole(folder / WRITTEN, _listing({*earlier.values(), *hashes.values()}))
-            (folder / EXPORTS).mkdir(exist_ok=True)
             for name in files:
+                (folder / name).parent.mkdir(exist_ok=True)
                 shutil.move(folder / STAGED / name, folder / name)
             for name in earlier.keys() - files.keys():
                 (folder / name).unlink()

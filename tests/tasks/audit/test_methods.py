@@ -58,6 +58,7 @@ def test_a_users_copy_of_a_built_in_method_gets_its_figures(family):
     for own, other in zip(ours, built_in, strict=True):
         expected = weights(found, other)
         np.testing.assert_allclose(weights(found, own), expected, atol=1e-4 * expected.max())
+    assert found["own_maps"] == [*ours]
     first, second = (found["maps"][x] for x in ("ours", built_in[0]))
     assert first | {"method": ""} == second | {"method": ""}
 

@@ -128,9 +128,19 @@ def test_the_figures_and_the_map_to_trust():
     looks, shortcut, trust, _ = conclude(summary).sentences
     assert "`a`, puts 80% of its weight on the evidence, against 40% for a map of whatever" in looks
     assert "5% of the answer's margin is left" in shortcut
-    assert all(x in trust for x in ("trust `b`", "60% more", "strong"))
+    assert all(x in trust for x in ("trust `b`", "an extra 60%", "strong"))
     assert leading_map(summary) == "b"
     assert "Trust no map" in conclude(audited({"a": entry(0.8, removal=0.1)})).sentences[2]
+
+
+def test_a_users_own_map_is_named_with_its_verdicts_and_shown_first():
+    summary = audited({"rollout": entry(0.8), "ours": entry(0.38, removal=0.1)}, own_maps=["ours"])
+    _, _, of_maps, _ = conclude(summary).sentences
+    assert of_maps.startswith(
+        "Your map `ours` gets “yes” for pointing at the evidence, “no” for having learned to and "
+        "“no” for being faithful. To explain an answer, trust `rollout`"
+    )
+    assert leading_map(summary) == "ours"
 
 
 def test_a_head_that_was_chosen_by_the_evidence_is_trusted_last():
