@@ -25,7 +25,7 @@ def as_git_url(source):
     author = ("-c", "user.name=test", "-c", "user.email=test@example.org")
     for words in (["init"], ["add", "."], [*author, "commit", "--message", "Release"]):
         command(source, "git", *words)
-    return f"sdc-bench[audit] @ git+{source.as_uri()}"
+    return f"sdc-bench[audit] @ git+file://localhost{source}"  # an old pip needs the host
 
 
 @pytest.mark.parametrize("publish", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.cluster)])

@@ -79,7 +79,7 @@ def test_what_cannot_be_tested_has_no_verdict_and_a_reason():
     evidence = photographs()[0]
     found = judge(scored(evidence, evidence))
     assert words(found) == {"points": "yes", "learned": None, "used": None, "faithful": None}
-    assert "takes the model" in found.verdicts["learned"].reason
+    assert "needs the model" in found.verdicts["learned"].reason
     nothing = judge(scored(evidence, 0 * evidence))
     assert nothing.verdicts["points"] == (None, None, "No test query has any evidence.")
 
