@@ -69,6 +69,17 @@ NoExamples = Annotated[
         "--no-examples", help="Keep the examples' pictures, texts and names off the page."
     ),
 ]
+SweptValue = Annotated[
+    float | None, typer.Option(help="The swept value, if the experiment is a sweep.")
+]
+ObjectValues = Annotated[
+    list[int] | None,
+    typer.Option(
+        "--object",
+        metavar="VALUE",
+        help="The value that marks the evidence in a mask. It may be repeated.",
+    ),
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -228,9 +239,7 @@ def export(
     seed: Annotated[
         int | None, typer.Option(help="The seed of the run to export. By default, the first.")
     ] = None,
-    at: Annotated[
-        float | None, typer.Option(help="The swept value, if the experiment is a sweep.")
-    ] = None,
+    at: SweptValue = None,
 ) -> None:
     """Write a fine-tuned model to a folder that timm or transformers loads."""
     from ..tasks.stored.export import export
@@ -296,14 +305,7 @@ def score(
         ),
     ] = None,
     axes: Annotated[str | None, typer.Option(help='The maps\' axes, such as "n c h w".')] = None,
-    objects: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--object",
-            metavar="VALUE",
-            help="The value that marks the evidence in a mask. It may be repeated.",
-        ),
-    ] = None,
+    objects: ObjectValues = None,
     by: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Also score each group of rows. It may be repeated."),
@@ -363,14 +365,7 @@ def audit(
             metavar="PATH", help="The masks or boxes, if they are not beside the pictures."
         ),
     ] = None,
-    objects: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--object",
-            metavar="VALUE",
-            help="The value that marks the evidence in a mask. It may be repeated.",
-        ),
-    ] = None,
+    objects: ObjectValues = None,
     question: Annotated[
         str | None,
         typer.Option(help="The prompt of a vision-language or zero-shot model; {} is the label."),
@@ -559,9 +554,7 @@ def inspect(
         str,
         typer.Argument(metavar="NAME|DIR", help="An experiment, an audit, or an audit's folder."),
     ],
-    at: Annotated[
-        float | None, typer.Option(help="The swept value, if the experiment is a sweep.")
-    ] = None,
+    at: SweptValue = None,
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The page's port. By default, any free one.")
     ] = 0,

@@ -35,6 +35,7 @@ def test_each_command_gives_its_page(publish, tmp_path):
         shutil.copy(PACKAGE / name, source)
     parts = (x for top in ("flows", "models", "tasks") for x in (source / top).rglob("*"))
     wanted = [x.relative_to(tmp_path) for x in parts if x.is_file()]
+    wanted += ["sdc/study.py", "sdc/dvc.yaml"]
     command(tmp_path, *PIP, "install", *NOTHING_ELSE, "--target", site, publish(source))
     shutil.rmtree(source)
     assert [x for x in wanted if not (site / x).exists()] == []

@@ -44,8 +44,8 @@ def test_the_python_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     exec(code, names := {})
     assert names["found"]["model"]
-    printed = capsys.readouterr().out
-    assert all(x in printed for x in code_blocks(page, "text"))
+    if shown := "".join(code_blocks(page, "text")):
+        assert capsys.readouterr().out == shown
 
 
 @pytest.mark.parametrize("steps", [1, pytest.param(None, marks=pytest.mark.cluster)])

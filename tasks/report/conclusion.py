@@ -103,10 +103,11 @@ def conclude(summary: Summary, scores: pd.DataFrame | None = None) -> Conclusion
         return Conclusion("Nothing shows that the model has learned this task.", "no", sentences)
 
     headline, step = f"{opening}.", _next_step(summary, maps, pointing, shortcut)
-    findings = [looks, _shortcut(summary, shortcut, relies_on)]
+    of_shortcut = _shortcut(summary, shortcut, relies_on)
+    findings = [looks, of_shortcut]
     if relies_on or shortcut.word == "yes":
         headline, tone = _CHEATS[shortcut.word == "yes", bool(relies_on)], "no"
-        findings, step = [findings[1], f"{opening}. {looks}"], _cure(summary, bool(relies_on))
+        findings, step = [of_shortcut, f"{opening}. {looks}"], _cure(summary, bool(relies_on))
     elif shortcut.word == "no" and pointing in (Pointing.LEARNED, Pointing.POINTS):
         headline = f"{opening}, and no shortcut was found."
     elif shortcut.word == "no":
